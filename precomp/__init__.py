@@ -1,0 +1,31 @@
+"""Precompute vision training targets once, then load them at the speed of a memory copy."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from precomp.errors import DataError, PrecompError, UsageError
+
+if TYPE_CHECKING:
+    from precomp.building.build import build
+    from precomp.loading.loader import Loader
+    from precomp.loading.tensors import normalize
+
+__version__ = "0.1.0"
+__all__ = ["DataError", "Loader", "PrecompError", "UsageError", "build", "normalize"]
+
+# Imported on first use, so that `import precomp` needs neither numba nor torch.
+_HOMES = {
+    "build": "precomp.building.build",
+    "Loader": "precomp.loading.loader",
+    "normalize": "precomp.loading.tensors",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'precomp' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

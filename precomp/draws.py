@@ -1,0 +1,25 @@
+"""Random numbers that are pure functions of their names, in every version of NumPy."""
+
+import hashlib
+import json
+
+import numpy as np
+from numpy.typing import NDArray
+
+from precomp.arrays import Doubles
+
+
+def random_bits(count: int, *name: int | str) -> NDArray[np.uint64]:
+    """The first `count` outputs of SplitMix64, seeded with a hash of `name`."""
+    digest = hashlib.blake2b(json.dumps(name).encode(), digest_size=8).digest()
+    bits = np.arange(1, count + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    bits += np.uint64(int.from_bytes(digest, "little"))
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    bits ^= bits >> np.uint64(31)
+    return bits
+
+
+def uniform(count: int, *name: int | str) -> Doubles:
+    """`count` numbers in [0, 1)."""
+    return (random_bits(count, *name) >> np.uint64(11)) * 2.0**-53

@@ -1,0 +1,41 @@
+"""The errors that users see, and the checks of arguments that raise them."""
+
+import difflib
+import numbers
+from collections.abc import Iterable
+
+
+class PrecompError(Exception):
+    """An error whose message says what is wrong, where, and what to do."""
+
+
+class DataError(PrecompError):
+    """Bad data or a failed check. The command exits with status 1."""
+
+
+class UsageError(PrecompError, ValueError):
+    """A wrong argument or recipe. The command exits with status 2."""
+
+
+def suggest(wrong: object, right: Iterable[str]) -> str:
+    """A sentence that names the nearest of `right`, or all of them when none is near."""
+    names = list(right)
+    folded = {name.casefold(): name for name in names}
+    near = difflib.get_close_matches(str(wrong).casefold(), folded, n=1, cutoff=0.55)
+    if near:
+        return f"Did you mean {folded[near[0]]}?"
+    return f"Choose from: {', '.join(names)}."
+
+
+def check_choice(what: str, value: object, choices: Iterable[str]) -> None:
+    names = list(choices)
+    if value not in names:
+        raise UsageError(f"There is no {what} {value!r}. {suggest(value, names)}")
+
+
+def whole_number(name: str, value: object, least: int | None = None) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise UsageError(f"{name} must be a whole number, not {value!r}.")
+    if least is not None and int(value) < least:
+        raise UsageError(f"{name} must be at least {least}, not {value}.")
+    return int(value)

@@ -1,0 +1,92 @@
+"""The built-in recipes, and users' own, with their changes applied."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from precomp.errors import UsageError, suggest
+from precomp.recipes.checks import checked_recipe
+from precomp.textfiles import as_utf8
+from precomp_schemas.recipe import Recipe
+
+Changes = Mapping[str, Any] | Iterable[str]
+
+_FOLDER = Path(__file__).parent
+
+
+def built_in_names() -> list[str]:
+    return sorted(path.stem for path in _FOLDER.glob("*.toml"))
+
+
+def built_in_text(name: str) -> str:
+    if name not in built_in_names():
+        raise UsageError(
+            f"There is no recipe {name!r}. {suggest(name, built_in_names())} "
+            "The name of a recipe file ends in .toml."
+        )
+    return (_FOLDER / f"{name}.toml").read_text(encoding="utf-8")
+
+
+def load_recipe(recipe: str | os.PathLike[str], changes: Changes = ()) -> Recipe:
+    """A built-in recipe or a TOML file, after `changes`: `KEY=VALUE` strings or a mapping."""
+    name = os.fspath(recipe)
+    if name.lower().endswith(".toml"):
+        values = _read_file(Path(name))
+    else:
+        values = tomllib.loads(built_in_text(name))
+    for key, value in _pairs(changes):
+        *sections, last = key.split(".")
+        table = values
+        for section in sections:
+            if not isinstance(table.get(section), dict):
+                table[section] = {}
+            table = table[section]
+        if not (value is True and isinstance(table.get(last), dict)):
+            table[last] = value
+    try:
+        return checked_recipe(values)
+    except UsageError as error:
+        raise UsageError(f"Recipe {name}: {error}") from None
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    way_out = "`precomp recipes openpose` prints a file to start from."
+    try:
+        text = as_utf8(path.read_bytes()).decode()
+        return {"name": path.stem, **tomllib.loads(re.sub(r"\r\n?", "\n", text))}
+    except OSError as error:
+        raise UsageError(f"Cannot read the recipe {path}: {error.strerror}. {way_out}") from error
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"The recipe {path} is not valid TOML: {error}. {way_out}") from error
+
+
+def _pairs(changes: Changes) -> Iterable[tuple[str, Any]]:
+    if isinstance(changes, Mapping):
+        for key, value in changes.items():
+            yield key, _parse(value) if isinstance(value, str) else value
+        return
+    for change in [changes] if isinstance(changes, str) else changes:
+        key, equals, text = change.partition("=")
+        if not equals:
+            raise UsageError(f"--set takes KEY=VALUE, as in heatmaps.sigma=6, not {change!r}.")
+        yield key.strip(), _parse(text.strip())
+
+
+def _parse(text: str) -> Any:
+    """A TOML value, forgiving the quotes that a shell eats and a list's missing brackets."""
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    attempts = [text]
+    if text.startswith("["):
+        attempts.append(re.sub(r"[^\W\d][^,\[\]]*", lambda word: f"'{word[0].strip()}'", text))
+    elif "," in text:
+        attempts.append(f"[{text}]")
+    for attempt in attempts:
+        try:
+            return tomllib.loads(f"value = {attempt}")["value"]
+        except tomllib.TOMLDecodeError:
+            continue
+    return text

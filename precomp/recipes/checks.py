@@ -1,0 +1,154 @@
+"""Turn a recipe's values into a Recipe, or say which is wrong and what is nearest."""
+
+import math
+import re
+from typing import Any
+
+import msgspec
+from msgspec import inspect as types
+
+from precomp.errors import UsageError, suggest
+from precomp_schemas.recipe import MAX_CANVAS, Recipe, parse_size
+
+
+def checked_recipe(values: dict[str, Any]) -> Recipe:
+    recipe = msgspec.convert(_checked(values, types.type_info(Recipe), ""), Recipe)
+    _check_sizes(recipe)
+    for key in ("scale", "stretch"):
+        low, high = getattr(recipe.view, key)
+        if low > high:
+            raise UsageError(f"view.{key} goes from low to high. Did you mean [{high}, {low}]?")
+    if recipe.heatmaps is None and recipe.pafs is None:
+        raise UsageError(
+            "it has no target. Add a [heatmaps] or [pafs] table; "
+            "`precomp recipes openpose` prints a whole file to start from."
+        )
+    return recipe
+
+
+def _checked(value: Any, kind: types.Type, key: str) -> Any:
+    """`value` in the form that `kind` takes."""
+    match kind:
+        case types.Metadata():
+            return _checked(value, kind.type, key)
+        case types.UnionType():
+            return _checked_union(value, kind, key)
+        case types.StructType():
+            return _checked_table(value, kind, key)
+        case types.LiteralType():
+            if value not in kind.values:
+                raise UsageError(
+                    f"{key} cannot be {value!r}. {suggest(value, map(str, kind.values))}"
+                )
+        case types.BoolType():
+            if not isinstance(value, bool):
+                raise UsageError(f"{key} cannot be {value!r}. {suggest(value, ['true', 'false'])}")
+        case types.IntType() | types.FloatType():
+            return _checked_number(value, kind, key)
+        case types.StrType():
+            return _checked_size(value, key) if kind.pattern else str(value)
+        case types.TupleType():  # A range, for which one number can stand.
+            pair = value if isinstance(value, list | tuple) else (value, value)
+            if len(pair) != 2:
+                raise UsageError(f"{key} takes [low, high], not {value!r}.")
+            return [_checked(item, kind.item_types[0], key) for item in pair]
+    return value
+
+
+def _checked_union(value: Any, kind: types.UnionType, key: str) -> Any:
+    if kind.includes_none:  # A table or a size, which false turns off.
+        if value is None or value is False:
+            return None
+        return _checked({} if value is True else value, kind.types[0], key)
+    try:
+        return (
+            value if value == "auto" else msgspec.convert(value, list[tuple[str | int, str | int]])
+        )
+    except msgspec.ValidationError:
+        raise UsageError(
+            f'{key} takes "auto" or pairs of joints, as in [["left_eye", "right_eye"]], '
+            f"not {value!r}."
+        ) from None
+
+
+def _checked_table(value: Any, kind: types.StructType, key: str) -> dict[str, Any]:
+    prefix = f"{key}." if key else ""
+    fields = {field.name: field for field in kind.fields}
+    if not isinstance(value, dict):
+        raise UsageError(f"{key} is a table. Set one of: {', '.join(_keys(kind, prefix))}.")
+    for name, item in value.items():
+        if name not in fields:
+            wrong = prefix + name
+            if isinstance(item, dict) and item:
+                wrong += f".{next(iter(item))}"
+            raise UsageError(f"there is no key {wrong!r}. {_nearest_key(wrong)}")
+    for name, field in fields.items():
+        if field.required and name not in value:
+            raise UsageError(
+                f"the key {prefix}{name} is missing. "
+                "`precomp recipes openpose` prints a whole file to start from."
+            )
+    return {name: _checked(item, fields[name].type, prefix + name) for name, item in value.items()}
+
+
+def _keys(kind: types.StructType, prefix: str = "") -> list[str]:
+    keys = []
+    for field in kind.fields:
+        inner = field.type.types[0] if isinstance(field.type, types.UnionType) else field.type
+        if isinstance(inner, types.StructType):
+            keys += _keys(inner, f"{prefix}{field.name}.")
+        else:
+            keys.append(prefix + field.name)
+    return keys
+
+
+def _nearest_key(wrong: str) -> str:
+    recipe = types.type_info(Recipe)
+    assert isinstance(recipe, types.StructType)
+    keys = _keys(recipe)
+    misplaced = [key for key in keys if key.rpartition(".")[2] == wrong.rpartition(".")[2]]
+    return suggest(wrong, keys) if len(misplaced) != 1 else f"Did you mean {misplaced[0]}?"
+
+
+def _checked_number(value: Any, kind: types.IntType | types.FloatType, key: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) < math.inf:
+        raise UsageError(f"{key} takes a number from {kind.ge} to {kind.le}, not {value!r}.")
+    assert kind.ge is not None and kind.le is not None
+    nearest = min(max(value, kind.ge), kind.le)
+    if isinstance(kind, types.IntType):
+        nearest = round(nearest)
+    if nearest != value:
+        raise UsageError(f"{key} cannot be {value}. The nearest allowed value is {nearest}.")
+    return nearest if isinstance(kind, types.IntType) else float(nearest)
+
+
+def _checked_size(value: Any, key: str) -> str:
+    text = "x".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    found = re.fullmatch(r"([1-9][0-9]{0,8})(?:\s*[xX×]\s*([1-9][0-9]{0,8}))?", text)
+    if not found:
+        sides = re.findall(r"[1-9][0-9]*", text) or ["368"]
+        raise UsageError(f"{key} takes WIDTHxHEIGHT, as in {sides[0]}x{sides[-1]}, not {value!r}.")
+    return f"{found[1]}x{found[2] or found[1]}"
+
+
+def _check_sizes(recipe: Recipe) -> None:
+    step = recipe.crop_step
+    why = f"{step}, so that crops start on whole cells and pixel blocks"
+
+    def nearest(length: int) -> int:
+        return (length + step // 2) // step * step
+
+    if recipe.margin % step:
+        raise UsageError(
+            f"margin must be a multiple of {why}. The nearest is {nearest(recipe.margin)}."
+        )
+    for key, size, margin in (
+        ("size", recipe.size, recipe.margin),
+        ("eval.size", recipe.eval.size or recipe.size, 0),
+    ):
+        sides = parse_size(size)
+        if max(sides) + margin > MAX_CANVAS:
+            raise UsageError(f"{key} {size} makes a canvas past the limit of {MAX_CANVAS} a side.")
+        if any(side % step for side in sides):
+            right = "x".join(str(max(nearest(side), step)) for side in sides)
+            raise UsageError(f"{key} {size} must be in multiples of {why}. The nearest is {right}.")

@@ -1,0 +1,38 @@
+"""Numbers, tables and users' names as text for a terminal."""
+
+import json
+import shlex
+from collections.abc import Sequence
+from os import PathLike
+
+
+def printable(text: str) -> str:
+    """`text` with control characters spelled out, so that a name cannot steer the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def shell_word(path: str | PathLike[str]) -> str:
+    """`path` as one word of a command that users may paste."""
+    word = str(path)
+    return shlex.quote(f"./{word}" if word.startswith("-") else word)
+
+
+def loader_line(path: str | PathLike[str], split: str) -> str:
+    folder = json.dumps(str(path), ensure_ascii=False)
+    return f'Loader({folder}, split="{split}", batch_size=32)'
+
+
+def size_text(size: float) -> str:
+    power = 0
+    while size >= 999.5 and power < 4:
+        size, power = size / 1000, power + 1
+    return f"{size:.{int(power > 0 and size < 99.95)}f} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def table(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -1,0 +1,155 @@
+"""The manifest of a dataset. docs/format.md explains it."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from precomp_schemas.recipe import MAX_CANVAS, Recipe
+
+FORMAT_VERSION = 1
+
+Count = Annotated[int, Meta(ge=0)]
+Positive = Annotated[int, Meta(ge=1)]
+Side = Annotated[int, Meta(ge=1, le=MAX_CANVAS)]
+Axis = Annotated[int, Meta(ge=1, le=65535)]
+Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
+Storage = Literal["raw", "packed", "jpeg"]
+
+
+class PixelsField(Struct, frozen=True, tag_field="kind", tag="pixels"):
+    """An RGB canvas. A flip mirrors it."""
+
+    name: Name
+    storage: Storage
+
+
+class MapsFlip(Struct, frozen=True):
+    """In a mirrored sample, channel `c` moves to `channels[c]`, times `signs[c]`."""
+
+    channels: tuple[Count, ...]
+    signs: tuple[Literal[-1, 1], ...]
+
+
+class MapsField(Struct, frozen=True, tag_field="kind", tag="sparse_maps"):
+    """Maps stored as the cells that differ from their channel's fill value.
+
+    A map that `weighs_loss` is zero on rows that only pad a batch.
+    """
+
+    name: Name
+    stride: Positive
+    fill: Annotated[tuple[float, ...], Meta(min_length=1, max_length=65535)]
+    flip: MapsFlip | None
+    weighs_loss: bool = False
+
+
+class PointsField(Struct, frozen=True, tag_field="kind", tag="points"):
+    """Up to `rows` sets of `x, y, v`. In a mirrored sample, joint `j` moves to `flip[j]`."""
+
+    name: Name
+    rows: Axis
+    joints: Axis
+    flip: tuple[Count, ...] | None
+
+
+Field = PixelsField | MapsField | PointsField
+
+
+class File(Struct, frozen=True):
+    """A file, by its path below the dataset's folder."""
+
+    path: str
+    size: Count
+    crc32c: Count
+
+
+class Shard(Struct, frozen=True):
+    """One view of a run of samples. In the `wds` format its files are a tar and its index."""
+
+    view: Count
+    samples: Positive
+    files: tuple[File, ...]
+
+
+class Problem(Struct, frozen=True):
+    """Why a sample or an annotation was left out."""
+
+    file: str
+    reason: str
+    detail: str
+
+
+class Layout(Struct, frozen=True):
+    """What every sample of a split looks like. Sizes are width, height."""
+
+    size: tuple[Side, Side]
+    canvas: tuple[Side, Side]
+    crop_step: Positive
+    flip: bool
+    fields: tuple[Field, ...]
+    members: tuple[str, ...]
+
+
+class Split(Struct, frozen=True):
+    """A split. Each view's shards, in the order listed, hold samples 0 to `samples` - 1."""
+
+    samples: Positive
+    views: Positive
+    layout: Layout
+    shards: tuple[Shard, ...]
+    skipped: dict[str, int]
+    bad_samples: tuple[Problem, ...]
+    dropped_annotations: dict[str, int]
+    bad_annotations: tuple[Problem, ...]
+
+
+class Skeleton(Struct, frozen=True):
+    """Joint names, and pairs of 0-based joint numbers."""
+
+    joints: tuple[str, ...]
+    limbs: tuple[tuple[int, int], ...]
+    flip_pairs: tuple[tuple[int, int], ...] = ()
+
+
+class Category(Struct, frozen=True):
+    """A class, with the id that its source gave it."""
+
+    name: str
+    source_id: int | str
+
+
+class Inputs(Struct, frozen=True):
+    """What a split is made from, and into how many pieces.
+
+    `annotations` is the SHA-256 of the annotations' bytes, and `images` that of the images' names
+    and sizes.
+    """
+
+    annotations: str
+    images: str
+    views: Positive
+    tasks: Positive
+
+
+class Job(Struct, frozen=True):
+    """All that decides a dataset's bytes."""
+
+    format_version: int
+    format: Literal["wds"]
+    source: str
+    recipe: Recipe
+    image: Storage
+    seed: int
+    limit: int | None
+    inputs: dict[Name, Inputs]
+
+
+class Manifest(Job, frozen=True):
+    """A finished dataset. `checksum` is the CRC-32C of the file with those digits as zeros."""
+
+    skeleton: Skeleton | None
+    source_joints: tuple[str, ...]
+    classes: tuple[Category, ...]
+    warnings: tuple[str, ...]
+    splits: dict[Name, Split]
+    checksum: Annotated[str, Meta(pattern=r"^[0-9a-f]{8}$")] = "00000000"
