@@ -1,0 +1,69 @@
+"""Files that appear whole or not at all, with their checksums."""
+
+import os
+import secrets
+from pathlib import Path
+
+import google_crc32c
+
+from precomp.arrays import Bytes
+from precomp_schemas.manifest import File
+
+TEMPORARY = ".precomp-tmp"
+
+
+def crc32c(data: bytes | Bytes, start: int = 0) -> int:
+    return int(google_crc32c.extend(start, data))
+
+
+class NewFile:
+    """Written under a temporary name, then synced and renamed."""
+
+    def __init__(self, root: Path, path: str) -> None:
+        self.size = 0
+        self._crc = 0
+        self._path = path
+        self._final = root / path
+        self._final.parent.mkdir(parents=True, exist_ok=True)
+        self._temporary = self._final.with_name(
+            f".{self._final.name}.{secrets.token_hex(4)}{TEMPORARY}"
+        )
+        self._file = self._temporary.open("xb", buffering=0)
+
+    def write(self, data: bytes) -> None:
+        self._crc = crc32c(data, self._crc)
+        self.size += len(data)
+        rest = memoryview(data)
+        while rest:
+            rest = rest[self._file.write(rest) :]
+
+    def commit(self) -> File:
+        os.fsync(self._file.fileno())
+        self._file.close()
+        self._temporary.replace(self._final)
+        return File(self._path, self.size, self._crc)
+
+    def discard(self) -> None:
+        """Remove what was not committed."""
+        self._file.close()
+        self._temporary.unlink(missing_ok=True)
+
+
+def write_file(root: Path, path: str, data: bytes) -> File:
+    file = NewFile(root, path)
+    try:
+        file.write(data)
+        return file.commit()
+    finally:
+        file.discard()
+
+
+def sync_folder(folder: Path) -> None:
+    """Make the renames and removals in `folder` outlast a power cut."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError:  # Some network file systems cannot, and order their operations anyway.
+        pass
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,21 @@
+"""The stores, by the name that a manifest gives."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from precomp.store import tar
+from precomp.store.members import Member
+from precomp.store.shard import MappedShard, ShardWriter
+from precomp_schemas.manifest import Shard
+
+
+@dataclass(frozen=True)
+class Store:
+    shard_paths: Callable[[str, int, int], tuple[str, ...]]
+    """The files of one split's, view's and task's shard."""
+    writer: Callable[[Path, Sequence[str], Sequence[Member]], ShardWriter]
+    open_shard: Callable[[Path, Shard, Sequence[Member]], MappedShard]
+
+
+STORES = {"wds": Store(tar.shard_paths, tar.TarWriter, tar.open_shard)}

@@ -1,0 +1,151 @@
+"""Read and write the manifest, and say what a folder without one holds."""
+
+import os
+import re
+from pathlib import Path, PurePosixPath
+
+import msgspec
+
+from precomp.errors import DataError
+from precomp.store.files import crc32c, sync_folder, write_file
+from precomp.store.members import layout_members
+from precomp_schemas.manifest import (
+    FORMAT_VERSION,
+    Job,
+    Layout,
+    Manifest,
+    MapsField,
+    PointsField,
+    Split,
+)
+from precomp_schemas.recipe import BLOCK
+
+MANIFEST = "manifest.json"
+WORK_FOLDER = ".precomp"
+"""The build's own notes. A finished dataset opens without them."""
+JOB = f"{WORK_FOLDER}/job.json"
+RECEIPTS = f"{WORK_FOLDER}/receipts"
+
+_CHECKSUM = re.compile(rb'"checksum": "([0-9a-f]{8})"\n}\n\Z')
+
+
+class _Version(msgspec.Struct):
+    format_version: int
+
+
+def pretty_json(value: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n"
+
+
+def write_manifest(root: Path, manifest: Manifest) -> None:
+    blank = pretty_json(msgspec.structs.replace(manifest, checksum="0" * 8))
+    whole = msgspec.structs.replace(manifest, checksum=f"{crc32c(blank):08x}")
+    write_file(root, MANIFEST, pretty_json(whole))
+    sync_folder(root)
+
+
+def find_dataset(path: str | os.PathLike[str] | None) -> Path:
+    """A dataset's folder, from that folder or its manifest. The default is shards/, else here."""
+    if path is None:
+        return Path("shards") if Path("shards").is_dir() else Path()
+    if "://" in os.fspath(path):
+        raise DataError(f"{path} is a URL. Copy the dataset to a local folder, and name that.")
+    folder = Path(path).expanduser()
+    return folder.parent if folder.name == MANIFEST else folder
+
+
+def read_manifest(root: Path) -> Manifest:
+    path = root / MANIFEST
+    try:
+        data = path.read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        raise DataError(_why_no_manifest(root)) from None
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from error
+    try:
+        version = msgspec.json.decode(data, type=_Version).format_version
+        if version > FORMAT_VERSION:
+            raise DataError(
+                f"{path} has format version {version}, and this precomp reads up to "
+                f"{FORMAT_VERSION}. Upgrade precomp."
+            )
+        _check_checksum(data)
+        manifest = msgspec.json.decode(data, type=Manifest)
+        for split in manifest.splits.values():
+            _check_split(split)
+    except (ValueError, RecursionError) as error:
+        raise DataError(
+            f"{path} is damaged, or is not precomp's manifest ({error}). Copy it again, or delete "
+            "it and run the same build command, which remakes only what is missing."
+        ) from error
+    return manifest
+
+
+def read_job(root: Path) -> Job | None:
+    """What the build in `root`, finished or not, was asked to make."""
+    for name in (MANIFEST, JOB):
+        try:
+            return msgspec.json.decode((root / name).read_bytes(), type=Job)
+        except (FileNotFoundError, NotADirectoryError, ValueError, RecursionError):
+            continue
+    return None
+
+
+def _why_no_manifest(root: Path) -> str:
+    if job := read_job(root):
+        done = len(list((root / RECEIPTS).glob("*.json")))
+        total = sum(inputs.tasks for inputs in job.inputs.values())
+        return (
+            f"The dataset in {root} is unfinished: {done} of {total} tasks are done, and there is "
+            f"no {MANIFEST}. Wait for its build, or run the same build command to go on."
+        )
+    if (root / "shards" / MANIFEST).exists():
+        return f"{root} has no {MANIFEST}. Did you mean {root / 'shards'}?"
+    state = f"has no {MANIFEST}" if root.is_dir() else "is not a folder"
+    return (
+        f"{root.absolute()} {state}. Name the folder that `precomp build --out` wrote, "
+        "or try `precomp demo`."
+    )
+
+
+def _check_checksum(data: bytes) -> None:
+    found = _CHECKSUM.search(data)
+    if not found:
+        raise ValueError("it does not end with its checksum")
+    blank = data[: found.start(1)] + b"0" * 8 + data[found.end(1) :]
+    if crc32c(blank) != int(found[1], 16):
+        raise ValueError("it fails its checksum")
+
+
+def _check_split(split: Split) -> None:
+    _check_layout(split.layout)
+    runs: dict[int, list[int]] = {}
+    for shard in split.shards:
+        runs.setdefault(shard.view, []).append(shard.samples)
+        for file in shard.files:
+            path = PurePosixPath(file.path)
+            if path.is_absolute() or ".." in path.parts or "\0" in file.path:
+                raise ValueError(f"{file.path!r} lies outside the dataset")
+    first = runs.get(0, [])
+    alike = len(runs) == split.views and all(runs.get(view) == first for view in range(len(runs)))
+    if not alike or sum(first) != split.samples:
+        raise ValueError("its shards do not add up to its samples")
+
+
+def _check_layout(layout: Layout) -> None:
+    """Kernels trust all of this."""
+    step = layout.crop_step
+    right = step % BLOCK == 0 and all(side % step == 0 for side in layout.size + layout.canvas)
+    right &= layout.size[0] <= layout.canvas[0] and layout.size[1] <= layout.canvas[1]
+    for field in layout.fields:
+        if isinstance(field, MapsField):
+            right &= step % field.stride == 0
+            right &= field.flip is None or len(field.flip.signs) == len(field.fill)
+            order, length = field.flip.channels if field.flip else None, len(field.fill)
+        elif isinstance(field, PointsField):
+            order, length = field.flip, field.joints
+        else:
+            continue
+        right &= not layout.flip if order is None else sorted(order) == list(range(length))
+    if not right or tuple(member.name for member in layout_members(layout)) != layout.members:
+        raise ValueError("its sizes, fields and flip rules do not agree")

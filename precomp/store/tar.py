@@ -1,0 +1,91 @@
+"""WebDataset shards: a plain ustar file, and beside it an index of where its members lie."""
+
+import zlib
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from precomp.arrays import Array
+from precomp.store.files import NewFile, crc32c, write_file
+from precomp.store.members import Member
+from precomp.store.shard import MappedShard, damaged
+from precomp_schemas.manifest import File, Shard
+
+_BLOCK = 512
+_AFTER_CHECKSUM = b"0" + bytes(100) + b"ustar\x0000" + bytes(247)
+
+
+def shard_paths(split: str, view: int, task: int) -> tuple[str, ...]:
+    stem = f"{split}/view{view:02d}-{task:05d}"
+    return f"{stem}.tar", f"{stem}.index.npy"
+
+
+def _tar_header(name: str, size: int) -> bytes:
+    """What `tarfile` writes for a file with no owner and no date, in a tenth of the time."""
+    before = b"%s0000644\x000000000\x000000000\x00%011o\x0000000000000\x00" % (
+        name.encode("ascii").ljust(100, b"\x00"),
+        size,
+    )
+    # From 0, the low half of an Adler-32 is the sum of the bytes.
+    checksum = zlib.adler32(before + b" " * 8 + _AFTER_CHECKSUM, 0) & 0xFFFF
+    return b"%s%06o\x00 %s" % (before, checksum, _AFTER_CHECKSUM)
+
+
+@lru_cache(maxsize=4096)
+def _npy_header(dtype: str, shape: tuple[int, ...]) -> bytes:
+    """Version 1.0, padded to 128 bytes, whatever NumPy's own padding may become."""
+    text = f"{{'descr': '{dtype}', 'fortran_order': False, 'shape': {shape}, }}"
+    return b"\x93NUMPY\x01\x00\x76\x00" + text.ljust(117).encode() + b"\n"
+
+
+class TarWriter:
+    def __init__(self, root: Path, paths: Sequence[str], members: Sequence[Member]) -> None:
+        self._root = root
+        self._index_path = paths[1]
+        self._members = members
+        self._index: list[tuple[int, int, int]] = []
+        self._file = NewFile(root, paths[0])
+
+    def add(self, key: str, values: Sequence[Array | bytes]) -> None:
+        parts: list[bytes | memoryview] = []
+        at = self._file.size
+        for member, value in zip(self._members, values, strict=True):
+            if isinstance(value, bytes):
+                header, data = b"", np.frombuffer(value, np.uint8)
+            else:
+                array = np.ascontiguousarray(value, member.dtype)
+                header, data = _npy_header(array.dtype.str, array.shape), array.ravel().view("u1")
+            size = len(header) + len(data)
+            padding = bytes(-size % _BLOCK)
+            parts += _tar_header(f"{key}.{member.name}", size), header, data.data, padding
+            self._index.append((at + _BLOCK + len(header), len(data), crc32c(data)))
+            at += _BLOCK + size + len(padding)
+        self._file.write(b"".join(parts))
+
+    def commit(self) -> tuple[File, ...]:
+        self._file.write(bytes(2 * _BLOCK))
+        table = np.array(self._index, "<u4").reshape(-1, len(self._members), 3)
+        index = _npy_header(table.dtype.str, table.shape) + table.tobytes()
+        return self._file.commit(), write_file(self._root, self._index_path, index)
+
+    def discard(self) -> None:
+        self._file.discard()
+
+
+def open_shard(root: Path, shard: Shard, members: Sequence[Member]) -> MappedShard:
+    tar, index = shard.files
+    path = root / index.path
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise damaged(path, f"cannot be read ({error.strerror})") from error
+    shape = (shard.samples, len(members), 3)
+    header = _npy_header("<u4", shape)
+    if crc32c(data) != index.crc32c:
+        raise damaged(path, "fails its checksum")
+    if not data.startswith(header) or len(data) != len(header) + 4 * np.prod(shape):
+        raise damaged(path, "is not the index that the manifest describes")
+    table = np.frombuffer(data, "<u4", offset=len(header)).reshape(shape)
+    return MappedShard(root, [tar] * len(members), table, members)
