@@ -33,9 +33,13 @@ def check_choice(what: str, value: object, choices: Iterable[str]) -> None:
         raise UsageError(f"There is no {what} {value!r}. {suggest(value, names)}")
 
 
-def whole_number(name: str, value: object, least: int | None = None) -> int:
+def whole_number(
+    name: str, value: object, least: int | None = None, most: int | None = None
+) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise UsageError(f"{name} must be a whole number, not {value!r}.")
     if least is not None and int(value) < least:
         raise UsageError(f"{name} must be at least {least}, not {value}.")
+    if most is not None and int(value) > most:
+        raise UsageError(f"{name} must be at most {most}, not {value}.")
     return int(value)

@@ -1,0 +1,87 @@
+"""Users' JSON files, and the loose values in them."""
+
+import math
+import re
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from precomp.errors import DataError
+from precomp.text import size_text
+from precomp.textfiles import as_utf8
+
+T = TypeVar("T")
+
+MAX_BYTES = 8 * 2**30
+
+# Python's own json module writes these.
+_NOT_FINITE = re.compile(rb"(?<=[\[,:\s])(?:-?Infinity|NaN)(?=\s*[,\]}])")
+
+
+def read_text(path: Path) -> bytes:
+    """The file's text, as UTF-8."""
+    try:
+        if (size := path.stat().st_size) > MAX_BYTES:
+            raise DataError(
+                f"{path} has {size_text(size)}, past the limit of 8 GiB for an annotation file. "
+                "Split it, or remove the keys that precomp does not read."
+            )
+        return as_utf8(path.read_bytes())
+    except OSError as error:
+        raise DataError(
+            f"Cannot read {path}: {error.strerror}. Check the path and its permissions."
+        ) from error
+    except UnicodeError as error:
+        raise DataError(f"{path} is not valid UTF-16: {error}. Save it as UTF-8.") from error
+
+
+def decode(text: bytes, kind: type[T], path: Path) -> T:
+    """Raises msgspec.ValidationError if the JSON has another shape. NaN is read as null."""
+    try:
+        return msgspec.json.decode(text, type=kind)
+    except msgspec.ValidationError:
+        raise
+    except UnicodeError as error:
+        raise DataError(f"{path} is not UTF-8 text ({error}). Save it as UTF-8.") from error
+    except RecursionError:
+        raise DataError(f"{path} is nested too deeply for annotations. Export it again.") from None
+    except msgspec.DecodeError as error:
+        mended, count = _NOT_FINITE.subn(b"null", text)
+        if count:
+            return decode(mended, kind, path)
+        raise DataError(
+            f"{path} is not valid JSON: {_cause(text, error)}. "
+            "Mend it, or download or export it again."
+        ) from error
+
+
+def _cause(text: bytes, error: msgspec.DecodeError) -> str:
+    found = re.search(r"(?:malformed: )(.*) \(byte (\d+)\)", str(error))
+    if not found:
+        return "it is cut short" if text.strip() else "it is empty"
+    at = int(found[2])
+    line, column = text.count(b"\n", 0, at) + 1, at - text.rfind(b"\n", 0, at)
+    return f"{found[1]} at line {line}, column {column}"
+
+
+def number(value: object) -> float:
+    """A number that may be given as text or as a flag. Anything else is NaN."""
+    if isinstance(value, str) and value.strip().lower() in ("true", "false"):
+        return float(value.strip().lower() == "true")
+    try:
+        return float(value) if isinstance(value, int | float | str) else math.nan
+    except (ValueError, OverflowError):
+        return math.nan
+
+
+def given_id(value: int | float | str) -> int | str:
+    """An id as it was given, but for a whole number that was written as a float."""
+    if isinstance(value, float):
+        return int(value) if value.is_integer() else str(value)
+    return value
+
+
+def id_key(value: int | float | str) -> str:
+    """One key for 7, 7.0 and "7"."""
+    return str(given_id(value))
