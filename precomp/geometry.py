@@ -5,7 +5,8 @@ Coordinates are continuous: pixel `i` covers `[i, i + 1)`. Matrices are 3×3, an
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import cv2
 import numpy as np
@@ -98,6 +99,17 @@ def _within(value: float, reach: float) -> float:
     return min(max(value, -reach), reach)
 
 
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep OpenCV to the calling thread. Whole tasks share the cores better than its threads do."""
+    before = cv2.getNumThreads()
+    cv2.setNumThreads(0)
+    try:
+        yield
+    finally:
+        cv2.setNumThreads(before)
+
+
 def warp(image: Bytes, matrix: Doubles, canvas: Size) -> Bytes:
     """An `(H, W, 3)` image through `matrix` onto a grey canvas."""
     height, width = image.shape[:2]
@@ -117,3 +129,13 @@ def warp(image: Bytes, matrix: Doubles, canvas: Size) -> Bytes:
         source, centred, canvas, flags=cv2.INTER_LINEAR, borderValue=GREY
     )
     return warped
+
+
+def resize_nearest(image: Bytes, size: Size) -> Bytes:
+    """By an index map, because OpenCV's nearest pixel differs between its versions."""
+    rows, columns = (
+        (2 * np.arange(new) + 1) * old // (2 * new)
+        for new, old in zip(size[::-1], image.shape, strict=False)
+    )
+    resized: Bytes = image[rows[:, None], columns]
+    return np.ascontiguousarray(resized)

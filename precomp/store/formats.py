@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from precomp.arrays import Array
 from precomp.store import tar
 from precomp.store.members import Member
 from precomp.store.shard import MappedShard, ShardWriter
@@ -16,6 +17,8 @@ class Store:
     """The files of one split's, view's and task's shard."""
     writer: Callable[[Path, Sequence[str], Sequence[Member]], ShardWriter]
     open_shard: Callable[[Path, Shard, Sequence[Member]], MappedShard]
+    sample_size: Callable[[Sequence[Array | bytes]], int]
+    """The bytes that a sample with these values takes on disk."""
 
 
-STORES = {"wds": Store(tar.shard_paths, tar.TarWriter, tar.open_shard)}
+STORES = {"wds": Store(tar.shard_paths, tar.TarWriter, tar.open_shard, tar.sample_size)}

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 import msgspec
@@ -9,6 +10,7 @@ import msgspec
 from precomp.errors import DataError
 from precomp.store.files import crc32c, sync_folder, write_file
 from precomp.store.members import layout_members
+from precomp.store.shard import check_size
 from precomp_schemas.manifest import (
     FORMAT_VERSION,
     Job,
@@ -79,6 +81,14 @@ def read_manifest(root: Path) -> Manifest:
             "it and run the same build command, which remakes only what is missing."
         ) from error
     return manifest
+
+
+def check_files(root: Path, splits: Iterable[Split]) -> None:
+    """That every file is there at its full size, which a copy that was cut short is not."""
+    for split in splits:
+        for shard in split.shards:
+            for file in shard.files:
+                check_size(root / file.path, file.size)
 
 
 def read_job(root: Path) -> Job | None:

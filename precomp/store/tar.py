@@ -14,12 +14,18 @@ from precomp.store.shard import MappedShard, damaged
 from precomp_schemas.manifest import File, Shard
 
 _BLOCK = 512
+_NPY_HEADER = 128
 _AFTER_CHECKSUM = b"0" + bytes(100) + b"ustar\x0000" + bytes(247)
 
 
 def shard_paths(split: str, view: int, task: int) -> tuple[str, ...]:
     stem = f"{split}/view{view:02d}-{task:05d}"
     return f"{stem}.tar", f"{stem}.index.npy"
+
+
+def sample_size(values: Sequence[Array | bytes]) -> int:
+    sizes = (len(v) if isinstance(v, bytes) else _NPY_HEADER + v.nbytes for v in values)
+    return sum(_BLOCK + size + -size % _BLOCK for size in sizes)
 
 
 def _tar_header(name: str, size: int) -> bytes:

@@ -37,6 +37,12 @@ def mirror_partners(names: Sequence[str]) -> tuple[int, ...]:
     return tuple(partners)
 
 
+def left_first(a: str, b: str) -> bool:
+    """Of two partners, whether the first is the left one. True if their names do not say."""
+    differing = (x for x, y in zip(a.lower(), b.lower(), strict=False) if x != y)
+    return next(differing, "l") != "r"
+
+
 def _says_side(words: list[str]) -> bool:
     return any(word in _OTHER or "left" in word or "right" in word for word in words)
 

@@ -7,6 +7,8 @@ from msgspec import Meta, Struct
 from precomp_schemas.recipe import MAX_CANVAS, Recipe
 
 FORMAT_VERSION = 1
+MAX_VIEWS = 200
+"""A task keeps a file open for each view, and some systems allow only 256."""
 
 Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]
@@ -101,6 +103,11 @@ class Split(Struct, frozen=True):
     bad_samples: tuple[Problem, ...]
     dropped_annotations: dict[str, int]
     bad_annotations: tuple[Problem, ...]
+
+    @property
+    def size(self) -> int:
+        """The bytes of its shards' files."""
+        return sum(file.size for shard in self.shards for file in shard.files)
 
 
 class Skeleton(Struct, frozen=True):

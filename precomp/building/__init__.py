@@ -1,0 +1,1 @@
+"""A build: the plan, the task, and the executor that only schedules."""

@@ -1,0 +1,106 @@
+"""What a build says: results on standard output, progress and warnings on standard error."""
+
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from tqdm import tqdm
+
+from precomp.building.estimate import STORAGES
+from precomp.building.folder import Survey
+from precomp.building.plan import Plan
+from precomp.describe import crop_text, left_out_lines, recipe_lines
+from precomp.text import counted, loader_line, printable, shell_word, size_text, table
+from precomp_schemas.manifest import Manifest
+
+_SECONDS_BETWEEN_LINES = 10
+
+
+@dataclass(frozen=True)
+class Console:
+    quiet: bool
+
+    def say(self, lines: Iterable[str]) -> None:
+        if not self.quiet:
+            print(*map(printable, lines), sep="\n", flush=True)
+
+    def warn(self, warnings: Iterable[str]) -> None:
+        for warning in warnings:
+            print(f"Warning: {printable(warning)}", file=sys.stderr, flush=True)
+
+    @contextmanager
+    def progress(self, doing: str, done: int, total: int) -> Iterator[Callable[[], object]]:
+        """Gives the function to call for each image."""
+        if self.quiet:
+            yield lambda: None
+        elif sys.stderr.isatty():
+            with tqdm(desc=doing, initial=done, total=total, unit=" images", smoothing=0.02) as bar:
+                yield bar.update
+        else:
+            yield _PlainProgress(doing, done, total).step
+
+
+class _PlainProgress:
+    """A line now and then, for a log file."""
+
+    def __init__(self, doing: str, done: int, total: int) -> None:
+        self._doing, self._before, self._done, self._total = doing, done, done, total
+        self._start = self._said = time.monotonic()
+
+    def step(self) -> None:
+        self._done += 1
+        now = time.monotonic()
+        if self._done == self._total or now - self._said >= _SECONDS_BETWEEN_LINES:
+            self._said = now
+            rate = (self._done - self._before) / max(now - self._start, 1e-6)
+            left = tqdm.format_interval((self._total - self._done) / rate)
+            print(
+                f"{self._doing}: {self._done:,} of {self._total:,} images, "
+                f"{rate:,.1f} images/s, {left} left",
+                file=sys.stderr,
+                flush=True,
+            )
+
+
+def plan_lines(plan: Plan, found: Survey, default_recipe: bool) -> list[str]:
+    recipe = plan.options.recipe
+    rows = [["split", "samples", "views", "size", *STORAGES]]
+    for name, split in plan.splits.items():
+        counts = f"{len(split.images.records):,}", str(split.views)
+        sizes = [size_text(split.total_bytes(storage)) for storage in STORAGES]
+        rows.append([name, *counts, crop_text(split.renderer.layout), *sizes])
+    why = " (--image auto: raw up to 2 GiB, then packed)" if plan.options.image == "auto" else ""
+    lines = [
+        f"Recipe {recipe.name}{', the default for COCO keypoints' if default_recipe else ''}",
+        *recipe_lines(recipe, plan.rig.skeleton, plan.rig.partners is not None),
+        "Plan",
+        *(f"  {name} from {split.source.file}" for name, split in plan.splits.items()),
+        *table(rows),
+        f"  {plan.storage} pixels{why}",
+        f"  about {size_text(plan.total_bytes(plan.storage))} in {plan.options.out}, "
+        f"with {size_text(found.free_bytes)} free",
+    ]
+    if found.done and not found.finished:
+        lines.append(f"  {len(found.done)} of {counted(len(plan.tasks), 'task')} already done")
+    return lines
+
+
+def summary_lines(plan: Plan, manifest: Manifest, seconds: float | None) -> list[str]:
+    """`seconds` is None if there was nothing to do."""
+    out = plan.options.out
+    splits = manifest.splits
+    size = size_text(sum(split.size for split in splits.values()))
+    parts = [f"{name} has {counted(split.samples, 'sample')}" for name, split in splits.items()]
+    return [
+        f"{out} is already built, so there is nothing to do: {', '.join(parts)}."
+        if seconds is None
+        else f"Built {size} in {seconds:.1f} s: {', '.join(parts)}.",
+        *left_out_lines(splits),
+        "Look at it",
+        f"  precomp inspect {shell_word(out)} --preview preview.png",
+        "Load it",
+        "  from precomp import Loader",
+        f"  loader = {loader_line(out, next(iter(splits)))}",
+    ]

@@ -1,0 +1,41 @@
+"""How large a split will be, from a few samples rendered in each storage."""
+
+import dataclasses
+from typing import get_args
+
+import numpy as np
+
+from precomp.building.sample import Renderer, Sample
+from precomp.building.tally import Tally
+from precomp.sources.record import BadSample, Record
+from precomp.store.formats import Store
+from precomp_schemas.manifest import Problem, Storage
+
+STORAGES: tuple[Storage, ...] = get_args(Storage)
+
+_PROBES = 12
+
+
+def sample_bytes(
+    renderer: Renderer, records: list[Record], views: int, store: Store, tally: Tally
+) -> dict[Storage, float]:
+    """The mean size of one stored view. This also compiles the kernels, once for all workers."""
+    renderers = [dataclasses.replace(renderer, storage=storage) for storage in STORAGES]
+    stride = -(-len(records) // _PROBES)
+    sizes: list[list[int]] = []
+    # Evenly spread, and on through the others while samples are bad.
+    for record in (record for start in range(stride) for record in records[start::stride]):
+        if sample := _loaded(renderer, record, tally):
+            view = len(sizes) % views
+            sizes.append([store.sample_size(each.render(sample, view)) for each in renderers])
+            if len(sizes) == _PROBES:
+                break
+    return dict(zip(STORAGES, np.mean(sizes, axis=0).tolist(), strict=True))
+
+
+def _loaded(renderer: Renderer, record: Record, tally: Tally) -> Sample | None:
+    try:
+        return renderer.load(record)
+    except BadSample as error:
+        tally.add([Problem(record.file, error.reason, error.detail)])
+        return None
