@@ -9,6 +9,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 WIDE = 64
@@ -39,6 +40,17 @@ def _pointer(typing: Any, address: Any) -> Any:
 
 pointer = intrinsic(_pointer)
 """`pointer(address)`, for `numba.carray`."""
+
+
+def _clear(typing: Any, address: Any, size: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        cgutils.memset(builder, builder.inttoptr(arguments[0], cgutils.voidptr_t), arguments[1], 0)
+
+    return types.void(types.int64, types.int64), emit
+
+
+clear = intrinsic(_clear)
+"""`clear(address, size)`, by the C library's memset."""
 
 
 def _copier(pixels: int, mirrored: bool) -> Any:

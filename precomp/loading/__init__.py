@@ -1,0 +1,1 @@
+"""From shards to batches. This knows kinds of field, and no recipe or source."""
