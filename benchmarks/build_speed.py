@@ -1,0 +1,57 @@
+"""Whole builds, beside the bare decode, resize, warp and write."""
+
+import os
+import shutil
+import statistics
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import simplejpeg
+
+from benchmarks.workload import VIEWS, Workload
+from precomp import geometry
+from precomp.recipes import load_recipe
+
+
+def bare_build(workload: Workload, out: Path) -> None:
+    """The same pixels' work as a build, with no labels, checksums, tar or index."""
+    settings = load_recipe("openpose").view
+    random = np.random.default_rng(0)
+    out.mkdir()
+    with geometry.one_thread(), (out / "pixels").open("wb", buffering=0) as file:
+        for path in workload.files:
+            image = simplejpeg.decode_jpeg(path.read_bytes())
+            height, width = image.shape[:2]
+            for view in range(VIEWS):
+                draws = random.random(geometry.VIEW_DRAWS).tolist()
+                middle = [(width / 2, height / 2)]
+                matrix = geometry.training_view(
+                    (width, height), (368, 368), (432, 432), settings, middle, draws, view == 0
+                )
+                file.write(geometry.warp(image, matrix, (432, 432)).data)
+        os.fsync(file.fileno())
+
+
+def build_seconds(workload: Workload, scratch: Path, rounds: int) -> dict[str, float]:
+    """The median wall time of each contender, from the call to the last sync."""
+    contenders: dict[str, Callable[[Path], object]] = {
+        "bare": partial(bare_build, workload),
+        "raw": partial(workload.build, image="raw", workers=1),
+        "packed": partial(workload.build, image="packed", workers=1),
+        "raw, 2 workers": partial(workload.build, image="raw", workers=2),
+        "packed, 2 workers": partial(workload.build, image="packed", workers=2),
+    }
+    out = scratch / "timed"
+    workload.build(out, dry_run=True)  # Compiles the kernels.
+    times: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, run in contenders.items():
+            start = time.perf_counter()
+            run(out)
+            times[name].append(time.perf_counter() - start)
+            shutil.rmtree(out)
+            os.sync()
+    return {name: statistics.median(values) for name, values in times.items()}

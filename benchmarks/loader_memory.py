@@ -1,0 +1,37 @@
+"""The loader's private memory over ten epochs. Run it in a process of its own, on Linux."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+from precomp.loading.prefetch import queue_depth
+
+THREADS = 2
+
+
+def private_bytes() -> int:
+    """Anonymous memory. Mapped shards are the system's page cache, which all ranks share."""
+    found = re.search(r"RssAnon:\s+(\d+) kB", Path("/proc/self/status").read_text())
+    assert found
+    return int(found[1]) * 1024
+
+
+def main(path: str) -> None:
+    before = private_bytes()
+    from precomp import Loader  # Numba and LLVM count against the loader.
+
+    loader = Loader(path, batch_size=32, threads=THREADS, tensors="numpy")
+    peaks, batch_bytes = [], 0
+    for _ in range(10):
+        peak = 0
+        for batch in loader:
+            batch_bytes = max(batch_bytes, sum(array.nbytes for array in batch.values()))
+            peak = max(peak, private_bytes() - before)
+        peaks.append(peak)
+    # The queue, and the batch that the trainer holds.
+    print(json.dumps({"peaks": peaks, "queued": (queue_depth(THREADS) + 1) * batch_bytes}))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

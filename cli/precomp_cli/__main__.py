@@ -1,0 +1,3 @@
+from precomp_cli.main import main
+
+main()

@@ -1,0 +1,27 @@
+import click
+
+from precomp_cli.output import remark, say
+
+
+@click.command()
+@click.argument("path", required=False)
+@click.option("--split", metavar="NAME", help="[default: the first, which is train]")
+@click.option("--batch-size", type=int, default=32, metavar="N", help="[default: 32]")
+@click.option("--threads", type=int, metavar="N", help="[default: the loader's own]")
+def bench(path: str | None, split: str | None, batch_size: int, threads: int | None) -> None:
+    """Time the loader on a dataset, beside a bare copy of as many bytes.
+
+    PATH defaults to shards/, else this folder.
+
+    \b
+    Example:
+      precomp bench shards/ --batch-size 64
+    """
+    from precomp.reports.bench import measure, speed_lines
+    from precomp.store.manifest import find_dataset, read_manifest
+
+    root = find_dataset(path)
+    manifest = read_manifest(root)
+    split = split or next(iter(manifest.splits))
+    remark(f"Timing {root} ...")
+    say(speed_lines(measure(root, manifest, split, batch_size=batch_size, threads=threads)))

@@ -1,0 +1,55 @@
+from typing import Any
+
+import click
+
+import precomp
+
+
+@click.command()
+@click.argument("source")
+@click.option("--out", required=True, metavar="DIR", help="Where the shards go.")
+@click.option(
+    "--src",
+    metavar="PATH",
+    help="The dataset's folder or annotation file. [default: here, coco/, data/coco/ or "
+    "datasets/coco/]",
+)
+@click.option("--images", metavar="DIR", help="Where the images are, if they are not found.")
+@click.option("--recipe", metavar="NAME|FILE.toml", help="What to render. [default: openpose]")
+@click.option("--set", multiple=True, metavar="KEY=VALUE", help="Change a key of the recipe.")
+@click.option("--split", multiple=True, metavar="NAME", help="Build only the splits named.")
+@click.option(
+    "--views",
+    type=int,
+    metavar="K",
+    help="Scaled and rotated versions stored of each training sample. [default: 200,000 over "
+    "the samples, within 4 to 16]",
+)
+@click.option("--format", default="wds", metavar="wds", help="WebDataset tar files.")
+@click.option(
+    "--image",
+    default="auto",
+    metavar="auto|raw|packed|jpeg",
+    help="How pixels are stored. [default: auto, which is raw up to 2 GiB and then packed]",
+)
+@click.option("--workers", type=int, metavar="N", help="Processes. [default: one a core]")
+@click.option("--seed", type=int, default=0, metavar="N", help="For the views. [default: 0]")
+@click.option("--limit", type=int, metavar="N", help="Only the first N samples of each split.")
+@click.option(
+    "--on-error",
+    default="skip",
+    metavar="skip|fail",
+    help="What a bad image or annotation does. [default: skip]",
+)
+@click.option("--dry-run", is_flag=True, help="Print the plan, and write nothing.")
+@click.option("--overwrite", is_flag=True, help="Replace an earlier build in --out.")
+def build(source: str, **options: Any) -> None:
+    """Render a dataset into shards. SOURCE is its format: coco.
+
+    A build that was stopped goes on when the same command is run again.
+
+    \b
+    Example:
+      precomp build coco --src data/coco --out shards/ --set heatmaps.sigma=6
+    """
+    precomp.build(source, **options)

@@ -1,0 +1,84 @@
+"""The command's entry point, and what it makes of errors."""
+
+import signal
+import sys
+from types import FrameType
+from typing import Any
+
+import click
+
+import precomp
+from precomp.text import printable
+from precomp_cli.bench import bench
+from precomp_cli.build import build
+from precomp_cli.demo import demo
+from precomp_cli.inspect import inspect
+from precomp_cli.recipes import recipes
+
+
+def _set_debug(context: click.Context, _: click.Parameter, debug: bool) -> None:
+    context.meta["debug"] = debug or context.meta.get("debug", False)
+
+
+_debug_option = click.option(
+    "--debug",
+    is_flag=True,
+    expose_value=False,
+    callback=_set_debug,
+    help="Show the traceback of an error.",
+)
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except KeyboardInterrupt:
+            hint = " The same command goes on from here." * (ctx.invoked_subcommand == "build")
+            click.echo(f"\nStopped.{hint}", err=True)
+            ctx.exit(128 + signal.SIGINT)
+        except Exception as error:
+            if ctx.meta.get("debug"):
+                raise
+            click.echo(f"Error: {printable(_message(error))}", err=True)
+            ctx.exit(2 if isinstance(error, precomp.UsageError) else 1)
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, precomp.PrecompError):
+        return str(error)
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}. Check the path and its permissions."
+    return f"{type(error).__name__}: {error}. This was not expected; --debug shows where it arose."
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(precomp.__version__, prog_name="precomp")
+@_debug_option
+def commands() -> None:
+    """Render training targets once, then load them at the speed of a memory copy.
+
+    \b
+    Example:
+      precomp demo
+      precomp build coco --src data/coco --out shards/
+      precomp inspect --preview preview.png
+    """
+
+
+for command in (demo, build, inspect, bench, recipes):
+    commands.add_command(_debug_option(command))
+
+
+def _terminate(number: int, _: FrameType | None) -> None:
+    sys.exit(128 + number)  # Unwinds, so that workers end and temporary files go.
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, _terminate)
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):  # A name may not fit the terminal's encoding.
+            stream.reconfigure(errors="backslashreplace")
+    commands(prog_name="precomp")

@@ -1,0 +1,1 @@
+"""A small generated dataset, for trying precomp with no download."""

@@ -1,0 +1,96 @@
+"""The least that any loader must do, on a dataset's own files.
+
+Each function takes the `picks` that the loader read, a view and the indices for each batch, and
+returns steps that make one batch each. Only the steps are timed.
+"""
+
+import math
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import simplejpeg
+
+from precomp.arrays import Bytes, Ints
+from precomp.loading.pixels import crop_raw
+from precomp.loading.split import StoredSplit
+from precomp.store.keys import field_key
+from precomp.store.mapping import map_file
+from precomp_schemas.manifest import Manifest, MapsField
+
+Steps = list[Callable[[], None]]
+
+
+def copy_steps(
+    root: Path, manifest: Manifest, name: str, picks: list[tuple[int, Ints]]
+) -> dict[str, Steps]:
+    """Copy a crop of raw pixels from a mapped file and zero the maps, into one reused batch.
+
+    It is done by NumPy and by a kernel, and the faster is the floor. The bytes come from random
+    places in the shards of the `picks`' views, whatever those hold.
+    """
+    split = manifest.splits[name]
+    layout = split.layout
+    (width, height), canvas = layout.size, layout.canvas
+    length = 3 * math.prod(canvas)
+    views = {view for view, _ in picks}
+    files = [shard.files[0] for shard in split.shards if shard.view in views]
+    maps = [map_file(root / file.path) for file in files if file.size >= length]
+    maps = maps or [_scratch_file(length)]
+
+    rows = max(len(index) for _, index in picks)
+    floats = sum(
+        math.prod(field_key(f, layout)[0]) for f in layout.fields if isinstance(f, MapsField)
+    )
+    images, targets = (
+        np.empty((rows, 3, height, width), np.uint8),
+        np.empty((rows, 4 * floats), "u1"),
+    )
+
+    def by_numpy(crops: list[Bytes]) -> None:
+        for n, crop in enumerate(crops):
+            images[n] = crop
+        targets[: len(crops)].fill(0)
+
+    def by_kernel(crops: list[Bytes], addresses: Ints, no_offsets: Ints) -> None:
+        crop_raw(addresses, canvas, no_offsets, images[: len(crops)])
+        targets[: len(crops)].fill(0)
+
+    random = np.random.default_rng(0)
+    top, left = (canvas[1] - height) // 2, (canvas[0] - width) // 2
+    steps: dict[str, Steps] = {"numpy": [], "kernel": []}
+    for _, index in picks:
+        crops = []
+        for data in (maps[n] for n in random.integers(len(maps), size=len(index))):
+            start = int(random.integers(len(data) - length + 1)) // 64 * 64
+            whole = data[start : start + length].reshape(3, canvas[1], canvas[0])
+            crops.append(whole[:, top : top + height, left : left + width])
+        addresses = np.array([crop.ctypes.data for crop in crops], np.int64)
+        steps["numpy"].append(partial(by_numpy, crops))
+        steps["kernel"].append(
+            partial(by_kernel, crops, addresses, np.zeros((len(crops), 3), "i8"))
+        )
+    return steps
+
+
+def decode_steps(root: Path, manifest: Manifest, name: str, picks: list[tuple[int, Ints]]) -> Steps:
+    """Decode the `picks`' JPEG members into one reused buffer."""
+    split = StoredSplit(root, manifest, name)
+    column = split.column("image.jpg")
+    buffer = np.empty(3 * math.prod(manifest.splits[name].layout.canvas), np.uint8)
+
+    def decode(members: list[Bytes]) -> None:
+        for member in members:
+            simplejpeg.decode_jpeg(member, "RGB", buffer=buffer)
+
+    located = [split.locate(view, index, ()) for view, index in picks]
+    return [partial(decode, [at.read(n, column) for n in range(len(at.places))]) for at in located]
+
+
+def _scratch_file(size: int) -> Bytes:
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(bytes(size))
+        file.flush()
+        return map_file(Path(file.name))
