@@ -12,6 +12,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+LINE = 64
+"""The bytes of a cache line."""
+
 WIDE = 64
 """Pixels that the wide operations write at once. The narrow ones write four."""
 
@@ -42,15 +45,72 @@ pointer = intrinsic(_pointer)
 """`pointer(address)`, for `numba.carray`."""
 
 
-def _clear(typing: Any, address: Any, size: Any) -> Any:
+def _address(typing: Any, array: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        return builder.ptrtoint(data, ir.IntType(64))
+
+    return types.int64(array), emit
+
+
+address = intrinsic(_address)
+"""`address(array)`. Numba frees an array after its last mention, so take this where it is used."""
+
+
+def _prefetch(typing: Any, address: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        cgutils.memset(builder, builder.inttoptr(arguments[0], cgutils.voidptr_t), arguments[1], 0)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _WORD, _WORD, _WORD])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        line = builder.inttoptr(arguments[0], cgutils.voidptr_t)
+        builder.call(function, [line, _WORD(0), _WORD(3), _WORD(1)])
 
-    return types.void(types.int64, types.int64), emit
+    return types.void(types.int64), emit
 
 
-clear = intrinsic(_clear)
-"""`clear(address, size)`, by the C library's memset."""
+prefetch = intrinsic(_prefetch)
+"""`prefetch(address)` starts to load a cache line. Any address is safe."""
+
+
+def _stream(typing: Any, to: Any, source: Any, size: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        to, source, size = arguments
+        whole = size.type
+        head = builder.and_(builder.neg(to), whole(LINE - 1))
+        head = builder.select(builder.icmp_signed("<", head, size), head, size)
+        tail = builder.add(head, builder.and_(builder.sub(size, head), whole(-LINE)))
+        bypass = builder.module.add_metadata([_WORD(1)])
+        line = ir.VectorType(_WORD, LINE // 4)
+        for start, end, unit, step in (
+            (whole(0), head, _WORD, 4),
+            (head, tail, line, LINE),
+            (tail, size, _WORD, 4),
+        ):
+            with cgutils.for_range_slice(builder, start, end, whole(step)) as (at, _):
+                ends = [
+                    builder.inttoptr(builder.add(a, at), unit.as_pointer()) for a in (to, source)
+                ]
+                value = builder.load(ends[1], align=1, typ=unit)
+                builder.store(value, ends[0], align=step).set_metadata("nontemporal", bypass)
+
+    return types.void(types.int64, types.int64, types.int64), emit
+
+
+stream = intrinsic(_stream)
+"""`stream(to, source, size)` copies past the caches. `to` and `size` are multiples of 4.
+
+An ordinary store first reads the line that it overwrites, which doubles the traffic to a batch.
+Call `fence()` before another thread reads the result.
+"""
+
+
+def _fence(typing: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.fence("seq_cst")
+
+    return types.void(), emit
+
+
+fence = intrinsic(_fence)
 
 
 def _copier(pixels: int, mirrored: bool) -> Any:

@@ -20,38 +20,40 @@ def scatter_maps(
     mirror_signs: Array,
     out: Floats,
 ) -> int:
-    """Fill `(B, C, H/s, W/s)`. Returns a sample with a cell outside its canvas, or else -1.
+    """Fill `(B, C, H/s, W/s)`. Returns a sample with a cell out of place, or else -1.
 
-    `mirror_signs` holds a float32's sign bit for each channel that a flip negates.
+    Cells come by channel, and each map is put together in the first-level cache. `mirror_signs`
+    holds a float32's sign bit for each channel that a flip negates.
     """
     channels, height, width = out.shape[1:]
-    bits = out.view(np.uint32)
     columns, rows = canvas[0] // stride, canvas[1] // stride
+    plane = np.empty(height * width, np.uint32)
+    fill_bits = fill.view(np.uint32)
     for n in range(len(out)):
         left, top, mirrored = crops[n, 0] // stride, crops[n, 1] // stride, crops[n, 2]
-        start = np.int64(out[n].ctypes.data)
-        simd.clear(start, 4 * channels * height * width)
-        for plane in range(channels):
-            usual = fill[plane]
-            if usual != 0:
-                flat = out[n, plane].reshape(-1)
-                for at in range(len(flat)):
-                    flat[at] = usual
         cells = numba.carray(simd.pointer(addresses[n]), (sizes[n] // 8, 4), np.uint16)
-        for cell in range(len(cells)):
-            channel, half = np.int64(cells[cell, 0]), np.int64(cells[cell, 3])
-            y, x = np.int64(cells[cell, 1]), np.int64(cells[cell, 2])
-            if channel >= channels or y >= rows or x >= columns:
-                return n
-            y, x = y - top, x - left
-            if 0 <= y < height and 0 <= x < width:
-                # No stored float16 is subnormal, so it widens by a shift and a new exponent bias.
-                size = half & 0x7FFF
-                value = (half & 0x8000) << 16 | ((size << 13) + 0x38000000 if size else 0)
-                if mirrored:
-                    value ^= mirror_signs[channel]
-                    channel, x = mirror_channels[channel], width - 1 - x
-                bits[n, np.uint64(channel), np.uint64(y), np.uint64(x)] = value
+        at = 0
+        for channel in range(channels):
+            usual, sign = fill_bits[channel], mirror_signs[channel] * mirrored
+            for place in range(len(plane)):
+                plane[place] = usual
+            while at < len(cells) and cells[at, 0] == channel:
+                simd.prefetch(addresses[n] + 8 * at + 2048)
+                y, x, half = np.int64(cells[at, 1]), np.int64(cells[at, 2]), np.int64(cells[at, 3])
+                at += 1
+                if y >= rows or x >= columns:
+                    return n
+                y, x = y - top, width - 1 - x + left if mirrored else x - left
+                if 0 <= y < height and 0 <= x < width:
+                    # No stored float16 is subnormal, so a shift and a new bias widen it.
+                    size = half & 0x7FFF
+                    value = (half & 0x8000) << 16 | ((size << 13) + 0x38000000 if size else 0)
+                    plane[np.uint64(y * width + x)] = value ^ sign
+            to = (n * channels + (mirror_channels[channel] if mirrored else channel)) * plane.nbytes
+            simd.stream(simd.address(out) + to, simd.address(plane), plane.nbytes)
+        if at < len(cells):
+            return n
+    simd.fence()
     return -1
 
 

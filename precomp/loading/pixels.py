@@ -1,7 +1,8 @@
 """Kernels that crop and flip pixels straight into a batch.
 
-`out` is `(B, 3, H, W)`, and `crops` is as in `Picks`. Widths and crops are multiples of 4. A row
-is written in equal steps, of which the last may overlap the one before.
+`out` is `(B, 3, H, W)`, and `crops` is as in `Picks`. Sizes and crops are multiples of 4. Four rows
+at a time are put together in the first-level cache, and streamed out. A row is written in equal
+steps, of which the last may overlap the one before.
 """
 
 import numpy as np
@@ -11,29 +12,39 @@ from precomp.arrays import Array, Bytes, Ints
 from precomp.jit import kernel
 from precomp.simd import WIDE
 
+_AHEAD = 12
+"""Rows between a prefetch and its use."""
+
 
 @kernel
 def crop_raw(images: Ints, canvas: tuple[int, int], crops: Ints, out: Bytes) -> None:
     height, width = out.shape[2:]
     run = WIDE if width >= WIDE else 4
-    to = np.int64(out.ctypes.data)
+    ahead = _AHEAD * canvas[0]
+    band = np.empty((4, width), np.uint8)
     for n in range(len(out)):
         left, top, mirrored = crops[n, 0], crops[n, 1], crops[n, 2]
         for channel in range(3):
             row = images[n] + (channel * canvas[1] + top) * canvas[0] + left
-            for _ in range(height):
+            for y in range(height):
+                to = simd.address(band) + (y & 3) * width
                 for start in range(0, width, run):
                     x = min(start, width - run)
+                    simd.prefetch(row + ahead + start)
                     if run == WIDE and mirrored:
-                        simd.copy_wide_mirrored(to + x, row + width - run - x)
+                        simd.copy_wide_mirrored(to + width - run - x, row + x)
                     elif run == WIDE:
                         simd.copy_wide(to + x, row + x)
                     elif mirrored:
-                        simd.copy_narrow_mirrored(to + x, row + width - run - x)
+                        simd.copy_narrow_mirrored(to + width - run - x, row + x)
                     else:
                         simd.copy_narrow(to + x, row + x)
+                simd.prefetch(row + ahead + width - 1)
                 row += canvas[0]
-                to += width
+                if y & 3 == 3:
+                    done = ((3 * n + channel) * height + y - 3) * width
+                    simd.stream(simd.address(out) + done, simd.address(band), band.size)
+    simd.fence()
 
 
 @kernel
@@ -42,26 +53,33 @@ def crop_packed(
 ) -> None:
     height, width = out.shape[2:]
     run = WIDE if width >= WIDE else 4
-    to = np.int64(out.ctypes.data)
+    band = np.empty((4, width), np.uint8)
     for n in range(len(out)):
         left, top, mirrored = crops[n, 0], crops[n, 1], crops[n, 2]
         for channel in range(3):
-            for y in range(top, top + height):
-                blocks = ((channel * canvas[1] + y) >> 2) * (canvas[0] >> 2)
+            for y in range(0, height, 4):
+                blocks = ((channel * canvas[1] + top + y) >> 2) * (canvas[0] >> 2) + (left >> 2)
+                nibbles = indices[n] + (((top + y) * canvas[0] + left) >> 1)
                 for start in range(0, width, run):
                     x = min(start, width - run)
-                    at = left + (width - run - x if mirrored else x)
-                    base, step = bases[n] + blocks + (at >> 2), steps[n] + blocks + (at >> 2)
-                    index = indices[n] + ((y * canvas[0] + at) >> 1)
-                    if run == WIDE and mirrored:
-                        simd.unpack_wide_mirrored(to + x, base, step, index)
-                    elif run == WIDE:
-                        simd.unpack_wide(to + x, base, step, index)
-                    elif mirrored:
-                        simd.unpack_narrow_mirrored(to + x, base, step, index)
-                    else:
-                        simd.unpack_narrow(to + x, base, step, index)
-                to += width
+                    base, step = bases[n] + blocks + (x >> 2), steps[n] + blocks + (x >> 2)
+                    simd.prefetch(base + canvas[0])
+                    simd.prefetch(step + canvas[0])
+                    for row in range(4):
+                        to = simd.address(band) + row * width + (width - run - x if mirrored else x)
+                        index = nibbles + ((row * canvas[0] + x) >> 1)
+                        simd.prefetch(index + _AHEAD * canvas[0])
+                        if run == WIDE and mirrored:
+                            simd.unpack_wide_mirrored(to, base, step, index)
+                        elif run == WIDE:
+                            simd.unpack_wide(to, base, step, index)
+                        elif mirrored:
+                            simd.unpack_narrow_mirrored(to, base, step, index)
+                        else:
+                            simd.unpack_narrow(to, base, step, index)
+                done = ((3 * n + channel) * height + y) * width
+                simd.stream(simd.address(out) + done, simd.address(band), band.size)
+    simd.fence()
 
 
 @kernel

@@ -2,14 +2,16 @@
 
 import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from precomp.arrays import Ints
+from precomp.errors import check_choice, whole_number
 from precomp.loading.loader import Loader
 from precomp.reports.floor import Steps, copy_steps, decode_steps
 from precomp.text import counted, size_text, table
@@ -52,30 +54,30 @@ def measure(
 ) -> Speed:
     """The contenders take turns on the same amount of data, and each one's median counts."""
     open_loader = partial(Loader, root, split, batch_size, threads=threads, world_size=1)
-    with open_loader() as loader:
-        next(iter(loader))  # Kernels are compiled or loaded here.
+    check_choice("split", split, manifest.splits)
     stored = manifest.splits[split]
     sample_bytes = stored.size / stored.samples / stored.views
-    batches = max(1, int(_READ_AT_MOST / sample_bytes / batch_size))
+    batches = max(1, int(_READ_AT_MOST / sample_bytes / whole_number("batch_size", batch_size, 1)))
+
+    def read(loader: Loader) -> list[tuple[int, Ints]]:
+        picks: list[tuple[int, Ints]] = []
+        for view in range(stored.views):
+            if len(picks) == batches:
+                break
+            loader.set_epoch(view)
+            for batch in islice(loader, batches - len(picks)):
+                picks.append((view, np.asarray(batch["index"])))
+        return picks
 
     with open_loader() as loader:
-
-        def read() -> Iterator[tuple[int, Ints]]:
-            left = batches
-            for view in range(stored.views):
-                loader.set_epoch(view)
-                for batch in loader:
-                    yield view, np.asarray(batch["index"])
-                    if not (left := left - 1):
-                        return
-
-        picks: list[tuple[int, Ints]] = []
-        first = _timed(lambda: picks.extend(read()), 0)
-        samples = sum(len(index) for _, index in picks)
+        picks = read(loader)  # Loads the kernels, and fills the page cache.
+    samples = sum(len(index) for _, index in picks)
+    with open_loader() as loader:
+        first = _timed(partial(read, loader), 0)
         steps = copy_steps(root, manifest, split, picks)
         if manifest.image == "jpeg":
             steps["decode"] = decode_steps(root, manifest, split, picks)
-        runs: dict[str, Callable[[], object]] = {"loader": lambda: list(read())}
+        runs: dict[str, Callable[[], object]] = {"loader": partial(read, loader)}
         runs |= {name: partial(_take, each) for name, each in steps.items()}
         for name in steps:
             runs[name]()  # Its pages are mapped here.
@@ -132,7 +134,7 @@ def speed_lines(speed: Speed) -> list[str]:
         f"{counted(speed.samples, 'sample')} in {size_text(speed.bytes_read)}",
         *table(rows),
         "  The floor is one thread that copies a crop from a mapped file and zeroes the maps.",
-        "  A first read also maps the pages, checks checksums, and may wait for the disk.",
+        "  A first read also maps the pages and checks checksums. All are from the page cache.",
     ]
     if speed.bytes_read < 1e9:
         lines.append("  Below 1 GB, the CPU's caches and the start of each epoch sway the figures.")

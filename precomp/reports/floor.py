@@ -10,11 +10,13 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import numba
 import numpy as np
 import simplejpeg
 
+from precomp import simd
 from precomp.arrays import Bytes, Ints
-from precomp.loading.pixels import crop_raw
+from precomp.jit import kernel
 from precomp.loading.split import StoredSplit
 from precomp.store.keys import field_key
 from precomp.store.mapping import map_file
@@ -54,8 +56,8 @@ def copy_steps(
             images[n] = crop
         targets[: len(crops)].fill(0)
 
-    def by_kernel(crops: list[Bytes], addresses: Ints, no_offsets: Ints) -> None:
-        crop_raw(addresses, canvas, no_offsets, images[: len(crops)])
+    def by_kernel(crops: list[Bytes], addresses: Ints) -> None:
+        _copy_rows(addresses, canvas, images[: len(crops)])
         targets[: len(crops)].fill(0)
 
     random = np.random.default_rng(0)
@@ -69,10 +71,20 @@ def copy_steps(
             crops.append(whole[:, top : top + height, left : left + width])
         addresses = np.array([crop.ctypes.data for crop in crops], np.int64)
         steps["numpy"].append(partial(by_numpy, crops))
-        steps["kernel"].append(
-            partial(by_kernel, crops, addresses, np.zeros((len(crops), 3), "i8"))
-        )
+        steps["kernel"].append(partial(by_kernel, crops, addresses))
     return steps
+
+
+@kernel
+def _copy_rows(crops: Ints, canvas: tuple[int, int], out: Bytes) -> None:
+    height, width = out.shape[2:]
+    for n in range(len(out)):
+        for channel in range(3):
+            for y in range(height):
+                start = crops[n] + (channel * canvas[1] + y) * canvas[0]
+                row, to = numba.carray(simd.pointer(start), width, np.uint8), out[n, channel, y]
+                for x in range(width):
+                    to[x] = row[x]
 
 
 def decode_steps(root: Path, manifest: Manifest, name: str, picks: list[tuple[int, Ints]]) -> Steps:

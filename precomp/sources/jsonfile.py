@@ -42,11 +42,16 @@ def decode(text: bytes, kind: type[T], path: Path) -> T:
         return msgspec.json.decode(text, type=kind)
     except msgspec.ValidationError:
         raise
-    except UnicodeError as error:
-        raise DataError(f"{path} is not UTF-8 text ({error}). Save it as UTF-8.") from error
     except RecursionError:
         raise DataError(f"{path} is nested too deeply for annotations. Export it again.") from None
-    except msgspec.DecodeError as error:
+    except ValueError as error:
+        try:
+            text.decode()
+        except UnicodeDecodeError as bad:
+            if bad.end < len(text):
+                raise DataError(
+                    f"{path} is not UTF-8 text at {_place(text, bad.start)}. Save it as UTF-8."
+                ) from error
         mended, count = _NOT_FINITE.subn(b"null", text)
         if count:
             return decode(mended, kind, path)
@@ -56,13 +61,16 @@ def decode(text: bytes, kind: type[T], path: Path) -> T:
         ) from error
 
 
-def _cause(text: bytes, error: msgspec.DecodeError) -> str:
+def _cause(text: bytes, error: ValueError) -> str:
     found = re.search(r"(?:malformed: )(.*) \(byte (\d+)\)", str(error))
     if not found:
         return "it is cut short" if text.strip() else "it is empty"
-    at = int(found[2])
+    return f"{found[1]} at {_place(text, int(found[2]))}"
+
+
+def _place(text: bytes, at: int) -> str:
     line, column = text.count(b"\n", 0, at) + 1, at - text.rfind(b"\n", 0, at)
-    return f"{found[1]} at line {line}, column {column}"
+    return f"line {line}, column {column}"
 
 
 def number(value: object) -> float:

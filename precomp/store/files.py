@@ -1,5 +1,6 @@
 """Files that appear whole or not at all, with their checksums."""
 
+import ctypes
 import os
 import secrets
 from pathlib import Path
@@ -11,6 +12,13 @@ from precomp_schemas.manifest import File
 
 TEMPORARY = ".precomp-tmp"
 
+# Linux can be told to start writing a range (flag 2) and not wait. The disk then works while the
+# next samples are rendered, and little is left for the last sync.
+_WRITE_BEHIND = 4 * 2**20
+_start_writing = getattr(ctypes.CDLL(None), "sync_file_range", None)
+if _start_writing:
+    _start_writing.argtypes = [ctypes.c_int, ctypes.c_int64, ctypes.c_int64, ctypes.c_uint]
+
 
 def crc32c(data: bytes | Bytes, start: int = 0) -> int:
     return int(google_crc32c.extend(start, data))
@@ -20,7 +28,7 @@ class NewFile:
     """Written under a temporary name, then synced and renamed."""
 
     def __init__(self, root: Path, path: str) -> None:
-        self.size = 0
+        self.size = self._started = 0
         self._crc = 0
         self._path = path
         self._final = root / path
@@ -36,6 +44,9 @@ class NewFile:
         rest = memoryview(data)
         while rest:
             rest = rest[self._file.write(rest) :]
+        if _start_writing and self.size - self._started >= _WRITE_BEHIND:
+            _start_writing(self._file.fileno(), self._started, self.size - self._started, 2)
+            self._started = self.size
 
     def commit(self) -> File:
         os.fsync(self._file.fileno())

@@ -9,6 +9,7 @@ import msgspec
 
 from precomp.errors import DataError
 from precomp.store.files import crc32c, sync_folder, write_file
+from precomp.store.formats import STORES
 from precomp.store.members import layout_members
 from precomp.store.shard import check_size
 from precomp_schemas.manifest import (
@@ -74,7 +75,7 @@ def read_manifest(root: Path) -> Manifest:
         _check_checksum(data)
         manifest = msgspec.json.decode(data, type=Manifest)
         for split in manifest.splits.values():
-            _check_split(split)
+            _check_split(split, manifest.format)
     except (ValueError, RecursionError) as error:
         raise DataError(
             f"{path} is damaged, or is not precomp's manifest ({error}). Copy it again, or delete "
@@ -127,11 +128,13 @@ def _check_checksum(data: bytes) -> None:
         raise ValueError("it fails its checksum")
 
 
-def _check_split(split: Split) -> None:
+def _check_split(split: Split, format: str) -> None:
     _check_layout(split.layout)
     runs: dict[int, list[int]] = {}
     for shard in split.shards:
         runs.setdefault(shard.view, []).append(shard.samples)
+        if len(shard.files) != len(STORES[format].shard_paths("", 0, 0)):
+            raise ValueError("a shard lacks some of its files")
         for file in shard.files:
             path = PurePosixPath(file.path)
             if path.is_absolute() or ".." in path.parts or "\0" in file.path:
