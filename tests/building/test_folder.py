@@ -1,0 +1,153 @@
+"""Building into a folder that already holds something."""
+
+import errno
+import json
+import os
+import shutil
+
+import pytest
+
+from precomp import DataError
+from precomp.building import folder
+from precomp.store import files
+from tests.datasets import SMALL, build, digests, document, loader, write
+
+
+@pytest.fixture
+def out(built, tmp_path):
+    return shutil.copytree(built["raw"], tmp_path / "out")
+
+
+def stamps(root):
+    return {path: (path.stat().st_ino, path.stat().st_mtime_ns) for path in root.rglob("*.tar")}
+
+
+def test_a_finished_build_does_nothing_and_says_so(source, out, capsys):
+    before = stamps(out)
+    build(source, out, views=3, quiet=False)
+    assert stamps(out) == before
+    assert "nothing to do" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("notes", ["kept", "lost"])
+def test_a_deleted_shard_is_remade_with_its_task_alone(source, built, out, notes):
+    before = stamps(out)
+    (out / "train/view01-00002.tar").unlink()
+    if notes == "lost":
+        shutil.rmtree(out / ".precomp")
+    build(source, out, views=3)
+    assert digests(out) == digests(built["raw"])
+    remade = {path.name for path, stamp in stamps(out).items() if stamp != before[path]}
+    assert remade == {f"view0{view}-00002.tar" for view in range(3)}
+
+
+@pytest.mark.parametrize("harm", [os.remove, lambda path: os.truncate(path, 100)])
+def test_a_lost_manifest_is_remade_from_the_receipts(source, built, out, harm):
+    before = stamps(out)
+    harm(out / "manifest.json")
+    build(source, out, views=3)
+    assert (digests(out), stamps(out)) == (digests(built["raw"]), before)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"views": 2}, "the views of train were 3 and are now 2"),
+        ({"seed": 1}, "seed was 0 and is now 1"),
+        ({"image": "jpeg"}, 'image was "raw" and is now "jpeg"'),
+        ({"split": "val"}, "the splits were train, val and are now val"),
+        ({"set": SMALL | {"heatmaps.sigma": 6}}, "heatmaps.sigma was 8.0 and is now 6.0"),
+    ],
+)
+def test_other_settings_need_overwrite_which_leaves_only_the_new_and_the_users(
+    source, out, tmp_path, options, message
+):
+    mine = {"notes.txt", "train/view00-99999.tar"}
+    for name in mine:
+        (out / name).write_text("mine")
+    before, options = digests(out), {"views": 3} | options
+    with pytest.raises(DataError, match=f"{message}.*--overwrite"):
+        build(source, out, **options)
+    assert digests(out) == before
+    build(source, out, overwrite=True, **options)
+    fresh = digests(build(source, tmp_path / "fresh", **options))
+    assert digests(out) == fresh | {name: before[name] for name in mine}
+
+
+def test_changed_sources_are_noticed(tmp_path):
+    file = write(tmp_path / "data" / "a.json", document(2))
+    build(file, tmp_path / "out")
+    with (tmp_path / "data" / "1.png").open("ab") as image:
+        image.write(b"\0")
+    with pytest.raises(DataError, match="names or sizes of the images of train have changed"):
+        build(file, tmp_path / "out")
+    file.write_text(json.dumps(document(2)).replace("80, 40", "81, 40"))
+    with pytest.raises(DataError, match="annotations of train have changed"):
+        build(file, tmp_path / "out")
+
+
+def test_overwrite_deletes_nothing_until_all_new_images_have_been_read(out, tmp_path):
+    file = write(tmp_path / "data" / "a.json", document(40))
+    (tmp_path / "data" / "40.png").write_bytes(b"")
+    before = digests(out)
+    with pytest.raises(DataError, match=r"40\.png"):
+        build(file, out, overwrite=True, on_error="fail")
+    assert digests(out) == before
+
+
+@pytest.mark.parametrize("name", ["manifest.json", "train/view00-00000.tar"])
+def test_someone_elses_file_is_never_replaced(source, tmp_path, name):
+    (tmp_path / "train").mkdir()
+    (tmp_path / name).write_text('{"name": "mine"}')
+    before = digests(tmp_path)
+    with pytest.raises(DataError, match=f"{name} is in the way"):
+        build(source, tmp_path, overwrite=True)
+    assert digests(tmp_path) == before
+
+
+def test_shards_can_go_into_the_datasets_own_folder(tmp_path):
+    write(tmp_path / "train" / "_annotations.coco.json", document(2))
+    before = digests(tmp_path)
+    for seed in (0, 1):
+        build(tmp_path, tmp_path, seed=seed, overwrite=True)
+    assert before.items() <= digests(tmp_path).items()
+    assert loader(tmp_path).num_samples == 2
+
+
+def test_two_builds_keep_out_of_one_folder(source, tmp_path, monkeypatch):
+    monkeypatch.setattr(folder, "_LOCK_WAIT", 0)
+    with folder.locked(tmp_path), pytest.raises(DataError, match="Another build"):
+        build(source, tmp_path)
+    assert loader(build(source, tmp_path)).num_samples == 70
+
+
+def test_after_a_full_disk_the_same_command_ends_with_the_same_bytes(
+    source, built, tmp_path, monkeypatch
+):
+    write_bytes, room = files.NewFile.write, [3_000_000]
+
+    def filling(file, data):
+        room[0] -= len(data)
+        if room[0] < 0:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        write_bytes(file, data)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(files.NewFile, "write", filling)
+        with pytest.raises(DataError, match=r"No space left.*same command"):
+            build(source, tmp_path, views=3)
+    done = stamps(tmp_path)
+    assert len(done) == 3
+    build(source, tmp_path, views=3)
+    assert digests(tmp_path) == digests(built["raw"])
+    assert done.items() <= stamps(tmp_path).items()
+
+
+def test_an_image_mended_before_the_rerun_is_taken_in(tmp_path):
+    file = write(tmp_path / "data" / "a.json", document(3))
+    image = tmp_path / "data" / "2.png"
+    whole = image.read_bytes()
+    image.write_bytes(bytes(len(whole)))
+    (build(file, tmp_path / "out") / "manifest.json").unlink()
+    image.write_bytes(whole)
+    assert loader(build(file, tmp_path / "out")).num_samples == 3

@@ -1,0 +1,84 @@
+import os
+import shutil
+
+import numpy as np
+import pytest
+
+from precomp import DataError
+from tests.datasets import build, loader, manifest
+
+SHARD = "train/view00-00001.tar"
+
+
+@pytest.fixture
+def copy(built, tmp_path):
+    return shutil.copytree(built["packed"], tmp_path / "copy")
+
+
+def overwrite(root, member, offset, data):
+    """Change the first sample of SHARD."""
+    column = manifest(root)["splits"]["train"]["layout"]["members"].index(member)
+    start = np.load((root / SHARD).with_suffix(".index.npy"))[0, column, 0]
+    with (root / SHARD).open("r+b") as file:
+        file.seek(int(start) + offset)
+        file.write(data)
+
+
+@pytest.mark.parametrize("harm", [os.remove, lambda path: os.truncate(path, 5000)])
+def test_a_missing_or_cut_shard_of_a_later_view_is_named_at_once(copy, harm):
+    harm(copy / "train/view02-00000.tar")
+    with pytest.raises(DataError, match=r"view02-00000\.tar (is missing|has 5,000 bytes)"):
+        loader(copy)
+
+
+def test_a_shard_cut_while_mapped_raises_and_does_not_kill(copy):
+    batches = loader(copy)
+    list(batches)
+    os.truncate(copy / SHARD, 100)
+    batches.set_epoch(0)
+    with pytest.raises(DataError, match=SHARD):
+        list(batches)
+
+
+def test_altered_pixels_fail_their_checksum_unless_that_is_off_or_they_are_not_read(copy):
+    overwrite(copy, "image.base.npy", 9, b"\x01\x02\x03")
+    with pytest.raises(DataError, match=rf"{SHARD} is damaged: image\.base\.npy of its sample 0"):
+        list(loader(copy))
+    assert len(list(loader(copy, verify=False))) == len(list(loader(copy, fields=["pafs"]))) == 1
+
+
+@pytest.mark.parametrize("offset", [0, 2, 4])
+def test_a_cell_outside_the_maps_is_caught_without_checksums(copy, offset):
+    overwrite(copy, "heatmaps.npy", offset, b"\xff\xff")
+    with pytest.raises(DataError, match=f"{SHARD}.*has a cell outside"):
+        list(loader(copy, verify=False))
+
+
+def test_a_broken_jpeg_is_caught_without_checksums(built, tmp_path):
+    root = shutil.copytree(built["jpeg"], tmp_path / "copy")
+    overwrite(root, "image.jpg", 0, bytes(30))
+    with pytest.raises(DataError, match=f"{SHARD}.*cannot be decoded"):
+        list(loader(root, verify=False))
+
+
+@pytest.mark.parametrize("image", ["raw", "packed", "jpeg"])
+def test_a_flipped_bit_or_a_cut_raises_or_changes_nothing(source, tmp_path, image):
+    root = build(source, tmp_path, image=image, limit=3, split="train")
+    (right,) = loader(root)
+    files = [root / "manifest.json", *sorted((root / "train").iterdir())]
+    random, raised = np.random.default_rng(0), 0
+    for trial in range(150):
+        file = files[trial % 3]
+        whole = file.read_bytes()
+        harmed, at = bytearray(whole), random.integers(len(whole))
+        harmed[at] ^= 1 << random.integers(8)
+        file.write_bytes(whole[:at] if trial % 10 == 0 else harmed)
+        try:
+            (batch,) = loader(root)
+        except DataError as error:
+            assert file.name in str(error)
+            raised += 1
+        else:
+            assert all(np.array_equal(batch[key], right[key]) for key in right)
+        file.write_bytes(whole)
+    assert raised > 110

@@ -1,0 +1,182 @@
+import os
+import threading
+
+import numpy as np
+import pytest
+import torch
+
+from precomp import Loader, UsageError, normalize
+from precomp.loading import labels
+from precomp.loading.buffers import Buffers
+from tests.datasets import JOINTS, loader
+
+
+def loader_threads():
+    return [thread for thread in threading.enumerate() if thread.name.startswith("precomp")]
+
+
+def test_batches_and_info_have_the_documented_keys(built):
+    batches = Loader(built["packed"], batch_size=4)
+    fields = {
+        "image": ((3, 64, 80), "uint8"),
+        "keypoints": ((3, 5, 3), "float32"),
+        "heatmaps": ((6, 8, 10), "float32"),
+        "pafs": ((10, 8, 10), "float32"),
+        "loss_mask": ((1, 8, 10), "float32"),
+        "index": ((), "int64"),
+        "valid": ((), "bool"),
+        "flipped": ((), "bool"),
+        "to_source": ((2, 3), "float32"),
+    }
+    batch = next(iter(batches))
+    assert {key: (value.shape, value.dtype) for key, value in batch.items()} == {
+        key: ((4, *shape), getattr(torch, dtype)) for key, (shape, dtype) in fields.items()
+    }
+    assert all(value.is_contiguous() for value in batch.values())
+    info = batches.info
+    assert {key: (f["shape"], f["dtype"]) for key, f in info["fields"].items()} == fields
+    assert (info["stride"], info["joints"], info["flip_pairs"]) == (8, JOINTS, [(1, 2), (3, 4)])
+    assert info["limbs"] == [(0, 1), (0, 2), (1, 3), (4, 2), (3, 4)]
+    assert info["classes"] == [{"name": "person", "source_id": 1}]
+    for index in batch["index"]:
+        found = batches.source(index)
+        assert (found["file"], found["image_id"]) == (f"train/{index + 1}.png", index + 1)
+
+
+def test_only_the_named_fields_come(built):
+    (some,), (whole,) = loader(built["raw"], fields=["pafs"]), loader(built["raw"])
+    assert set(some) == {"pafs", "index", "valid", "flipped", "to_source"}
+    np.testing.assert_array_equal(some["pafs"], whole["pafs"])
+
+
+@pytest.mark.parametrize("tensors", ["torch", "numpy"])
+def test_no_later_batch_overwrites_a_kept_slice(built, tensors):
+    batches = loader(built["packed"], batch_size=4, tensors=tensors)
+    kept = []
+    for batch in (batch for _ in range(3) for batch in batches):
+        kept += [(value[1:], np.asarray(value[1:]).copy()) for value in batch.values()]
+    batches.close()
+    for value, copy in kept:
+        np.testing.assert_array_equal(value, copy)
+
+
+def test_writing_into_a_batch_changes_no_later_one(built):
+    expected = list(loader(built["packed"], batch_size=4))
+    batches = loader(built["packed"], batch_size=4)
+    for _ in range(2):
+        batches.set_epoch(0)
+        for batch, right in zip(batches, expected, strict=True):
+            for key, value in batch.items():
+                np.testing.assert_array_equal(value, right[key])
+                value.fill(1)
+
+
+def test_memory_is_used_again_only_once_dropped():
+    buffers = Buffers((4, 100), "float32", keep=2)
+    first = buffers.take(4)
+    address, view = first.ctypes.data, torch.from_numpy(first)[2:]
+    del first
+    other = buffers.take(4)
+    assert other.ctypes.data != address
+    del view
+    assert buffers.take(4).ctypes.data == address
+
+
+def test_leaving_a_loop_stops_its_threads(built):
+    batches = loader(built["raw"], batch_size=2, threads=3)
+    for _ in batches:
+        assert loader_threads()
+        break
+    assert not loader_threads()
+    with pytest.raises(ZeroDivisionError):
+        for _ in batches:
+            raise ZeroDivisionError
+    assert not loader_threads()
+
+
+def test_close_stops_a_held_pass_which_then_cannot_pass_for_a_whole_one(built):
+    with loader(built["raw"], batch_size=2) as batches:
+        held = iter(batches)
+        next(held)
+    assert not loader_threads()
+    with pytest.raises(UsageError, match="close"):
+        next(held)
+
+
+def test_an_error_in_a_thread_reaches_the_caller(built, monkeypatch):
+    def fail(*_):
+        raise MemoryError(threading.current_thread().name)
+
+    batches = loader(built["raw"], batch_size=2)
+    with monkeypatch.context() as patch:
+        patch.setattr(labels, "move_points", fail)
+        with pytest.raises(MemoryError, match="precomp-loader"):
+            list(batches)
+    assert not loader_threads()
+    assert len(list(batches)) == 35
+
+
+def test_mapped_shards_hold_no_file_descriptors(built):
+    before = len(os.listdir("/dev/fd"))
+    batches = loader(built["raw"])
+    assert sum(len(batch["index"]) for _ in range(3) for batch in batches) == 210
+    assert len(os.listdir("/dev/fd")) <= before
+
+
+def test_a_loader_outlives_a_change_of_folder(built, monkeypatch, tmp_path):
+    monkeypatch.chdir(built["raw"].parent)
+    batches = loader("raw")
+    monkeypatch.chdir(tmp_path)
+    assert len(next(iter(batches))["index"]) == 70
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"split": "valid"}, "Did you mean val?"),
+        ({"fields": ["heatmap"]}, "Did you mean heatmaps?"),
+        ({"batch_size": 0}, "at least 1"),
+        ({"batch_size": 2.5}, "whole number"),
+        ({"threads": 0}, "at least 1"),
+        ({"rank": 2, "world_size": 2}, "at most 1"),
+        ({"tensors": "jax"}, "torch, numpy"),
+        ({"tensors": "numpy", "device": "cuda"}, 'needs tensors="torch"'),
+        ({"device": "gpu"}, "cannot use device='gpu'"),
+    ],
+)
+def test_a_wrong_argument_is_refused_at_once(built, options, message):
+    with pytest.raises(UsageError) as error:
+        Loader(built["raw"], **options)
+    assert message in str(error.value)
+
+
+@pytest.mark.parametrize("index", [-1, 70, 1.5])
+def test_source_refuses_what_is_no_index(built, index):
+    with pytest.raises(UsageError, match="index"):
+        loader(built["raw"]).source(index)
+
+
+def test_batches_go_to_the_device(built):
+    batch = next(iter(Loader(built["raw"], device="meta")))
+    assert {value.device.type for value in (*batch.values(), normalize(batch["image"]))} == {"meta"}
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+def test_batches_on_a_gpu_equal_those_on_the_cpu(built):
+    for here, there in zip(Loader(built["raw"]), Loader(built["raw"], device="cuda"), strict=True):
+        assert all(there[key].is_cuda and torch.equal(here[key], there[key].cpu()) for key in here)
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, torch.from_numpy])
+def test_normalize_is_imagenets_by_default(wrap):
+    images = np.random.default_rng(0).integers(0, 256, (2, 3, 4, 5), np.uint8)
+    mean, std = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+    result = normalize(wrap(images))
+    assert type(result) is type(wrap(images))
+    assert str(result.dtype).endswith("float32")
+    np.testing.assert_allclose(result, (images / 255 - mean) / std, atol=1e-6)
+    np.testing.assert_allclose(
+        normalize(wrap(images), (0, 0, 0), (1, 1, 1)), images / 255, atol=1e-6
+    )
+    with pytest.raises(UsageError, match="uint8"):
+        normalize(result)

@@ -1,0 +1,70 @@
+import pytest
+
+from precomp import UsageError
+from precomp.recipes import built_in_text, load_recipe
+from precomp_schemas.__main__ import schema_files
+
+
+def test_openpose_has_its_documented_numbers():
+    recipe = load_recipe("openpose")
+    assert (recipe.size, recipe.margin, recipe.stride) == ("368x368", 64, 8)
+    assert (recipe.heatmaps.sigma, recipe.heatmaps.cutoff, recipe.pafs.half_width) == (8, 0.01, 8)
+    assert (recipe.heatmaps.sampling, recipe.heatmaps.background) == ("area", True)
+    assert recipe.eval.size == "640x640"
+
+
+def test_changes_read_as_one_would_say_them():
+    changes = ["size=432x368", "heatmaps.sigma = 6", "flip=False", "view.scale=1,2", "pafs=false"]
+    recipe = load_recipe("openpose", changes)
+    assert (recipe.size, recipe.heatmaps.sigma, recipe.flip) == ("432x368", 6, False)
+    assert (recipe.view.scale, recipe.pafs, recipe.heatmaps.background) == ((1, 2), None, True)
+    assert load_recipe("openpose", {"size": (432, 368)}).size == "432x368"
+    assert load_recipe("openpose", ["size=256"]).size == "256x256"
+
+
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-16", "\r")])
+def test_a_printed_recipe_saved_by_any_editor_is_the_same(tmp_path, encoding, newline):
+    file = tmp_path / "mine.toml"
+    file.write_text(built_in_text("openpose"), encoding, newline=newline)
+    assert load_recipe(file) == load_recipe("openpose")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("heatmaps.sigmaa=6", "Did you mean heatmaps.sigma?"),
+        ("heatmap.sigma=6", "Did you mean heatmaps.sigma?"),
+        ("sigma=6", "Did you mean heatmaps.sigma?"),
+        ("heatmaps.sampling=center", "Did you mean centre?"),
+        ("flip=flase", "Did you mean false?"),
+        ("size=370x368", "The nearest is 368x368"),
+        ("size=368*368", "as in 368x368"),
+        ("margin=30", "The nearest is 32"),
+        ("heatmaps.sigma=-1", "nearest allowed value is 0.1"),
+        ("heatmaps.sigma=nan", "takes a number"),
+        ("view.scale=[2, 1]", "Did you mean [1.0, 2.0]?"),
+        ("size=80000x80000", "limit"),
+        ("heatmaps=3", "heatmaps.sigma"),
+        ("flip_pairs=3", "pairs of joints"),
+        ("size", "KEY=VALUE"),
+    ],
+)
+def test_a_wrong_key_or_value_names_the_nearest_right_one(change, message):
+    with pytest.raises(UsageError) as error:
+        load_recipe("openpose", [change])
+    assert message in str(error.value)
+
+
+def test_a_wrong_name_or_file_is_named(tmp_path):
+    with pytest.raises(UsageError, match="Did you mean openpose"):
+        load_recipe("opnepose")
+    with pytest.raises(UsageError, match=r"gone\.toml"):
+        load_recipe(tmp_path / "gone.toml")
+    (tmp_path / "bad.toml").write_text("margin = 8\nsize = 368x368\n")
+    with pytest.raises(UsageError, match=r"bad\.toml is not valid TOML.*line 2"):
+        load_recipe(tmp_path / "bad.toml")
+
+
+def test_the_schema_files_are_those_that_make_schemas_writes():
+    for path, text in schema_files().items():
+        assert path.read_bytes() == text
