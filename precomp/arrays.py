@@ -1,4 +1,4 @@
-"""Names for the array types that cross between modules."""
+"""The array types that cross between modules."""
 
 from typing import Any
 
@@ -11,3 +11,12 @@ Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+
+
+def as_array(value: Any) -> Array:
+    """A NumPy array from anything like one, or from a torch tensor on any device."""
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        if str(value.dtype) == "torch.bfloat16":  # Which NumPy lacks.
+            value = value.float()
+    return np.asarray(value)
