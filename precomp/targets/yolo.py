@@ -1,0 +1,211 @@
+"""YOLOv2's grid of anchors: boxes into it, and a network's output back to boxes."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from precomp.arrays import Doubles, Floats, Ints
+from precomp.errors import UsageError, check_choice, whole_number
+from precomp.jit import kernel
+from precomp.targets.heatmap_input import checked_maps, checked_numbers
+from precomp.targets.scene import map_shape
+
+__all__ = ["decode", "encode"]
+
+
+def encode(boxes: Any, anchors: Any, size: tuple[int, int], *, stride: int = 32) -> Floats:
+    """Fill the grid from `(N, 5)` rows of `x1, y1, x2, y2, class` in an image of (width, height).
+
+    `anchors` is `(A, 2)`: width and height in cells. Returns `(A, 6, height / stride,
+    width / stride)`: `tx, ty, tw, th, 1, class` where a box has its centre. Rows of class -1, and
+    boxes that have no area or whose centre is outside the image, are left out.
+    """
+    rows = checked_numbers("boxes", boxes, np.float32)
+    if rows.shape != (0,) and (rows.ndim != 2 or rows.shape[1] != 5):
+        raise UsageError(f"boxes must be (N, 5): x1, y1, x2, y2, class. They are {rows.shape}.")
+    if not np.isfinite(rows).all():
+        raise UsageError("boxes must be finite. Give unused rows the class -1.")
+    shapes, stride = _checked_anchors(anchors), whole_number("stride", stride, 1)
+    grid = np.zeros((len(shapes), 6, *map_shape(size, stride)), np.float32)
+    fill_grid(rows.reshape(1, -1, 5), shapes, stride, grid[None])
+    return grid
+
+
+def decode(
+    output: Any,
+    anchors: Any,
+    conf: float = 0.14,
+    nms: float = 0.5,
+    per_class: bool = True,
+    clip: str = "edges",
+) -> list[Floats]:
+    """Boxes from a network's raw `(B, A * (5 + classes), H, W)`, with `(A, 2)` anchors in cells.
+
+    Returns, for each image, rows of `cx, cy, w, h, score, class` in 0..1 by falling score. Equal
+    scores keep the order of anchor, row and column. A box needs a score above `conf`, and goes when
+    its IoU with a kept one is above `nms`. `clip="edges"` then cuts what sticks out of the image,
+    and `clip="centre"` trims both sides, so that the centre stays.
+    """
+    check_choice("clip", clip, ("edges", "centre"))
+    if not (0 <= conf <= 1 and 0 <= nms <= 1):
+        raise UsageError(f"conf and nms must be from 0 to 1, not {conf} and {nms}.")
+    shapes, raw = _checked_anchors(anchors), checked_maps("output", output)
+    images, channels, height, width = raw.shape
+    depth, spare = divmod(channels, len(shapes))
+    if spare or depth < 6:
+        raise UsageError(
+            f"output must be (B, A * (5 + classes), H, W) with A = {len(shapes)} anchors and at "
+            f"least one class, not {raw.shape}."
+        )
+    rows = np.empty((images * len(shapes) * height * width, 6), np.float32)
+    starts = np.zeros(images + 1, np.int64)
+    slots = raw.reshape(images, len(shapes), depth, height, width)
+    _decode(slots, shapes, float(conf), float(nms), bool(per_class), clip == "centre", rows, starts)
+    kept, bounds = rows[: starts[-1]].copy(), starts.tolist()
+    return [kept[bounds[n] : bounds[n + 1]] for n in range(images)]
+
+
+def _checked_anchors(anchors: Any) -> Doubles:
+    shapes = checked_numbers("anchors", anchors, np.float64)
+    if shapes.ndim != 2 or shapes.shape[1] != 2 or not len(shapes):
+        raise UsageError(f"anchors must be (A, 2): width and height in cells, not {shapes.shape}.")
+    if not ((shapes > 0) & np.isfinite(shapes)).all():
+        raise UsageError(f"anchors must be finite and above 0, not {shapes.tolist()}.")
+    return shapes
+
+
+@kernel
+def fill_grid(boxes: Floats, anchors: Doubles, stride: int, out: Floats) -> None:
+    """`(B, N, 5)` boxes, of any values, into a zeroed `(B, A, 6, rows, columns)`.
+
+    Of two boxes that claim one slot the larger wins, and of equal ones the first.
+    """
+    rows, columns = out.shape[3:]
+    claimed = np.empty((len(anchors), rows, columns), np.float64)
+    for image in range(len(boxes)):
+        claimed[:] = 0
+        for n in range(boxes.shape[1]):
+            left, top = np.float64(boxes[image, n, 0]), np.float64(boxes[image, n, 1])
+            right, bottom = np.float64(boxes[image, n, 2]), np.float64(boxes[image, n, 3])
+            x, y = (left + right) / 2 / stride, (top + bottom) / 2 / stride
+            w, h = (right - left) / stride, (bottom - top) / stride
+            # Stated as what must hold, so that NaN fails it.
+            inside = 0 <= x < columns and 0 <= y < rows
+            if not (inside and w > 0 and h > 0 and boxes[image, n, 4] >= 0):
+                continue
+            anchor, best = 0, -1.0
+            for a in range(len(anchors)):
+                shared = min(w, anchors[a, 0]) * min(h, anchors[a, 1])
+                iou = shared / (w * h + anchors[a, 0] * anchors[a, 1] - shared)
+                if iou > best:
+                    anchor, best = a, iou
+            row, column = int(y), int(x)
+            if w * h > claimed[anchor, row, column]:
+                claimed[anchor, row, column] = w * h
+                slot = out[image, anchor, :, row, column]
+                slot[0], slot[1] = x - column, y - row
+                slot[2], slot[3] = (
+                    math.log(w / anchors[anchor, 0]),
+                    math.log(h / anchors[anchor, 1]),
+                )
+                slot[4], slot[5] = 1, boxes[image, n, 4]
+
+
+@kernel
+def _decode(
+    slots: Floats,
+    anchors: Doubles,
+    conf: float,
+    nms: float,
+    per_class: bool,
+    keep_centre: bool,
+    rows: Floats,
+    starts: Ints,
+) -> None:
+    """Greedy NMS takes the best box that is left, so the boxes need no sorting."""
+    _, count, _, height, width = slots.shape
+    boxes = np.empty((count * height * width, 6), np.float64)
+    alive = np.empty(len(boxes), np.int64)
+    kept = 0
+    for image in range(len(slots)):
+        left = _candidates(slots[image], anchors, conf, boxes)
+        best = 0
+        for n in range(left):
+            alive[n] = n
+            if boxes[n, 4] > boxes[best, 4]:
+                best = n
+        while left:
+            _clip(boxes[best], keep_centre, rows[kept])
+            kept += 1
+            survivors, following = 0, -1
+            for at in range(left):
+                n = alive[at]
+                rivals = not per_class or boxes[n, 5] == boxes[best, 5]
+                if n == best or (rivals and _iou(boxes, n, best) > nms):
+                    continue
+                alive[survivors] = n
+                survivors += 1
+                if following < 0 or boxes[n, 4] > boxes[following, 4]:
+                    following = n
+            left, best = survivors, following
+        starts[image + 1] = kept
+
+
+@kernel
+def _candidates(slots: Floats, anchors: Doubles, conf: float, boxes: Doubles) -> int:
+    """Write the boxes of one image's `(A, 5 + classes, H, W)` that pass `conf`, and count them."""
+    count, depth, height, width = slots.shape
+    found = 0
+    for a in range(count):
+        for row in range(height):
+            for column in range(width):
+                slot = slots[a, :, row, column]
+                score = _sigmoid(slot[4])
+                if not score > conf:  # The softmax can only lower it.
+                    continue
+                label = 5
+                for channel in range(6, depth):
+                    if slot[channel] > slot[label]:
+                        label = channel
+                total = 0.0
+                for channel in range(5, depth):
+                    total += math.exp(np.float64(slot[channel]) - slot[label])
+                box = boxes[found]
+                box[0] = (_sigmoid(slot[0]) + column) / width
+                box[1] = (_sigmoid(slot[1]) + row) / height
+                box[2] = math.exp(np.float64(slot[2])) * anchors[a, 0] / width
+                box[3] = math.exp(np.float64(slot[3])) * anchors[a, 1] / height
+                box[4], box[5] = score / total, label - 5
+                if box[4] > conf and not math.isnan(box[0] + box[1] + box[2] + box[3]):
+                    found += 1
+    return found
+
+
+@kernel
+def _sigmoid(value: float) -> float:
+    return 1 / (1 + math.exp(-np.float64(value)))
+
+
+@kernel
+def _iou(boxes: Doubles, a: int, b: int) -> float:
+    shared = 1.0
+    for axis in range(2):
+        reach_a, reach_b = boxes[a, axis + 2] / 2, boxes[b, axis + 2] / 2
+        low = max(boxes[a, axis] - reach_a, boxes[b, axis] - reach_b)
+        high = min(boxes[a, axis] + reach_a, boxes[b, axis] + reach_b)
+        shared *= max(high - low, 0.0)
+    iou: float = shared / (boxes[a, 2] * boxes[a, 3] + boxes[b, 2] * boxes[b, 3] - shared)
+    return iou
+
+
+@kernel
+def _clip(box: Doubles, keep_centre: bool, row: Floats) -> None:
+    for axis in range(2):
+        centre, reach = box[axis], box[axis + 2] / 2
+        if keep_centre:
+            row[axis], row[axis + 2] = centre, 2 * min(reach, centre, 1 - centre)
+        else:
+            low, high = max(centre - reach, 0.0), min(centre + reach, 1.0)
+            row[axis], row[axis + 2] = (low + high) / 2, high - low
+    row[4], row[5] = box[4], box[5]
