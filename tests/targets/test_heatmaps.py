@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 
 from precomp import UsageError
 from precomp.targets import heatmaps
@@ -54,3 +55,68 @@ def test_wrong_arguments_never_reach_the_kernel(change):
     right = {"keypoints": [[[1, 1, 2]]], "size": (32, 32), "stride": 8, "sigma": 8}
     with pytest.raises(UsageError):
         heatmaps.encode(**right | change)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"stride": 4, "sigma": 8, "sampling": "centre"},
+        {"stride": 4, "sigma": 4, "sampling": "centre"},
+        {"stride": 2, "sigma": 6, "sampling": "area", "cutoff": 0.2},
+        {"stride": 8, "sigma": 8, "sampling": "area", "background": True},
+    ],
+)
+def test_decoding_recovers_keypoints_up_to_the_borders_without_bias(settings):
+    random = np.random.default_rng(0)
+    # Clipping puts some on the very edge, and the first rows lie where cells meet.
+    points = np.clip(random.uniform(-0.05, 1.05, (60, 5, 2)), 0, 1) * (48, 64)
+    points[:10] = np.round(points[:10] / 8) * 8
+    people = np.concatenate([points, np.ones((60, 5, 1))], axis=2)
+    maps = np.stack([plain.heatmaps(one[None], (48, 64), **settings) for one in people])
+    found = heatmaps.decode(
+        maps.astype(np.float16), stride=settings["stride"], background="background" in settings
+    )
+    errors = found[..., :2] - points
+    assert abs(errors).max() < 0.15
+    assert abs(errors.mean(axis=(0, 1))).max() < 0.01
+    assert (found[..., 2] == maps.astype(np.float16)[:, :5].max(axis=(2, 3))).all()
+
+
+@pytest.mark.parametrize("shape", [(7, 9), (1, 5), (2, 2), (3, 1)])
+def test_any_map_decodes_into_its_highest_cell_and_alike_when_mirrored(shape):
+    maps = np.random.default_rng(1).normal(0.5, 1, (20, 4, *shape)).astype(np.float32)
+    found = heatmaps.decode(maps, stride=4)
+    rows, columns = np.unravel_index(maps.reshape(20, 4, -1).argmax(axis=2), shape)
+    assert abs(found[..., :2] / 4 - 0.5 - np.stack([columns, rows], axis=2)).max() <= 0.5
+    mirrored = heatmaps.decode(maps[..., ::-1], stride=4)
+    np.testing.assert_allclose(mirrored * (-1, 1, 1) + (4 * shape[1], 0, 0), found, atol=1e-4)
+
+
+def test_cells_that_are_not_finite_are_passed_over():
+    maps = np.full((1, 2, 4, 4), np.nan)
+    maps[0, 0, 1, 1:] = np.inf, 0.5, -np.inf
+    assert heatmaps.decode(maps, stride=2).tolist() == [[[5, 3, 0.5], [0, 0, 0]]]
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64])
+def test_tensors_decode_as_arrays_do(dtype):
+    maps = torch.rand(2, 3, 8, 6, generator=torch.Generator().manual_seed(0)).to(dtype)
+    expected = heatmaps.decode(maps.float().numpy(), stride=4)
+    maps = maps.contiguous(memory_format=torch.channels_last).requires_grad_()
+    assert (heatmaps.decode(maps, stride=4) == expected).all()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"heatmaps": np.ones((3, 4, 4))}, r"heatmaps\[None\]"),
+        ({"heatmaps": np.ones((1, 3, 0, 4))}, "rows, columns"),
+        ({"heatmaps": {"heatmaps": 1}}, "array of numbers"),
+        ({"heatmaps": [np.ones((1, 1, 2, 2)), np.ones((1, 1, 4, 4))]}, "one array"),
+        ({"stride": 0}, "at least 1"),
+        ({"background": True}, "no joint"),
+    ],
+)
+def test_decoding_refuses_wrong_arguments(change, message):
+    with pytest.raises(UsageError, match=message):
+        heatmaps.decode(**{"heatmaps": np.ones((1, 1, 4, 4)), "stride": 4} | change)
