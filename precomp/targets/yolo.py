@@ -60,8 +60,9 @@ def decode(
         )
     rows = np.empty((images * len(shapes) * height * width, 6), np.float32)
     starts = np.zeros(images + 1, np.int64)
-    slots = raw.reshape(images, len(shapes), depth, height, width)
-    _decode(slots, shapes, float(conf), float(nms), bool(per_class), clip == "centre", rows, starts)
+    slots = raw.reshape(images, len(shapes), depth, height * width)
+    rules = float(conf), float(nms), bool(per_class), clip == "centre"
+    _decode(slots, width, shapes, *rules, rows, starts)
     kept, bounds = rows[: starts[-1]].copy(), starts.tolist()
     return [kept[bounds[n] : bounds[n + 1]] for n in range(images)]
 
@@ -115,6 +116,7 @@ def fill_grid(boxes: Floats, anchors: Doubles, stride: int, out: Floats) -> None
 @kernel
 def _decode(
     slots: Floats,
+    width: int,
     anchors: Doubles,
     conf: float,
     nms: float,
@@ -124,12 +126,11 @@ def _decode(
     starts: Ints,
 ) -> None:
     """Greedy NMS takes the best box that is left, so the boxes need no sorting."""
-    _, count, _, height, width = slots.shape
-    boxes = np.empty((count * height * width, 6), np.float64)
+    boxes = np.empty((slots.shape[1] * slots.shape[3], 6), np.float64)
     alive = np.empty(len(boxes), np.int64)
     kept = 0
     for image in range(len(slots)):
-        left = _candidates(slots[image], anchors, conf, boxes)
+        left = _candidates(slots[image], width, anchors, conf, boxes)
         best = 0
         for n in range(left):
             alive[n] = n
@@ -153,33 +154,53 @@ def _decode(
 
 
 @kernel
-def _candidates(slots: Floats, anchors: Doubles, conf: float, boxes: Doubles) -> int:
-    """Write the boxes of one image's `(A, 5 + classes, H, W)` that pass `conf`, and count them."""
-    count, depth, height, width = slots.shape
+def _candidates(slots: Floats, width: int, anchors: Doubles, conf: float, boxes: Doubles) -> int:
+    """Write the boxes of one image's `(A, 5 + classes, cells)` that pass `conf`, and count them."""
+    count, depth, cells = slots.shape
+    height = cells // width
+    tops, least = np.empty(cells, np.float32), np.empty(cells, np.float32)
     found = 0
     for a in range(count):
-        for row in range(height):
-            for column in range(width):
-                slot = slots[a, :, row, column]
-                score = _sigmoid(slot[4])
-                if not score > conf:  # The softmax can only lower it.
-                    continue
-                label = 5
-                for channel in range(6, depth):
-                    if slot[channel] > slot[label]:
-                        label = channel
-                total = 0.0
-                for channel in range(5, depth):
-                    total += math.exp(np.float64(slot[channel]) - slot[label])
-                box = boxes[found]
-                box[0] = (_sigmoid(slot[0]) + column) / width
-                box[1] = (_sigmoid(slot[1]) + row) / height
-                box[2] = math.exp(np.float64(slot[2])) * anchors[a, 0] / width
-                box[3] = math.exp(np.float64(slot[3])) * anchors[a, 1] / height
-                box[4], box[5] = score / total, label - 5
-                if box[4] > conf and not math.isnan(box[0] + box[1] + box[2] + box[3]):
-                    found += 1
+        _bound_softmax(slots[a], tops, least)
+        for cell in range(cells):
+            score = _sigmoid(slots[a, 4, cell])
+            if score < conf * least[cell]:
+                continue
+            label, total = -1, 0.0
+            for channel in range(5, depth):
+                total += math.exp(np.float64(slots[a, channel, cell]) - tops[cell])
+                if label < 0 and slots[a, channel, cell] == tops[cell]:
+                    label = channel - 5
+            box = boxes[found]
+            box[0] = (_sigmoid(slots[a, 0, cell]) + cell % width) / width
+            box[1] = (_sigmoid(slots[a, 1, cell]) + cell // width) / height
+            box[2] = math.exp(np.float64(slots[a, 2, cell])) * anchors[a, 0] / width
+            box[3] = math.exp(np.float64(slots[a, 3, cell])) * anchors[a, 1] / height
+            box[4], box[5] = score / total, label
+            if box[4] > conf and not math.isnan(box[0] + box[1] + box[2] + box[3]):
+                found += 1
     return found
+
+
+@kernel
+def _bound_softmax(slot: Floats, tops: Floats, least: Floats) -> None:
+    """For each cell, its highest class value and a lower bound on its softmax's denominator.
+
+    `exp(x) >= (1 + x / 32) ** 32` is vectorised, and spares most cells their exponentials.
+    """
+    depth, cells = slot.shape
+    for cell in range(cells):
+        tops[cell], least[cell] = slot[5, cell], -1e-5 * depth  # Room for rounding.
+    for channel in range(6, depth):
+        for cell in range(cells):
+            tops[cell] = max(tops[cell], slot[channel, cell])
+    for channel in range(5, depth):
+        for cell in range(cells):
+            term = np.float32(1) + (slot[channel, cell] - tops[cell]) * np.float32(1 / 32)
+            term = max(term, np.float32(0.5))  # Lower, and its power is a slow subnormal number.
+            for _ in range(5):
+                term *= term
+            least[cell] += term
 
 
 @kernel
