@@ -9,7 +9,7 @@ from precomp.arrays import Array, Floats, as_array
 from precomp.errors import UsageError
 
 
-def checked_numbers(name: str, value: Any, dtype: DTypeLike) -> Array:
+def checked_numbers(name: str, value: Any, dtype: DTypeLike | None = None) -> Array:
     """A contiguous array, from anything like an array or a tensor."""
     try:
         array = as_array(value)

@@ -1,0 +1,1 @@
+"""Scores of a network's outputs against the source's own labels."""

@@ -1,0 +1,108 @@
+"""Average precision, by pycocotools."""
+
+import contextlib
+import io
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from precomp.arrays import Doubles
+from precomp.metrics.truth import Truth
+
+Result = dict[str, Any]
+"""An entry of a COCO results file."""
+
+
+@dataclass(frozen=True)
+class Curves:
+    """pycocotools' tables at the most detections an image. They hold -1 where there is no label."""
+
+    precision: Doubles
+    """`(IoU thresholds, recalls, classes, areas)`. The first area is all."""
+    recall: Doubles
+    areas: list[str]
+
+    def summary(self, ap: str, ar: str) -> dict[str, float]:
+        parts = {
+            ap: self.precision[..., 0],
+            f"{ap}50": self.precision[0, ..., 0],
+            f"{ap}75": self.precision[5, ..., 0],
+            **{f"{ap}_{name}": self.precision[..., n] for n, name in enumerate(self.areas) if n},
+            ar: self.recall[..., 0],
+        }
+        return _means(parts.items())
+
+    def by_class(self, names: Sequence[str]) -> dict[str, float]:
+        tables = list(zip(names, np.moveaxis(self.precision[..., 0], 2, 0), strict=True))
+        whole = _means((f"ap/{name}", table) for name, table in tables)
+        return whole | _means((f"ap50/{name}", table[0]) for name, table in tables)
+
+
+def _means(parts: Iterable[tuple[str, Doubles]]) -> dict[str, float]:
+    return {key: float(part[part >= 0].mean()) for key, part in parts if (part >= 0).any()}
+
+
+def evaluate(
+    results: Sequence[Result],
+    truths: Sequence[Truth],
+    classes: int,
+    number: Callable[[int | str | None], int | None],
+    sigmas: Doubles | None = None,
+) -> Curves:
+    """Boxes by IoU or, with `sigmas`, keypoints by OKS. `number` gives a category's class."""
+    labelled = {truth.image: truth.annotations for truth in truths}
+    # pycocotools breaks ties between scores by the images' sorted ids, so their order is kept.
+    ids = sorted(labelled, key=lambda image: (isinstance(image, str), image))
+    images = {image: n for n, image in enumerate(ids)}
+    labels = [
+        {
+            "image_id": images[image],
+            "category_id": number(annotation.category_id),
+            # It overwrites an `ignore` key, but ignores what is outside every range of areas.
+            "area": -1 if annotation.difficult else annotation.area,
+            "iscrowd": annotation.iscrowd,
+            "bbox": list(annotation.bbox),
+            "num_keypoints": annotation.num_keypoints,
+            "keypoints": annotation.keypoints,
+        }
+        for image, annotations in labelled.items()
+        for annotation in annotations
+    ]
+    found = [
+        result
+        | {"image_id": images[result["image_id"]], "category_id": number(result["category_id"])}
+        | {"area": _area(result)}
+        for result in results
+    ]
+    with contextlib.redirect_stdout(io.StringIO()):
+        indexes = [_indexed(entries, len(images), classes) for entries in (labels, found)]
+        run: Any = COCOeval(indexes[0], indexes[1], "bbox" if sigmas is None else "keypoints")
+        run.params.kpt_oks_sigmas = sigmas
+        run.params.maxDets = run.params.maxDets[-1:]
+        run.evaluate()
+        run.accumulate()
+    return Curves(run.eval["precision"][..., 0], run.eval["recall"][..., 0], run.params.areaRngLbl)
+
+
+def _area(result: Result) -> float:
+    """As `COCO.loadRes` has it, which itself cannot take an empty list."""
+    if "bbox" in result:
+        return float(result["bbox"][2] * result["bbox"][3])
+    x, y = result["keypoints"][0::3], result["keypoints"][1::3]
+    return float((max(x) - min(x)) * (max(y) - min(y)))
+
+
+def _indexed(entries: list[dict[str, Any]], images: int, classes: int) -> COCO:
+    index: Any = COCO()
+    index.dataset = {
+        "images": [{"id": n} for n in range(images)],
+        "categories": [{"id": n} for n in range(classes)],
+        # An id of 0 would read as no match.
+        "annotations": [entry | {"id": n} for n, entry in enumerate(entries, 1)],
+    }
+    index.createIndex()
+    return cast(COCO, index)

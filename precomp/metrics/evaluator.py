@@ -1,0 +1,118 @@
+"""`precomp.Evaluator`."""
+
+import math
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from precomp.errors import UsageError
+from precomp.loading.loader import Loader
+from precomp.metrics.boxes import BoxScorer
+from precomp.metrics.label_maps import LabelScorer
+from precomp.metrics.outputs import take_outputs
+from precomp.metrics.passes import whole_pass
+from precomp.metrics.poses import PoseScorer
+from precomp.metrics.truth import Truth, read_truth
+from precomp.store.files import write_file
+from precomp.store.members import ANNOTATIONS, SOURCE_LABELS
+
+__all__ = ["Evaluator"]
+
+
+class Evaluator:
+    """Scores a network's raw outputs, in source coordinates, against the source's own labels.
+
+    `sigmas` are for OKS: one number, or one for each of the source's joints. `pck_threshold` is a
+    share of a person's box's longer side, and `pckh_threshold` of the head size. `conf` and `nms`
+    go to `yolo.decode`. The first `update` after `compute` or `write_coco` begins a new pass.
+    """
+
+    def __init__(
+        self,
+        loader: Loader,
+        *,
+        sigmas: Any = None,
+        pck_threshold: float = 0.1,
+        pckh_threshold: float = 0.5,
+        conf: float = 0.005,
+        nms: float = 0.5,
+    ) -> None:
+        if not isinstance(loader, Loader):
+            raise UsageError(f"Evaluator takes a precomp.Loader, not {type(loader).__name__}.")
+        manifest, layout = loader._manifest, loader._layout
+        if not {ANNOTATIONS, SOURCE_LABELS} & set(layout.members):
+            raise UsageError(
+                "A training split stores no source labels to score against. Make the Loader on an "
+                'evaluation split, as in split="val".'
+            )
+        if not (0 < pck_threshold < math.inf and 0 < pckh_threshold < math.inf):
+            raise UsageError(
+                "pck_threshold and pckh_threshold must be above 0, not "
+                f"{pck_threshold} and {pckh_threshold}."
+            )
+        if not (0 <= conf <= 1 and 0 <= nms <= 1):
+            raise UsageError(f"conf and nms must be from 0 to 1, not {conf} and {nms}.")
+
+        recipe, fields = manifest.recipe, [field.name for field in layout.fields]
+        self._scorer: PoseScorer | BoxScorer | LabelScorer
+        if recipe.heatmaps:
+            self._scorer = PoseScorer(manifest, sigmas, pck_threshold, pckh_threshold)
+        elif recipe.yolo:
+            self._scorer = BoxScorer(manifest, conf, nms)
+        elif recipe.labels:
+            self._scorer = LabelScorer(manifest, loader._split.read)
+        else:
+            raise UsageError(
+                "Evaluator scores heatmaps, a grid or labels, and this dataset has only "
+                f"{', '.join(fields)}."
+            )
+        self._loader = loader
+        self._own: list[tuple[int, Any]] = []
+        self._whole: list[Any] | None = None
+
+    def update(self, batch: Mapping[str, Any], outputs: Any) -> None:
+        """Take the outputs for a batch, in the loader's layout.
+
+        They are a dict keyed like the batch, or one array where the network has one output.
+        """
+        loader = self._loader
+        channels_last = loader.info["layout"] == "nhwc"
+        taken = take_outputs(batch, outputs, self._scorer.keys, loader._layout.size, channels_last)
+        if not ((taken.index >= 0) & (taken.index < loader.num_samples)).all():
+            raise UsageError("This batch is not from the split that the Evaluator was made for.")
+        predictions = self._scorer.predict(taken)
+        if self._whole is not None:
+            self.reset()
+        self._own += zip(taken.index.tolist(), predictions, strict=True)
+
+    def compute(self) -> dict[str, float]:
+        """The figures of a whole pass. Call it on every rank, and all get the same."""
+        if isinstance(self._scorer, LabelScorer):
+            return self._scorer.score(self._predictions())
+        return self._scorer.score(self._predictions(), self._truths())
+
+    def write_coco(self, path: str | os.PathLike[str]) -> None:
+        """Write the pass's keypoints or boxes as a COCO results file.
+
+        Call it on every rank or, after `compute`, on any one.
+        """
+        if isinstance(self._scorer, LabelScorer):
+            raise UsageError("A COCO results file holds keypoints or boxes, not label maps.")
+        results = self._scorer.results(self._predictions(), self._truths())
+        write_file(Path(path).parent, Path(path).name, msgspec.json.encode(results))
+
+    def reset(self) -> None:
+        """Forget the pass so far."""
+        self._own, self._whole = [], None
+
+    def _predictions(self) -> list[Any]:
+        if self._whole is None:
+            loader = self._loader
+            self._whole = whole_pass(self._own, loader.num_samples, loader._order.world_size)
+        return self._whole
+
+    def _truths(self) -> list[Truth]:
+        return [read_truth(self._loader._split.read, n) for n in range(self._loader.num_samples)]

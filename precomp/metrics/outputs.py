@@ -1,0 +1,92 @@
+"""A network's outputs for one batch, checked against the dataset and with channels first."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from precomp.arrays import Array, Doubles, Flags, Ints, as_array
+from precomp.errors import UsageError
+from precomp.targets.heatmap_input import checked_numbers
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """`index` and `to_source`, and all that the methods give, are without the padding rows."""
+
+    arrays: dict[str, Any]
+    """Tensors stay on their device, where class scores shrink to ids before they are copied."""
+    valid: Flags
+    index: Ints
+    to_source: Doubles
+    size: tuple[int, int]
+    channels_last: bool
+
+    def maps(self, key: str, *channels: int) -> tuple[Any, int]:
+        """`(B, C, rows, columns)` with one of the given numbers of channels, and its stride."""
+        maps = self.arrays[key]
+        if maps.ndim == 4 and self.channels_last:
+            maps = maps.swapaxes(1, 3).swapaxes(2, 3)
+        if maps.ndim != 4 or maps.shape[1] not in channels:
+            count = " or ".join(map(str, channels))
+            shape = f"rows, columns, {count}" if self.channels_last else f"{count}, rows, columns"
+            raise UsageError(
+                f"{key} must be (batch, {shape}), in the loader's layout, not "
+                f"{tuple(self.arrays[key].shape)}."
+            )
+        return self.unpadded(maps), self.stride(key, maps.shape[2:])
+
+    def stride(self, key: str, cells: Sequence[int]) -> int:
+        (width, height), (rows, columns) = self.size, cells
+        stride = width // max(columns, 1)
+        if (columns * stride, rows * stride) != self.size:
+            raise UsageError(
+                f"{key} has {columns}x{rows} cells, which cover the batch's {width}x{height} "
+                "pixels at no whole stride. Resize it to the size of its target."
+            )
+        return stride
+
+    def unpadded(self, array: Any) -> Any:
+        return array if self.valid.all() else array[np.flatnonzero(self.valid).tolist()]
+
+    def in_source(self, row: int, points: Array) -> Doubles:
+        """`(..., 2)` points of one sample, in its source image."""
+        moved: Doubles = points @ self.to_source[row, :, :2].T + self.to_source[row, :, 2]
+        return moved
+
+
+def take_outputs(
+    batch: Any, outputs: Any, keys: Sequence[str], size: tuple[int, int], channels_last: bool
+) -> Outputs:
+    if not (
+        isinstance(batch, Mapping) and {"index", "valid", "flipped", "to_source"} <= set(batch)
+    ):
+        raise UsageError(
+            "update(batch, outputs) takes the loader's batch first, with its index, valid, flipped "
+            "and to_source."
+        )
+    if as_array(batch["flipped"]).any():
+        raise UsageError(
+            "This batch has mirrored samples. Make the Loader with augment=False, and use "
+            "flip_back for test-time flipping."
+        )
+    if not isinstance(outputs, Mapping):
+        outputs = {keys[0]: outputs} if len(keys) == 1 else {}
+    if not set(keys) <= set(outputs):
+        raise UsageError(f"outputs must be a dict with {' and '.join(map(repr, keys))}.")
+
+    valid = as_array(batch["valid"]).astype(np.bool_)
+    arrays = {
+        key: outputs[key] if hasattr(outputs[key], "detach") else checked_numbers(key, outputs[key])
+        for key in keys
+    }
+    for key, array in arrays.items():
+        if array.shape[:1] != valid.shape:
+            raise UsageError(
+                f"{key} is {tuple(array.shape)}, and the batch has {len(valid)} rows. Pass the "
+                "output for the whole batch and, of a network with several stages, the last."
+            )
+    index = as_array(batch["index"]).astype(np.int64)
+    to_source = as_array(batch["to_source"]).astype(np.float64)
+    return Outputs(arrays, valid, index[valid], to_source[valid], size, channels_last)

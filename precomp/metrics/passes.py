@@ -1,0 +1,52 @@
+"""Gather the ranks' predictions, and check that they are one whole pass."""
+
+import sys
+from typing import TypeVar
+
+import numpy as np
+
+from precomp.errors import UsageError
+from precomp.text import counted
+
+Prediction = TypeVar("Prediction")
+
+
+def whole_pass(
+    own: list[tuple[int, Prediction]], samples: int, world_size: int
+) -> list[Prediction]:
+    """From this rank's pairs of index and prediction to every sample's, in order.
+
+    Every rank checks the same gathered list, so all of them raise or none does.
+    """
+    pairs = own if world_size == 1 else _gathered(own, world_size)
+    seen = np.bincount(np.array([index for index, _ in pairs], np.int64), minlength=samples)
+    if seen.max() > 1:
+        raise UsageError(
+            f"{counted(int((seen > 1).sum()), 'sample')} came more than once, such as index "
+            f"{seen.argmax()}. Call update once for each batch, and reset() after a pass that you "
+            "do not compute."
+        )
+    if not seen.all():
+        raise UsageError(
+            f"The pass is incomplete: {len(pairs):,} of {counted(samples, 'sample')} came. Call "
+            "update for every batch of a Loader with drop_last=False."
+        )
+    return [prediction for _, prediction in sorted(pairs, key=lambda pair: pair[0])]
+
+
+def _gathered(own: list[Prediction], world_size: int) -> list[Prediction]:
+    distributed = sys.modules.get("torch.distributed")
+    if not (
+        distributed
+        and distributed.is_available()
+        and distributed.is_initialized()
+        and distributed.get_world_size() == world_size
+    ):
+        raise UsageError(
+            f"The pass is incomplete: the Loader shares it among {world_size} ranks, and "
+            "torch.distributed is not initialised with as many. To evaluate in one process, make "
+            "the Loader with rank=0, world_size=1."
+        )
+    parts: list[list[Prediction]] = [[] for _ in range(world_size)]
+    distributed.all_gather_object(parts, own)
+    return [item for part in parts for item in part]
