@@ -27,10 +27,9 @@ def bare_build(workload: Workload, out: Path) -> None:
             height, width = image.shape[:2]
             for view in range(VIEWS):
                 draws = random.random(geometry.VIEW_DRAWS).tolist()
-                middle = [(width / 2, height / 2)]
-                matrix = geometry.training_view(
-                    (width, height), (368, 368), (432, 432), settings, middle, draws, view == 0
-                )
+                draw = geometry.draw_view(settings, draws, plain=view == 0)
+                size = width, height
+                matrix = geometry.window_view(size, (368, 368), (432, 432), "short", [], draw)
                 file.write(geometry.warp(image, matrix, (432, 432)).data)
         os.fsync(file.fileno())
 

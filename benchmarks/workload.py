@@ -11,6 +11,7 @@ from precomp.demo.dataset import write_dataset
 from precomp.recipes import load_recipe
 from precomp.sources import coco
 from precomp.sources.locate import find_images
+from precomp.sources.record import Request
 
 VIEWS = 4
 """As full COCO gets."""
@@ -39,9 +40,11 @@ def make_workload(src: Path | None, images: int, scratch: Path) -> Workload:
     if src is None:
         src = scratch / "figures"
         write_dataset(src, {"train": 100})
-    source = coco.read(src, ["train"], load_recipe("openpose"))
+    source = coco.open_dataset(Request(src, ["train"])).read(load_recipe("openpose"))
     split = source.splits[0]
-    labelled = [record for record in split.records if len(record.people)][:images]
+    labelled = [
+        record for record in split.records if record.people is not None and len(record.people)
+    ][:images]
     found = find_images(labelled, split, source.root, None).records
     records = [found[n % len(found)] for n in range(images)]
 

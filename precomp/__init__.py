@@ -8,16 +8,31 @@ from precomp.errors import DataError, PrecompError, UsageError
 if TYPE_CHECKING:
     from precomp.building.build import build
     from precomp.loading.loader import Loader
-    from precomp.loading.tensors import normalize
+    from precomp.loading.network_input import normalize, one_hot
+    from precomp.metrics.evaluator import Evaluator
+    from precomp.targets.flip import flip_back
 
 __version__ = "0.1.0"
-__all__ = ["DataError", "Loader", "PrecompError", "UsageError", "build", "normalize"]
+__all__ = [
+    "DataError",
+    "Evaluator",
+    "Loader",
+    "PrecompError",
+    "UsageError",
+    "build",
+    "flip_back",
+    "normalize",
+    "one_hot",
+]
 
 # Imported on first use, so that `import precomp` needs neither numba nor torch.
 _HOMES = {
     "build": "precomp.building.build",
+    "Evaluator": "precomp.metrics.evaluator",
+    "flip_back": "precomp.targets.flip",
     "Loader": "precomp.loading.loader",
-    "normalize": "precomp.loading.tensors",
+    "normalize": "precomp.loading.network_input",
+    "one_hot": "precomp.loading.network_input",
 }
 
 

@@ -1,7 +1,17 @@
 """What both a build and `precomp inspect` say about a dataset."""
 
+from collections.abc import Sequence
+
 from precomp.text import counted
-from precomp_schemas.manifest import Layout, Problem, Skeleton, Split
+from precomp_schemas.manifest import (
+    BoxesField,
+    Category,
+    LabelsField,
+    Layout,
+    Problem,
+    Skeleton,
+    Split,
+)
 from precomp_schemas.recipe import Recipe
 
 
@@ -15,23 +25,56 @@ def crop_text(layout: Layout) -> str:
     return f"{sides_text(layout.size)} from {sides_text(layout.canvas)}"
 
 
-def recipe_lines(recipe: Recipe, skeleton: Skeleton | None, flip: bool) -> list[str]:
-    skeleton = skeleton or Skeleton((), ())
-    targets = [f"stride {recipe.stride}"]
+def recipe_lines(
+    recipe: Recipe,
+    layout: Layout,
+    skeleton: Skeleton | None,
+    classes: Sequence[Category],
+    cameras: Sequence[str],
+) -> list[str]:
+    names = [field.name for field in layout.fields]
+    targets = ["one sample a person"] if recipe.person else []
+    if not recipe.labels:
+        targets.append(f"stride {recipe.stride}")
     if recipe.heatmaps:
         sigma = recipe.heatmaps.sigma
         cells = f"{sigma / recipe.stride:.3g} {'cell' if sigma == recipe.stride else 'cells'}"
         targets.append(f"heatmaps with sigma {sigma:g} px = {cells}")
-    if recipe.pafs and skeleton.limbs:
+    if recipe.pafs and "pafs" in names:
         targets.append(f"PAFs with half-width {recipe.pafs.half_width:g} px")
-    if recipe.loss_mask:
-        targets.append("loss mask")
-    flipping = f"a flip swaps {counted(len(skeleton.flip_pairs), 'pair')}" if flip else "no flips"
-    return [
-        f"  {', '.join(targets)}",
-        f"  {counted(len(skeleton.joints), 'joint')}, {counted(len(skeleton.limbs), 'limb')}; "
-        + flipping,
-    ]
+    if recipe.yolo:
+        targets.append(f"boxes, and a grid of {counted(len(recipe.yolo.anchors), 'anchor')}")
+    targets += ["loss mask"] * recipe.loss_mask + ["label maps"] * bool(recipe.labels)
+    if cameras:
+        targets.append(f"inputs from {_some(cameras)}")
+
+    if skeleton:
+        what = f"{counted(len(skeleton.joints), 'joint')}, {counted(len(skeleton.limbs), 'limb')}"
+        paired = {n for pair in skeleton.flip_pairs for n in pair}
+        staying = [name for n, name in enumerate(skeleton.joints) if n not in paired]
+        flip = f"a flip swaps all joints but {_some(staying)}" if staying else "a flip swaps all"
+        flip = flip if paired else "a flip swaps no joints"
+    else:
+        listed = [category.name for category in classes]
+        what = f"{len(listed)} {'class' if len(listed) == 1 else 'classes'}: {_some(listed)}"
+        swaps = [f"{listed[a]} with {listed[b]}" for a, b in class_flip_pairs(layout)]
+        flip = f"a flip swaps {_some(swaps) or 'no classes'}"
+    return [f"  {', '.join(targets)}", f"  {what}; {flip if layout.flip else 'no flips'}"]
+
+
+def class_flip_pairs(layout: Layout) -> list[tuple[int, int]]:
+    partners: tuple[int, ...] = ()
+    for field in layout.fields:
+        match field:
+            case LabelsField(name="labels", flip=flip) if flip and not partners:
+                partners = flip.classes
+            case BoxesField(name="boxes", flip=order) if order and not partners:
+                partners = order
+    return [(a, b) for a, b in enumerate(partners) if a < b]
+
+
+def _some(names: Sequence[str], most: int = 6) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def left_out_lines(splits: dict[str, Split]) -> list[str]:
@@ -47,7 +90,14 @@ def left_out_lines(splits: dict[str, Split]) -> list[str]:
                 lines += _example(reason, problems)
     if any(split.bad_samples or split.bad_annotations for split in splits.values()):
         lines.append("  `precomp inspect --json` lists each one.")
-    return ["Skipped", *lines] if lines else ["Nothing was skipped."]
+    mended = [
+        f"  {name}: {count:,} {what}"
+        for name, split in splits.items()
+        for what, count in split.counts.items()
+    ]
+    return (["Skipped", *lines] if lines else ["Nothing was skipped."]) + (
+        ["Mended", *mended] if mended else []
+    )
 
 
 def _example(reason: str, problems: tuple[Problem, ...]) -> list[str]:

@@ -7,6 +7,8 @@ Coordinates are continuous: pixel `i` covers `[i, i + 1)`. Matrices are 3×3, an
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from statistics import NormalDist
 
 import cv2
 import numpy as np
@@ -15,9 +17,11 @@ from precomp.arrays import Array, Bytes, Doubles, Floats
 from precomp_schemas.recipe import ViewSettings
 
 Size = tuple[int, int]
+Box = tuple[float, float, float, float]
+"""x, y, width, height."""
 
 GREY = (128, 128, 128)
-VIEW_DRAWS = 5
+VIEW_DRAWS = 8
 """How many random numbers a training view takes."""
 
 _SUBPIXELS = 1024
@@ -55,24 +59,78 @@ def whole_view(image: Size, canvas: Size) -> Doubles:
     )
 
 
-def training_view(
+def centre_crop(image: Size, canvas: Size) -> Doubles:
+    """The middle of the image, cut on whole pixels to the canvas's aspect, over all the canvas."""
+    scale = max(canvas[0] / image[0], canvas[1] / image[1])
+    kept = [max(1, round(side / scale)) for side in canvas]
+    left, top = ((side - part) // 2 for side, part in zip(image, kept, strict=True))
+    return affine(canvas[0] / kept[0], canvas[1] / kept[1]) @ affine(1, 1, -left, -top)
+
+
+def move_boxes(boxes: Array, matrix: Doubles) -> Floats:
+    """`(N, 5)` rows of `x1, y1, x2, y2, class`, as the upright boxes around their moved corners."""
+    corners = boxes[:, [[0, 1], [2, 1], [0, 3], [2, 3]]] @ matrix[:2, :2].T + matrix[:2, 2]
+    corners = np.rint(corners * _SUBPIXELS) / _SUBPIXELS
+    return np.hstack([corners.min(axis=1), corners.max(axis=1), boxes[:, 4:]]).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Draw:
+    """What is random about a view. The default is no change at all."""
+
+    scale: float = 1.0
+    stretch: tuple[float, float] = (1.0, 1.0)
+    angle: float = 0.0
+    choice: float = 0.0
+    """In [0, 1), for choosing a person."""
+    place: tuple[float, float] = (0.5, 0.5)
+    """A point, in shares of the image's sides."""
+
+
+def draw_view(settings: ViewSettings, draws: Sequence[float], plain: bool) -> Draw:
+    """From `VIEW_DRAWS` numbers in [0, 1). A plain view has only the middle scale."""
+    if plain:
+        return Draw(_between(settings.scale, 0.5), choice=draws[0])
+    degrees = _between((-settings.rotation, settings.rotation), draws[4], settings.rotation_sigma)
+    return Draw(
+        _between(settings.scale, draws[1], settings.scale_sigma),
+        (_between(settings.stretch, draws[2]), _between(settings.stretch, draws[3])),
+        math.radians(degrees) if draws[5] < settings.rotation_share else 0.0,
+        draws[0],
+        (draws[6], draws[7]),
+    )
+
+
+def person_view(box: Box, padding: float, output: Size, canvas: Size, draw: Draw) -> Doubles:
+    """The canvas's middle shows the box, grown by `padding`, the drawn scale and the aspect."""
+    x, y, width, height = box
+    scale = min(output[0] / width, output[1] / height) / (padding * draw.scale)
+    cos, sin = math.cos(draw.angle), math.sin(draw.angle)
+    turn = np.array([[cos, -sin, canvas[0] / 2], [sin, cos, canvas[1] / 2], [0, 0, 1]])
+    zoom = affine(scale * draw.stretch[0], scale * draw.stretch[1])
+    matrix: Doubles = turn @ zoom @ affine(1, 1, -x - width / 2, -y - height / 2)
+    return matrix
+
+
+def window_view(
     image: Size,
     output: Size,
     canvas: Size,
-    settings: ViewSettings,
+    fit: str,
     anchors: Sequence[tuple[float, float]],
-    draws: Sequence[float],
-    plain: bool,
+    draw: Draw,
 ) -> Doubles:
-    """A scaled and rotated window on one of `anchors`, from `VIEW_DRAWS` numbers in [0, 1).
+    """A scaled and rotated window on one of `anchors`, or on any point if there are none.
 
     The window leaves its anchor's centre to show less padding, but never so far that a crop could
-    lose the anchor. A plain view has the middle scale, and neither stretch nor rotation.
+    lose the anchor. The scale is that of the image's `fit` side, short or long, over the output's.
     """
-    anchor = anchors[int(draws[0] * len(anchors))]
-    scale = _between(settings.scale, 0.5 if plain else draws[1]) * min(output) / min(image)
-    scales = [scale * (1.0 if plain else _between(settings.stretch, d)) for d in draws[2:4]]
-    angle = 0.0 if plain else math.radians(settings.rotation * (2 * draws[4] - 1))
+    anchor = draw.place[0] * image[0], draw.place[1] * image[1]
+    if anchors:
+        anchor = anchors[int(draw.choice * len(anchors))]
+    whole = min(output[0] / image[0], output[1] / image[1])
+    scale = draw.scale * (whole if fit == "long" else min(output) / min(image))
+    scales = [scale * stretch for stretch in draw.stretch]
 
     offset = []  # Of the anchor from the window's centre, before the rotation.
     for axis in (0, 1):
@@ -80,7 +138,7 @@ def training_view(
         from_middle = anchor[axis] * scales[axis] - middle
         offset.append(from_middle - _within(from_middle, middle - output[axis] / 2))
 
-    cos, sin = math.cos(angle), math.sin(angle)
+    cos, sin = math.cos(draw.angle), math.sin(draw.angle)
     matrix = np.eye(3)
     for axis, (p, q) in enumerate(((cos, -sin), (sin, cos))):
         in_every_crop = output[axis] - canvas[axis] / 2 - 1
@@ -90,8 +148,12 @@ def training_view(
     return matrix
 
 
-def _between(bounds: tuple[float, float], share: float) -> float:
-    return bounds[0] + share * (bounds[1] - bounds[0])
+def _between(bounds: tuple[float, float], share: float, sigma: float = 0.0) -> float:
+    """Uniform, or with a `sigma`, normal about the middle and clipped to the bounds."""
+    low, high = bounds
+    if not sigma:
+        return low + share * (high - low)
+    return min(max(NormalDist((low + high) / 2, sigma).inv_cdf(max(share, 1e-12)), low), high)
 
 
 def _within(value: float, reach: float) -> float:

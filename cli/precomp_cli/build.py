@@ -11,11 +11,15 @@ import precomp
 @click.option(
     "--src",
     metavar="PATH",
-    help="The dataset's folder or annotation file. [default: here, coco/, data/coco/ or "
-    "datasets/coco/]",
+    help="The dataset's folder or annotation file. [default: here, SOURCE/, data/SOURCE/ or "
+    "datasets/SOURCE/]",
 )
 @click.option("--images", metavar="DIR", help="Where the images are, if they are not found.")
-@click.option("--recipe", metavar="NAME|FILE.toml", help="What to render. [default: openpose]")
+@click.option("--labels", metavar="DIR", help="Where the label images are, for folders.")
+@click.option(
+    "--classes", metavar="FILE|voc|cityscapes", help="The class table, for folders, voc and yolo."
+)
+@click.option("--recipe", metavar="NAME|FILE.toml", help="What to render. [default: by the data]")
 @click.option("--set", multiple=True, metavar="KEY=VALUE", help="Change a key of the recipe.")
 @click.option("--split", multiple=True, metavar="NAME", help="Build only the splits named.")
 @click.option(
@@ -44,8 +48,9 @@ import precomp
 @click.option("--dry-run", is_flag=True, help="Print the plan, and write nothing.")
 @click.option("--overwrite", is_flag=True, help="Replace an earlier build in --out.")
 def build(source: str, **options: Any) -> None:
-    """Render a dataset into shards. SOURCE is its format: coco.
+    """Render a dataset into shards.
 
+    SOURCE is its format: coco, mpii, aic, voc, yolo, folders or cam2bev.
     A build that was stopped goes on when the same command is run again.
 
     \b

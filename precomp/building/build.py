@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -17,12 +17,16 @@ from precomp.building.tally import count_reasons
 from precomp.building.task import Receipt, Task, check_task, run_task
 from precomp.errors import DataError, UsageError, check_choice, whole_number
 from precomp.machine import usable_cores
-from precomp.recipes import Changes, load_recipe
-from precomp.sources import READERS
+from precomp.recipes import Changes, built_in_names, load_recipe
+from precomp.sources import READERS, open_dataset
+from precomp.sources.record import Dataset, Request
 from precomp.sources.splits import TRAIN
 from precomp.store.formats import STORES
 from precomp.store.manifest import write_manifest
+from precomp.targets.own import own_target
+from precomp.targets.scene import Target
 from precomp_schemas.manifest import MAX_VIEWS, Manifest, Problem, Split, Storage
+from precomp_schemas.recipe import Recipe
 
 PathLike = str | os.PathLike[str]
 
@@ -33,8 +37,11 @@ def build(
     out: PathLike,
     src: PathLike | None = None,
     images: PathLike | None = None,
+    labels: PathLike | None = None,
+    classes: PathLike | None = None,
     recipe: PathLike | None = None,
     set: Changes = (),
+    targets: Iterable[Target] = (),
     split: str | Iterable[str] | None = None,
     views: int | None = None,
     format: Literal["wds"] = "wds",
@@ -50,7 +57,8 @@ def build(
     """Render a dataset into shards in `out`, and return that folder.
 
     The arguments are those of `precomp build`. `set` takes a mapping such as
-    `{"heatmaps.sigma": 6}`, or `KEY=VALUE` strings. `quiet` prints nothing but warnings.
+    `{"heatmaps.sigma": 6}`, or `KEY=VALUE` strings. `targets` are your own, as
+    docs/own-targets.md describes. `quiet` prints nothing but warnings.
     Raises UsageError for a wrong argument or recipe, and DataError for bad data.
     """
     start = time.monotonic()
@@ -59,25 +67,41 @@ def build(
     check_choice("image storage", image, ("auto", *STORAGES))
     check_choice("on-error mode", on_error, ("skip", "fail"))
     workers = usable_cores() if workers is None else whole_number("workers", workers, 1)
-    options = Options(
-        source=source,
-        out=_folder("out", out, must_exist=False),
+    out = _folder("out", out, must_exist=False)
+    views = None if views is None else whole_number("views", views, 1, MAX_VIEWS)
+    limit = None if limit is None else whole_number("limit", limit, 1)
+    seed, own = whole_number("seed", seed), tuple(map(own_target, targets))
+    changes = set if isinstance(set, Mapping | str) else list(set)
+    if recipe:
+        load_recipe(recipe, changes)  # Its faults are told before a long read.
+    request = Request(
+        splits=[split] if isinstance(split, str) else list(split or ()),
         images=None if images is None else _folder("images", images, must_exist=True),
-        recipe=load_recipe(recipe or "openpose", set),
-        views=None if views is None else whole_number("views", views, 1, MAX_VIEWS),
-        format=format,
-        image=image,
-        seed=whole_number("seed", seed),
-        limit=None if limit is None else whole_number("limit", limit, 1),
-        strict=on_error == "fail",
+        labels=None if labels is None else _folder("labels", labels, must_exist=True),
+        classes=None if classes is None else os.fspath(classes),
     )
-    wanted = [split] if isinstance(split, str) else list(split or ())
     console = Console(quiet)
     try:
-        data = READERS[source](None if src is None else _local("src", src), wanted, options.recipe)
-        plan = make_plan(data, options)
+        dataset = open_dataset(source, None if src is None else _local("src", src), request)
+        chosen = load_recipe(recipe or dataset.default_recipe, changes, dataset.settings)
+        choice = _check_served(dataset, chosen, default=not recipe)
+        options = Options(
+            source,
+            out,
+            request.images,
+            chosen,
+            own,
+            views,
+            format,
+            image,
+            seed,
+            limit,
+            on_error == "fail",
+        )
+        plan = make_plan(dataset.read(chosen), options)
+        del dataset  # With the parsed annotation files.
         found = folder.survey(plan, overwrite)
-        console.say(plan_lines(plan, found, default_recipe=not recipe))
+        console.say(plan_lines(plan, found, choice))
         console.warn(_warnings(plan))
         if dry_run:
             try:
@@ -95,10 +119,23 @@ def build(
         raise
     except OSError as error:
         raise DataError(
-            f"{error.filename or options.out}: {error.strerror or error}. Put that right and run "
+            f"{error.filename or out}: {error.strerror or error}. Put that right and run "
             "the same command, which goes on where this one stopped."
         ) from error
-    return options.out
+    return out
+
+
+def _check_served(dataset: Dataset, recipe: Recipe, default: bool) -> str:
+    """What the plan says about the choice of recipe."""
+    served = [name for name in built_in_names() if load_recipe(name).reads in dataset.offers]
+    if recipe.reads not in dataset.offers:
+        raise UsageError(
+            f"The recipe {recipe.name} is made from {recipe.reads}, and {dataset.path} has only "
+            f"{' and '.join(dataset.offers)}. Choose a --recipe from: {', '.join(served)}."
+        )
+    others = [name for name in served if name != recipe.name]
+    why = f", the default for these {recipe.reads}" if default else ""
+    return why + (f". The data would also serve {', '.join(others)}" if others else "")
 
 
 def _local(name: str, path: PathLike) -> Path:
@@ -116,19 +153,22 @@ def _folder(name: str, path: PathLike, must_exist: bool) -> Path:
 
 def _warnings(plan: Plan) -> list[str]:
     warnings = [*plan.source.warnings, *plan.warnings]
-    for name, split in plan.splits.items():
+    for split in (each.chosen for each in plan.splits.values()):
         warnings += split.images.warnings
-        if unknown := split.source.unknown_images:
+        if unknown := split.split.unknown_images:
             warnings.append(
-                f"{split.source.file}: {len(unknown):,} of its annotations are left out, because "
+                f"{split.split.file}: {len(unknown):,} of its annotations are left out, because "
                 f"their images are unknown: {unknown[0].detail}"
             )
-        if TRAIN in name.lower() and name != TRAIN:
-            warnings.append(
-                f"Only the split {TRAIN} gets augmented views, so {name} is stored for evaluation. "
-                f"To train on it, build it alone with --src {split.source.file}."
-            )
-    return warnings
+    others = [split for split in plan.source.splits if split.name not in (TRAIN, "val", "test")]
+    if TRAIN not in plan.splits and others:
+        warnings.append(
+            f"Only a split named {TRAIN} gets augmented views, and there is none. To train on "
+            f"{others[0].name}, build it alone with --src {others[0].file}."
+        )
+    if plan.options.recipe.view.fit == "crop" and (plan.options.views or 1) > 1:
+        warnings.append("This recipe draws nothing at random, so it stores one view.")
+    return list(dict.fromkeys(warnings))
 
 
 def _carry_out(plan: Plan, workers: int, overwrite: bool, console: Console) -> Manifest:
@@ -139,11 +179,14 @@ def _carry_out(plan: Plan, workers: int, overwrite: bool, console: Console) -> M
             _run(check_task, "Checking", plan, {}, workers, lock, console)
         folder.prepare(plan, found)
         receipts = _run(run_task, "Building", plan, found.done, workers, lock, console)
+        words = plan.source.vocabulary
         manifest = Manifest(
             **msgspec.structs.asdict(plan.job),
-            skeleton=plan.rig.skeleton,
-            source_joints=plan.source.skeleton.joints,
-            classes=plan.source.classes,
+            skeleton=plan.choice.rig.skeleton if plan.choice.rig else None,
+            source_joints=words.skeleton.joints if words.skeleton else (),
+            classes=words.classes,
+            cameras=words.cameras,
+            input_classes=words.input_classes,
             warnings=plan.warnings,
             splits={
                 name: _split(
@@ -183,15 +226,14 @@ def _run(
 
 def _split(plan: SplitPlan, receipts: list[Receipt]) -> Split:
     shards = sorted((s for receipt in receipts for s in receipt.shards), key=lambda s: s.view)
-    bad = (*plan.images.missing, *(problem for r in receipts for problem in r.bad_samples))
-    dropped = (*plan.source.bad_annotations, *plan.source.unknown_images)
+    bad = (*plan.chosen.images.bad, *(problem for r in receipts for problem in r.bad_samples))
+    dropped = (*plan.chosen.split.bad_annotations, *plan.chosen.split.unknown_images)
     return Split(
         samples=sum(shard.samples for shard in shards if shard.view == 0),
         views=plan.views,
         layout=plan.renderer.layout,
         shards=tuple(shards),
-        skipped=({"no labelled person": plan.unlabelled} if plan.unlabelled else {})
-        | count_reasons(bad),
+        skipped=plan.chosen.skipped | count_reasons(bad),
         bad_samples=bad,
         dropped_annotations=count_reasons(dropped),
         bad_annotations=dropped,

@@ -34,6 +34,7 @@ def _settings(job: Job) -> dict[str, Any]:
     """By the names that users give them."""
     values = msgspec.to_builtins(job)
     del values["inputs"]
+    values |= {f"the hash of {name}'s target": h for name, h in values.pop("own_targets").items()}
     for key, value in values.pop("recipe").items():
         if isinstance(value, dict):
             values |= {f"{key}.{inner}": item for inner, item in value.items()}

@@ -64,21 +64,28 @@ class _PlainProgress:
             )
 
 
-def plan_lines(plan: Plan, found: Survey, default_recipe: bool) -> list[str]:
-    recipe = plan.options.recipe
-    rows = [["split", "samples", "views", "size", *STORAGES]]
+def plan_lines(plan: Plan, found: Survey, choice: str) -> list[str]:
+    """`choice` says why this recipe, and which others would serve."""
+    recipe, words = plan.options.recipe, plan.source.vocabulary
+    storages = () if words.cameras else STORAGES
+    rows = [["split", "samples", "views", "size", *storages]]
+    origins = []
     for name, split in plan.splits.items():
-        counts = f"{len(split.images.records):,}", str(split.views)
-        sizes = [size_text(split.total_bytes(storage)) for storage in STORAGES]
+        counts = f"{split.chosen.samples:,}", str(split.views)
+        sizes = [size_text(split.total_bytes(storage)) for storage in storages]
         rows.append([name, *counts, crop_text(split.renderer.layout), *sizes])
-    why = " (--image auto: raw up to 2 GiB, then packed)" if plan.options.image == "auto" else ""
+        file, folder = split.chosen.split.file, split.chosen.images.folder
+        origins.append(f"  {name} from {file}{'' if folder == file else f', images in {folder}'}")
+    why = " (auto: raw up to 2 GiB, then packed)" if plan.options.image == "auto" else ""
+    skeleton = plan.choice.rig.skeleton if plan.choice.rig else None
+    layout = next(iter(plan.splits.values())).renderer.layout
     lines = [
-        f"Recipe {recipe.name}{', the default for COCO keypoints' if default_recipe else ''}",
-        *recipe_lines(recipe, plan.rig.skeleton, plan.rig.partners is not None),
+        f"Recipe {recipe.name}{choice}",
+        *recipe_lines(recipe, layout, skeleton, words.classes, words.cameras),
         "Plan",
-        *(f"  {name} from {split.source.file}" for name, split in plan.splits.items()),
+        *origins,
         *table(rows),
-        f"  {plan.storage} pixels{why}",
+        *([f"  {plan.storage} pixels{why}"] if storages else []),
         f"  about {size_text(plan.total_bytes(plan.storage))} in {plan.options.out}, "
         f"with {size_text(found.free_bytes)} free",
     ]

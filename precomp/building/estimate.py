@@ -1,11 +1,13 @@
 """How large a split will be, from a few samples rendered in each storage."""
 
 import dataclasses
+from collections import Counter
 from typing import get_args
 
 import numpy as np
 
-from precomp.building.sample import Renderer, Sample
+from precomp.building.renderer import Renderer
+from precomp.building.sample import Sample
 from precomp.building.tally import Tally
 from precomp.sources.record import BadSample, Record
 from precomp.store.formats import Store
@@ -35,7 +37,7 @@ def sample_bytes(
 
 def _loaded(renderer: Renderer, record: Record, tally: Tally) -> Sample | None:
     try:
-        return renderer.load(record)
+        return renderer.load(record, Counter())[0]
     except BadSample as error:
         tally.add([Problem(record.file, error.reason, error.detail)])
         return None

@@ -5,6 +5,7 @@ a training script, and never import that script, so it needs no `__main__` guard
 """
 
 import os
+import pickle
 import subprocess
 import sys
 from collections import deque
@@ -12,8 +13,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from multiprocessing.connection import Connection, Pipe, wait
 
+import cloudpickle
+
 from precomp.building.task import Receipt, Report, Task
-from precomp.errors import DataError
+from precomp.errors import DataError, UsageError
 from precomp.geometry import one_thread
 from precomp_schemas.manifest import Problem
 
@@ -58,25 +61,37 @@ def execute(
     return receipts
 
 
+def _pickled(routine: Routine, task: Task) -> bytes:
+    """cloudpickle takes along the code of a target that a script or a notebook defines."""
+    try:
+        return bytes(cloudpickle.dumps((routine, task)))
+    except (TypeError, pickle.PicklingError) as error:
+        raise UsageError(
+            f"A target cannot be sent to the workers: {error}. Open files and the like in its "
+            "render method, or pass workers=1."
+        ) from error
+
+
 class _Worker:
     task: Task
 
     def __init__(self, lock: int) -> None:
         self.pipe: Connection
         self.pipe, theirs = Pipe()
+        path = os.pathsep.join(entry for entry in sys.path if isinstance(entry, str))
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "precomp.building.worker", str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 pass_fds=(theirs.fileno(), lock),
-                env={**os.environ, **_ONE_THREAD, "PYTHONPATH": os.pathsep.join(sys.path)},
+                env={**os.environ, **_ONE_THREAD, "PYTHONPATH": path},
                 process_group=0,  # Ctrl-C goes to the parent alone.
             )
 
     def start(self, routine: Routine, task: Task) -> None:
         self.task = task
         try:
-            self.pipe.send((routine, task))
+            self.pipe.send_bytes(_pickled(routine, task))
         except OSError as error:
             raise self._death() from error
 

@@ -5,6 +5,7 @@ import fcntl
 import os
 import shutil
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -180,7 +181,7 @@ def _mended(task: Task, receipt: Receipt) -> bool:
     for record in task.records:
         if record.file in bad:
             with suppress(BadSample):
-                task.renderer.load(record)
+                task.renderer.load(record, Counter())
                 return True
     return False
 

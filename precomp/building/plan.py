@@ -9,17 +9,21 @@ from pathlib import Path
 from typing import Literal
 
 import msgspec
+import numpy as np
 
 from precomp.building.estimate import STORAGES, sample_bytes
-from precomp.building.sample import Renderer
-from precomp.building.tally import Tally, stop_at
+from precomp.building.renderer import Renderer
+from precomp.building.selection import Selection, select
+from precomp.building.tally import Tally
 from precomp.building.task import Task
-from precomp.errors import DataError
-from precomp.sources.locate import FoundImages, find_images
-from precomp.sources.record import Record, Source, SourceSplit
+from precomp.errors import UsageError
+from precomp.sources.locate import check_apart
+from precomp.sources.record import Source
 from precomp.sources.splits import TRAIN
 from precomp.store.formats import STORES
-from precomp.targets.skeleton import Rig, make_rig
+from precomp.store.layout import check_layout
+from precomp.targets.choice import Choice, choose
+from precomp.targets.own import OwnTarget
 from precomp_schemas.manifest import FORMAT_VERSION, Inputs, Job, Storage
 from precomp_schemas.recipe import Recipe
 
@@ -35,6 +39,7 @@ class Options:
     out: Path
     images: Path | None
     recipe: Recipe
+    targets: tuple[OwnTarget, ...]
     views: int | None
     format: Literal["wds"]
     image: Storage | Literal["auto"]
@@ -45,30 +50,27 @@ class Options:
 
 @dataclass(frozen=True)
 class SplitPlan:
-    source: SourceSplit
-    images: FoundImages
-    unlabelled: int
-    """Images that are left out because nobody in them is labelled."""
+    chosen: Selection
     renderer: Renderer
     views: int
     sample_bytes: dict[Storage, float]
 
     def total_bytes(self, storage: Storage) -> float:
-        return self.sample_bytes[storage] * len(self.images.records) * self.views
+        return self.sample_bytes[storage] * self.chosen.samples * self.views
 
     @property
     def task_count(self) -> int:
         """Enough to keep shards small, and to keep many workers busy on a small dataset."""
-        samples = len(self.images.records)
+        samples = self.chosen.samples
         by_size = math.ceil(self.sample_bytes[self.renderer.storage] * samples / SHARD_BYTES)
-        return min(samples, max(by_size, min(16, math.ceil(samples / 32))))
+        return min(len(self.chosen.records), max(by_size, min(16, math.ceil(samples / 32))))
 
 
 @dataclass(frozen=True)
 class Plan:
     options: Options
     source: Source
-    rig: Rig
+    choice: Choice
     storage: Storage
     splits: dict[str, SplitPlan]
     warnings: tuple[str, ...]
@@ -78,19 +80,19 @@ class Plan:
         return sum(split.total_bytes(storage) for split in self.splits.values())
 
     def task_bytes(self, task: Task) -> float:
-        return self.splits[task.split].sample_bytes[self.storage] * len(task.records) * task.views
+        samples = sum(record.samples for record in task.records)
+        return self.splits[task.split].sample_bytes[self.storage] * samples * task.views
 
     def tallies(self) -> dict[str, Tally]:
-        strict = self.options.strict
-        return {name: _tally(s.source, s.images, strict) for name, s in self.splits.items()}
+        return {name: split.chosen.tally() for name, split in self.splits.items()}
 
     @cached_property
     def job(self) -> Job:
         options = self.options
         inputs = {
             name: Inputs(
-                split.source.sha256,
-                _sha256([(record.file, record.file_size) for record in split.images.records]),
+                split.chosen.split.sha256,
+                _sha256([(record.file, record.file_size) for record in split.chosen.records]),
                 split.views,
                 split.task_count,
             )
@@ -101,6 +103,7 @@ class Plan:
             options.format,
             options.source,
             options.recipe,
+            {target.field.name: target.fingerprint for target in options.targets},
             self.storage,
             options.seed,
             options.limit,
@@ -112,10 +115,14 @@ class Plan:
         root, job = self.options.out.absolute(), _sha256(self.job)
         tasks = []
         for split in self.splits.values():
-            records, count = split.images.records, split.task_count
+            records, count = split.chosen.records, split.task_count
+            firsts = np.cumsum([0, *(record.samples for record in records)])
+            # Runs of about as many samples, each with at least one record.
+            even = np.searchsorted(firsts, np.arange(count + 1) * firsts[-1] // count)
+            spare = np.maximum.accumulate(even - np.arange(count + 1)).clip(0, len(records) - count)
+            edges = (spare + np.arange(count + 1)).tolist()
             for n in range(count):
-                first, end = len(records) * n // count, len(records) * (n + 1) // count
-                run = records[first:end]
+                first, run = int(firsts[edges[n]]), records[edges[n] : edges[n + 1]]
                 tasks.append(
                     Task(root, job, self.options.format, split.renderer, split.views, n, first, run)
                 )
@@ -128,8 +135,15 @@ def default_views(samples: int) -> int:
 
 
 def make_plan(source: Source, options: Options) -> Plan:
-    rig = make_rig(source.skeleton, options.recipe)
-    splits = {split.name: _plan_split(split, source.root, rig, options) for split in source.splits}
+    choice = choose(options.recipe, source.vocabulary, options.targets)
+    chosen = {
+        split.name: select(
+            split, source.root, options.images, options.recipe, options.limit, options.strict
+        )
+        for split in source.splits
+    }
+    check_apart({name: each.images for name, each in chosen.items()})
+    splits = {name: _plan_split(each, source, choice, options) for name, each in chosen.items()}
     storage = options.image
     if storage == "auto":
         raw = sum(split.total_bytes("raw") for split in splits.values())
@@ -137,46 +151,22 @@ def make_plan(source: Source, options: Options) -> Plan:
     for name, split in splits.items():
         renderer = dataclasses.replace(split.renderer, storage=storage)
         splits[name] = dataclasses.replace(split, renderer=renderer)
-    return Plan(options, source, rig, storage, splits, rig.warnings + _warnings(options.recipe))
+    warnings = choice.warnings + _warnings(options.recipe)
+    return Plan(options, source, choice, storage, splits, warnings)
 
 
-def _plan_split(split: SourceSplit, root: Path, rig: Rig, options: Options) -> SplitPlan:
-    if options.strict and split.bad_annotations:
-        raise stop_at(split.bad_annotations[0], split.file)
-    records, unlabelled = _select(split, options.limit)
-    images = find_images(records, split, root, options.images)
-    tally = _tally(split, images, options.strict)
-    views = (options.views or default_views(len(images.records))) if split.name == TRAIN else 1
-    most_people = max(1, *(len(record.people) for record in images.records))
-    renderer = Renderer(split.name, options.recipe, rig, STORAGES[0], most_people, options.seed)
-    sizes = sample_bytes(renderer, images.records, views, STORES[options.format], tally)
-    return SplitPlan(split, images, unlabelled, renderer, views, sizes)
-
-
-def _select(split: SourceSplit, limit: int | None) -> tuple[list[Record], int]:
-    records: list[Record] = []
-    unlabelled = 0
-    for record in split.records:
-        if len(records) == limit:
-            break
-        if len(record.people) or split.name != TRAIN:
-            records.append(record)
-        else:
-            unlabelled += 1
-    if records:
-        return records, unlabelled
-    what = "has no image with a labelled keypoint" if split.records else "lists no images"
-    faults = split.bad_annotations + split.unknown_images
-    cause = f" {len(faults):,} of its annotations are bad: {faults[0].detail}" if faults else ""
-    raise DataError(
-        f"{split.file} {what}.{cause} Export it again, or choose other splits with --split."
-    )
-
-
-def _tally(split: SourceSplit, images: FoundImages, strict: bool) -> Tally:
-    tally = Tally(split.file, images.folder, len(images.records) + len(images.missing), strict)
-    tally.add(images.missing)
-    return tally
+def _plan_split(chosen: Selection, source: Source, choice: Choice, options: Options) -> SplitPlan:
+    name, recipe = chosen.split.name, options.recipe
+    varies = name == TRAIN and recipe.view.fit != "crop"
+    views = (options.views or default_views(chosen.samples)) if varies else 1
+    tables = source.table, source.input_table
+    renderer = Renderer(name, choice, *tables, STORAGES[0], chosen.most_rows, options.seed)
+    try:
+        check_layout(renderer.layout)
+    except ValueError as error:
+        raise UsageError(f"The targets cannot be stored: {error}.") from error
+    sizes = sample_bytes(renderer, chosen.records, views, STORES[options.format], chosen.tally())
+    return SplitPlan(chosen, renderer, views, sizes)
 
 
 def _warnings(recipe: Recipe) -> tuple[str, ...]:

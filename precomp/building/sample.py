@@ -1,117 +1,93 @@
-"""From a record to the stored members of each of its views."""
+"""From a record to its samples: the decoded image, with its labels in its own pixels."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections import Counter
+from dataclasses import dataclass, replace
 
 import msgspec
 import numpy as np
 
 from precomp import geometry
-from precomp.arrays import Array, Bytes, Doubles
-from precomp.draws import uniform
+from precomp.arrays import Bytes, Doubles
+from precomp.sources.classes import ClassTable
 from precomp.sources.images import read_image
-from precomp.sources.record import Record
-from precomp.sources.regions import region_mask
-from precomp.sources.splits import TRAIN
-from precomp.store.encoding import encode_field
-from precomp.store.members import sample_members
-from precomp.targets.choice import choose_targets
-from precomp.targets.scene import Scene, Target
-from precomp.targets.skeleton import Rig
-from precomp_schemas.manifest import Field, Layout, Storage
-from precomp_schemas.recipe import Recipe, parse_size
+from precomp.sources.label_images import read_label
+from precomp.sources.record import Record, Subject
+from precomp.sources.regions import paint, region_mask
+from precomp.targets.choice import Choice
+
+OUTSIDE = "boxes dropped for lying outside their image"
 
 
 @dataclass(frozen=True)
 class Sample:
-    """A decoded image, with its labels in its own pixels."""
-
     record: Record
-    pixels: Bytes
+    size: geometry.Size
+    pixels: Bytes | None
     people: Doubles
-    anchors: list[tuple[float, float]]
+    boxes: Doubles
+    labels: Bytes | None
+    cameras: list[Bytes]
     ignored: Bytes | None
-    notes: tuple[bytes, ...]
-    """The JSON members, which every view shares."""
-
-
-@dataclass(frozen=True)
-class Renderer:
-    """All that decides a split's samples, but for the records."""
-
-    split: str
-    recipe: Recipe
-    rig: Rig
-    storage: Storage
-    most_people: int
-    seed: int
+    subject: Subject | None = None
 
     @property
-    def training(self) -> bool:
-        return self.split == TRAIN
+    def labelled_size(self) -> geometry.Size:
+        """What the source's own labels refer to."""
+        return self.record.size or self.size
 
-    @cached_property
-    def targets(self) -> tuple[Target, ...]:
-        return choose_targets(self.recipe, self.rig, self.storage, self.most_people)
 
-    @cached_property
-    def layout(self) -> Layout:
-        recipe = self.recipe
-        size = parse_size(recipe.size if self.training else recipe.eval.size or recipe.size)
-        margin = recipe.margin if self.training else 0
-        canvas = size[0] + margin, size[1] + margin
-        fields: tuple[Field, ...] = tuple(target.field for target in self.targets)
-        members = sample_members(fields, canvas, with_annotations=not self.training)
-        flip = self.rig.partners is not None
-        return Layout(size, canvas, recipe.crop_step, flip, fields, tuple(m.name for m in members))
+def load_samples(
+    record: Record,
+    choice: Choice,
+    table: ClassTable | None,
+    input_table: ClassTable | None,
+    counts: Counter[str],
+) -> list[Sample]:
+    """Raises BadSample. Otherwise what was mended is added to `counts`."""
+    recipe = choice.recipe
+    tolerance = recipe.labels.colour_tolerance if recipe.labels else 0
+    mended: Counter[str] = Counter()
+    labels = pixels = None
+    if record.label and table:
+        labels = read_label(record.label, table, tolerance, mended)
+        record = msgspec.structs.replace(record, size=(labels.shape[1], labels.shape[0]))
+    cameras = [read_label(c, input_table, tolerance, mended) for c in record.cameras if input_table]
+    if not cameras:
+        pixels = read_image(record, recipe)
+    height, width = next(each for each in (pixels, labels) if each is not None).shape[:2]
+    size = width, height
+    labelled = record.size or size
+    scale = np.divide(size, (1, 1) if record.in_shares else labelled)
 
-    def load(self, record: Record) -> Sample:
-        """Raises BadSample."""
-        pixels = read_image(record, self.recipe)
-        height, width = pixels.shape[:2]
-        labelled = record.size or (width, height)
-        people = self.rig.arrange(record.people * (width / labelled[0], height / labelled[1], 1))
-        seen = people[..., 2:] > 0
-        anchors = (people[..., :2] * seen).sum(axis=1) / seen.sum(axis=1)
-        ignored = region_mask(record.ignored, labelled) if self.recipe.loss_mask else None
-        if ignored is not None and labelled != (width, height):
-            ignored = geometry.resize_nearest(ignored, (width, height))
-        source = {"file": record.file, "image_id": record.image_id, "size": (width, height)}
-        notes = [msgspec.json.encode(source)]
-        if not self.training:
-            labels = {"size": labelled, "annotations": msgspec.Raw(record.annotations)}
-            notes.append(msgspec.json.encode(labels))
-        return Sample(record, pixels, people, anchors.tolist(), ignored, tuple(notes))
-
-    def render(self, sample: Sample, view: int) -> list[Array | bytes]:
-        """A value for each of the layout's members."""
-        canvas = self.layout.canvas
-        matrix = self._draw(sample, view)
-        scene = Scene(
-            canvas,
-            geometry.inverse(matrix),
-            geometry.warp(sample.pixels, matrix, canvas),
-            geometry.move_keypoints(sample.people, matrix),
-            sample.ignored,
+    if record.regions:
+        labels = paint(record.regions, labelled)
+    ignored = region_mask(record.ignored, labelled) if recipe.loss_mask else None
+    if labelled != size:
+        labels, ignored = (
+            m if m is None else geometry.resize_nearest(m, size) for m in (labels, ignored)
         )
-        values: list[Array | bytes] = []
-        for field, target in zip(self.layout.fields, self.targets, strict=True):
-            values += encode_field(field, target.render(scene))
-        return [*values, np.asarray(scene.to_source[:2]), *sample.notes]
+    if ignored is not None:
+        ignored.flags.writeable = False  # Every view and target shares it.
+    people = np.zeros((0, 0, 3))
+    if record.people is not None and choice.rig:
+        people = choice.rig.arrange(record.people * (*scale, 1))
+    boxes = np.zeros((0, 5))
+    if record.boxes is not None:
+        boxes = record.boxes * (*scale, *scale, 1)
+        boxes[:, :4] = boxes[:, :4].clip(0, size * 2)
+        boxes = boxes[(boxes[:, 2:4] > boxes[:, :2]).all(axis=1)]
+        mended[OUTSIDE] = len(record.boxes) - len(boxes)
 
-    def _draw(self, sample: Sample, view: int) -> Doubles:
-        size = sample.pixels.shape[1], sample.pixels.shape[0]
-        if not self.training:
-            return geometry.whole_view(size, self.layout.canvas)
-        record = sample.record
-        identity = record.file if record.image_id is None else str(record.image_id)
-        draws = uniform(geometry.VIEW_DRAWS, "view", self.seed, view, self.split, identity)
-        return geometry.training_view(
-            size,
-            self.layout.size,
-            self.layout.canvas,
-            self.recipe.view,
-            sample.anchors,
-            draws.tolist(),
-            plain=view == 0,
-        )
+    counts.update(+mended)
+    whole = Sample(record, size, pixels, people, boxes, labels, cameras, ignored)
+    return [
+        replace(whole, people=people[n : n + 1], subject=_scaled(subject, *scale.tolist()))
+        for n, subject in enumerate(record.subjects)
+    ] or [whole]
+
+
+def _scaled(subject: Subject, across: float, down: float) -> Subject:
+    x, y, width, height = subject.box
+    return msgspec.structs.replace(
+        subject, box=(x * across, y * down, width * across, height * down)
+    )

@@ -1,5 +1,6 @@
 """The one routine that turns a run of records into shards, wherever it runs."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -7,7 +8,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from precomp.building.sample import Renderer, Sample
+from precomp.building.renderer import Renderer
+from precomp.building.sample import Sample
 from precomp.sources.record import BadSample, Record
 from precomp.store.files import sync_folder, write_file
 from precomp.store.formats import STORES
@@ -38,7 +40,7 @@ class Task:
     views: int
     number: int
     first: int
-    """The place of its first record in the split."""
+    """The place of its first sample in the split."""
     records: list[Record]
 
     @property
@@ -56,16 +58,22 @@ class Task:
 def run_task(task: Task, report: Report) -> Receipt:
     members = layout_members(task.renderer.layout)
     bad: list[Problem] = []
+    counts: Counter[str] = Counter()
     writers: list[ShardWriter] = []
     with ExitStack() as cleanup:
         for view in range(task.views):
             writers.append(STORES[task.format].writer(task.root, task.shard_paths(view), members))
             cleanup.callback(writers[-1].discard)
-        for place, sample in _samples(task, report, bad):
+        count = 0
+        for place, sample in _samples(task, report, bad, counts):
+            count += 1
             for view, writer in enumerate(writers):
                 writer.add(f"{place:09d}", task.renderer.render(sample, view))
-        count = len(task.records) - len(bad)
-        shards = tuple(Shard(view, count, w.commit()) for view, w in enumerate(writers) if count)
+        shards = tuple(
+            Shard(view, count, writer.commit(), {} if view else dict(sorted(counts.items())))
+            for view, writer in enumerate(writers)
+            if count
+        )
     sync_folder(task.root / task.split)
     receipt = Receipt(task.job, shards, tuple(bad))
     write_file(task.root, task.receipt_path, pretty_json(receipt))
@@ -75,18 +83,22 @@ def run_task(task: Task, report: Report) -> Receipt:
 def check_task(task: Task, report: Report) -> Receipt:
     """Decode the task's images, and write nothing."""
     bad: list[Problem] = []
-    for _ in _samples(task, report, bad):
+    for _ in _samples(task, report, bad, Counter()):
         pass
     return Receipt(task.job, (), tuple(bad))
 
 
-def _samples(task: Task, report: Report, bad: list[Problem]) -> Iterator[tuple[int, Sample]]:
-    for place, record in enumerate(task.records, task.first):
+def _samples(
+    task: Task, report: Report, bad: list[Problem], counts: Counter[str]
+) -> Iterator[tuple[int, Sample]]:
+    place = task.first
+    for record in task.records:
         try:
-            sample = task.renderer.load(record)
+            samples = task.renderer.load(record, counts)
         except BadSample as error:
             bad.append(Problem(record.file, error.reason, error.detail))
             report(bad[-1])
         else:
-            yield place, sample
+            yield from enumerate(samples, place)
             report(None)
+        place += record.samples

@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 from precomp import simd
-from precomp.arrays import Array, Floats, Ints
+from precomp.arrays import Array, Bytes, Floats, Ints
 from precomp.jit import kernel
 
 
@@ -18,25 +18,38 @@ def scatter_maps(
     fill: Floats,
     mirror_channels: Ints,
     mirror_signs: Array,
+    channels_last: bool,
     out: Floats,
 ) -> int:
     """Fill `(B, C, H/s, W/s)`. Returns a sample with a cell out of place, or else -1.
 
-    Cells come by channel, and each map is put together in the first-level cache. `mirror_signs`
-    holds a float32's sign bit for each channel that a flip negates.
+    Cells come by channel, so each map is put together in the first-level cache. With
+    `channels_last`, a sample's maps are one group. `mirror_signs` holds a float32's sign bit for
+    each channel that a flip negates.
     """
-    channels, height, width = out.shape[1:]
+    channels = len(fill)
+    height, width = out.shape[1:3] if channels_last else out.shape[2:4]
     columns, rows = canvas[0] // stride, canvas[1] // stride
-    plane = np.empty(height * width, np.uint32)
+    group = channels if channels_last else 1
+    plane = np.empty(height * width * group, np.uint32)
     fill_bits = fill.view(np.uint32)
+    blank = np.empty(len(plane) if group > 1 else 0, np.uint32)
+    for place in range(len(blank)):
+        blank[place] = fill_bits[place % group]
     for n in range(len(out)):
         left, top, mirrored = crops[n, 0] // stride, crops[n, 1] // stride, crops[n, 2]
         cells = numba.carray(simd.pointer(addresses[n]), (sizes[n] // 8, 4), np.uint16)
-        at = 0
+        at = lane = 0
         for channel in range(channels):
+            to = mirror_channels[channel] if mirrored else channel
             usual, sign = fill_bits[channel], mirror_signs[channel] * mirrored
-            for place in range(len(plane)):
-                plane[place] = usual
+            if group == 1:
+                for place in range(len(plane)):
+                    plane[place] = usual
+            else:
+                lane, to = to, 0
+                for place in range(len(plane) if channel == 0 else 0):
+                    plane[place] = blank[place]
             while at < len(cells) and cells[at, 0] == channel:
                 simd.prefetch(addresses[n] + 8 * at + 2048)
                 y, x, half = np.int64(cells[at, 1]), np.int64(cells[at, 2]), np.int64(cells[at, 3])
@@ -48,9 +61,10 @@ def scatter_maps(
                     # No stored float16 is subnormal, so a shift and a new bias widen it.
                     size = half & 0x7FFF
                     value = (half & 0x8000) << 16 | ((size << 13) + 0x38000000 if size else 0)
-                    plane[np.uint64(y * width + x)] = value ^ sign
-            to = (n * channels + (mirror_channels[channel] if mirrored else channel)) * plane.nbytes
-            simd.stream(simd.address(out) + to, simd.address(plane), plane.nbytes)
+                    plane[np.uint64((y * width + x) * group + lane)] = value ^ sign
+            if group == 1 or channel == channels - 1:
+                start = 4 * (n * channels + to) * height * width
+                simd.stream(simd.address(out) + start, simd.address(plane), plane.nbytes)
         if at < len(cells):
             return n
     simd.fence()
@@ -78,13 +92,58 @@ def move_points(
 
 
 @kernel
-def chain_matrices(addresses: Ints, crops: Ints, width: int, out: Floats) -> None:
-    """`(B, 2, 3)`: from the output to the canvas, and on through each stored matrix."""
+def clip_boxes(
+    addresses: Ints,
+    sizes: Ints,
+    crops: Ints,
+    size: tuple[int, int],
+    min_area: float,
+    partners: Ints,
+    out: Floats,
+) -> int:
+    """Fill `(B, N, 5)`, kept boxes first. Returns a sample with an unknown class, or else -1."""
+    out[:] = 0
+    out[:, :, 4] = -1
+    for n in range(len(out)):
+        boxes = numba.carray(simd.pointer(addresses[n]), (sizes[n] // 20, 5), np.float32)
+        kept = 0
+        for box in boxes:
+            if not 0 <= box[4] < len(partners):
+                return n
+            x1, x2 = max(box[0] - crops[n, 0], 0), min(box[2] - crops[n, 0], size[0])
+            y1, y2 = max(box[1] - crops[n, 1], 0), min(box[3] - crops[n, 1], size[1])
+            area = (np.float64(box[2]) - box[0]) * (np.float64(box[3]) - box[1])
+            if x1 < x2 and y1 < y2 and (x2 - x1) * (y2 - y1) >= min_area * area:
+                category = np.int64(box[4])
+                if crops[n, 2]:
+                    x1, x2, category = size[0] - x2, size[0] - x1, partners[category]
+                to = out[n, kept]
+                to[0], to[1], to[2], to[3], to[4] = x1, y1, x2, y2, category
+                kept += 1
+    return -1
+
+
+@kernel
+def swap_classes(ids: Bytes, crops: Ints, table: Bytes) -> None:
+    """In `(B, pixels)`, put each id of a flipped sample through a table of 256."""
+    for n in range(len(ids)):
+        if crops[n, 2]:
+            for at in range(ids.shape[1]):
+                ids[n, at] = table[ids[n, at]]
+
+
+@kernel
+def chain_matrices(addresses: Ints, crops: Ints, axis: int, length: int, out: Floats) -> None:
+    """`(B, 2, 3)`: from the output to the canvas, and on through each stored matrix.
+
+    A flip reverses the output's `axis`, 0 for x or 1 for y, which is `length` long.
+    """
     for n in range(len(out)):
         stored = numba.carray(simd.pointer(addresses[n]), (2, 3), np.float64)
-        left = crops[n, 0] + crops[n, 2] * width
-        for axis in range(2):
-            a, b = stored[axis, 0], stored[axis, 1]
-            out[n, axis, 0] = -a if crops[n, 2] else a
-            out[n, axis, 1] = b
-            out[n, axis, 2] = stored[axis, 2] + a * left + b * crops[n, 1]
+        for row in range(2):
+            shift = stored[row, 2] + stored[row, 0] * crops[n, 0] + stored[row, 1] * crops[n, 1]
+            out[n, row, 0], out[n, row, 1] = stored[row, 0], stored[row, 1]
+            if crops[n, 2]:
+                shift += stored[row, axis] * length
+                out[n, row, axis] = -stored[row, axis]
+            out[n, row, 2] = shift

@@ -10,6 +10,7 @@ import msgspec
 
 from precomp.errors import UsageError, check_choice, suggest, whole_number
 from precomp.loading.batch import BatchMaker
+from precomp.loading.info import describe
 from precomp.loading.order import Order
 from precomp.loading.prefetch import Prefetch, queue_depth
 from precomp.loading.ranks import default_threads, find_rank
@@ -18,7 +19,7 @@ from precomp.loading.tensors import Batch, converter
 from precomp.store.keys import ALWAYS, batch_keys
 from precomp.store.manifest import find_dataset, read_manifest
 from precomp.store.members import SOURCE
-from precomp_schemas.manifest import Layout, Manifest, PixelsField
+from precomp_schemas.manifest import Layout
 
 
 class _Epoch:
@@ -33,7 +34,8 @@ class Loader:
     Each `iter()` after a started pass begins the next epoch, and epoch `e` reads stored view
     `e mod views`. `shuffle` and `augment` (a random crop and flip) are on for the split `train`
     alone. `batch_size` is per rank. Only the `fields` that are named are read. `tensors` is
-    "torch" where that is installed. `verify` checks a sample's checksums on its first read.
+    "torch" where that is installed. `layout="nhwc"` moves channels last. `verify`
+    checks a sample's checksums on its first read.
     """
 
     def __init__(
@@ -52,6 +54,7 @@ class Loader:
         world_size: int | None = None,
         fields: Iterable[str] | None = None,
         tensors: Literal["torch", "numpy"] | None = None,
+        layout: Literal["nchw", "nhwc"] = "nchw",
         verify: bool = True,
     ) -> None:
         root = find_dataset(path)
@@ -59,13 +62,15 @@ class Loader:
         if split not in manifest.splits:
             raise UsageError(f"{root} has no split {split!r}. {suggest(split, manifest.splits)}")
         stored = manifest.splits[split]
+        check_choice("layout", layout, ("nchw", "nhwc"))
+        self._manifest, self._layout = manifest, stored.layout
         keys = _chosen_keys(stored.layout, fields)
         chosen = [field for field in stored.layout.fields if field.name in keys]
 
         self.num_samples: int = stored.samples
         """In the whole split, over all ranks."""
         self.batch_size: int = whole_number("batch_size", batch_size, 1)
-        self.info: dict[str, Any] = _info(manifest, split, keys)
+        self.info: dict[str, Any] = describe(manifest, split, keys, layout)
         """What a model is sized from."""
 
         rank, world_size = find_rank(rank, world_size)
@@ -87,16 +92,17 @@ class Loader:
                 f"{step}. Lower batch_size, or pass drop_last=False."
             )
         if threads is None:
-            threads = default_threads(PixelsField("image", "jpeg") in chosen)
+            threads = default_threads(any(getattr(f, "storage", "") == "jpeg" for f in chosen))
         self._threads = whole_number("threads", threads, 1)
         self._convert = converter(tensors, device)
         self._split = StoredSplit(root, manifest, split)
         self._make = BatchMaker(
             self._split,
             stored.layout,
-            chosen,
+            keys,
             min(self.batch_size, stored.samples),
             keep=queue_depth(self._threads) + 2,
+            channels_last=layout == "nhwc",
             verify=verify,
         )
         self._epoch = _Epoch(0)
@@ -126,7 +132,11 @@ class Loader:
         self._epoch = _Epoch(whole_number("epoch", epoch, 0))
 
     def source(self, index: Any) -> dict[str, Any]:
-        """The `file`, `image_id` and `size` of the image behind a value of `batch["index"]`."""
+        """The `file`, `image_id` and `size` of the image behind a value of `batch["index"]`.
+
+        A one-person sample also has its `annotation_id`, and as `annotation` its place among
+        those of the image.
+        """
         number = index.item() if getattr(index, "ndim", None) == 0 else index
         number = whole_number("index", number, 0, self.num_samples - 1)
         return msgspec.json.decode(self._split.read(number, SOURCE), type=dict)
@@ -151,22 +161,3 @@ def _chosen_keys(layout: Layout, fields: Iterable[str] | None) -> list[str]:
     for name in names:
         check_choice("field", name, keys)
     return [key for key in keys if key in names or key in ALWAYS]
-
-
-def _info(manifest: Manifest, name: str, keys: list[str]) -> dict[str, Any]:
-    split, skeleton = manifest.splits[name], manifest.skeleton
-    return {
-        "fields": {
-            key: {"shape": shape, "dtype": dtype}
-            for key, (shape, dtype) in batch_keys(split.layout).items()
-            if key in keys
-        },
-        "size": split.layout.size,
-        "stride": manifest.recipe.stride,
-        "views": split.views,
-        "joints": list(skeleton.joints if skeleton else ()),
-        "limbs": list(skeleton.limbs if skeleton else ()),
-        "flip_pairs": list(skeleton.flip_pairs if skeleton else ()),
-        "classes": list(msgspec.to_builtins(manifest.classes)),
-        "recipe": msgspec.to_builtins(manifest.recipe),
-    }

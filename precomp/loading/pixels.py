@@ -1,6 +1,6 @@
 """Kernels that crop and flip pixels straight into a batch.
 
-`out` is `(B, 3, H, W)`, and `crops` is as in `Picks`. Sizes and crops are multiples of 4. Four rows
+`out` is `(B, C, H, W)`, and `crops` is as in `Picks`. Sizes and crops are multiples of 4. Four rows
 at a time are put together in the first-level cache, and streamed out. A row is written in equal
 steps, of which the last may overlap the one before.
 """
@@ -17,15 +17,22 @@ _AHEAD = 12
 
 
 @kernel
-def crop_raw(images: Ints, canvas: tuple[int, int], crops: Ints, out: Bytes) -> None:
-    height, width = out.shape[2:]
+def crop_planes(
+    images: Ints, canvas: tuple[int, int], crops: Ints, origins: Ints, upend: bool, out: Bytes
+) -> None:
+    """A flip takes plane `c` from `origins[c]`, and reverses rows if `upend`, or else columns."""
+    planes, height, width = out.shape[1:]
     run = WIDE if width >= WIDE else 4
-    ahead = _AHEAD * canvas[0]
     band = np.empty((4, width), np.uint8)
     for n in range(len(out)):
-        left, top, mirrored = crops[n, 0], crops[n, 1], crops[n, 2]
-        for channel in range(3):
-            row = images[n] + (channel * canvas[1] + top) * canvas[0] + left
+        left, top, flipped = crops[n, 0], crops[n, 1], crops[n, 2] != 0
+        mirrored, pitch = flipped and not upend, canvas[0]
+        if flipped and upend:
+            top, pitch = top + height - 1, -pitch
+        ahead = _AHEAD * pitch
+        for channel in range(planes):
+            plane = origins[channel] if flipped else channel
+            row = images[n] + (plane * canvas[1] + top) * canvas[0] + left
             for y in range(height):
                 to = simd.address(band) + (y & 3) * width
                 for start in range(0, width, run):
@@ -40,9 +47,9 @@ def crop_raw(images: Ints, canvas: tuple[int, int], crops: Ints, out: Bytes) -> 
                     else:
                         simd.copy_narrow(to + x, row + x)
                 simd.prefetch(row + ahead + width - 1)
-                row += canvas[0]
+                row += pitch
                 if y & 3 == 3:
-                    done = ((3 * n + channel) * height + y - 3) * width
+                    done = ((planes * n + channel) * height + y - 3) * width
                     simd.stream(simd.address(out) + done, simd.address(band), band.size)
     simd.fence()
 
@@ -97,3 +104,23 @@ def crop_decoded(words: Array, crop: Ints, out: Bytes) -> None:
             else:
                 for x in range(width):
                     to[x] = row[x] >> shift
+
+
+@kernel
+def interleave(planes: Bytes, out: Bytes) -> None:
+    """`(B, C, pixels)` to `(B, pixels * C)`. The usual counts have loops that are vectorised."""
+    count, length = planes.shape[1:]
+    for n in range(len(out)):
+        source, to = planes[n], out[n]
+        if count == 3:
+            for at in range(length):
+                for channel in range(3):
+                    to[np.uint64(3 * at + channel)] = source[channel, at]
+        elif count == 4:
+            for at in range(length):
+                for channel in range(4):
+                    to[np.uint64(4 * at + channel)] = source[channel, at]
+        else:
+            for channel in range(count):
+                for at in range(length):
+                    to[np.uint64(count * at + channel)] = source[channel, at]

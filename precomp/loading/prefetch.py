@@ -1,6 +1,5 @@
 """Threads that work a few steps ahead of their reader, and hand over results in order."""
 
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,8 +9,6 @@ from typing import Generic, TypeVar
 from precomp.errors import UsageError
 
 T = TypeVar("T")
-
-_NAME = "precomp-loader"
 
 
 def queue_depth(threads: int) -> int:
@@ -28,7 +25,7 @@ class Prefetch(Generic[T]):
         self._hand_over = hand_over
         self._cut_short = False
         self._queue: deque[Future[T]] = deque()
-        self._pool = ThreadPoolExecutor(threads, _NAME)
+        self._pool = ThreadPoolExecutor(threads, "precomp-loader")
         self._submit(queue_depth(threads))
 
     def __iter__(self) -> "Prefetch[T]":
@@ -54,9 +51,8 @@ class Prefetch(Generic[T]):
     def stop(self) -> None:
         self._cut_short |= bool(self._queue)
         self._queue.clear()
-        # The garbage collector may call this on one of the threads, which cannot wait for itself.
-        ours = threading.current_thread().name.startswith(_NAME)
-        self._pool.shutdown(wait=not ours, cancel_futures=True)
+        self._pool.shutdown(cancel_futures=True)
 
     def __del__(self) -> None:
-        self.stop()
+        # The garbage collector may call this on any thread, under any lock, so it must not wait.
+        self._pool.shutdown(wait=False, cancel_futures=True)

@@ -1,20 +1,13 @@
 """Batches as torch tensors or NumPy arrays. torch is imported only when it is asked for."""
 
 import importlib.util
-from collections.abc import Callable, Sequence
-from functools import lru_cache
-from typing import Any, TypeVar, cast
-
-import numpy as np
+from collections.abc import Callable
+from typing import Any
 
 from precomp.errors import UsageError, check_choice
 from precomp.loading.ranks import variable
 
 Batch = dict[str, Any]
-Images = TypeVar("Images")
-
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
 def converter(tensors: str | None, device: Any) -> Callable[[Batch], Batch]:
@@ -47,32 +40,3 @@ def _torch_device(device: Any) -> Any:
     except (AssertionError, RuntimeError, TypeError) as error:
         cause = str(error).partition("\n")[0].rstrip(".")
         raise UsageError(f'torch cannot use device={device!r}: {cause}. Try "cpu".') from error
-
-
-def normalize(
-    images: Images, mean: Sequence[float] = IMAGENET_MEAN, std: Sequence[float] = IMAGENET_STD
-) -> Images:
-    """uint8 `(..., 3, H, W)` to float32 `(images / 255 - mean) / std`, where the images lie."""
-    pixels: Any = images
-    kind, shape = str(getattr(pixels, "dtype", type(pixels))), tuple(getattr(pixels, "shape", ()))
-    if not kind.endswith("uint8") or shape[-3:-2] != (3,):
-        raise UsageError(f'normalize takes batch["image"], uint8 (B, 3, H, W), not {kind} {shape}.')
-    if len(mean) != 3 or len(std) != 3 or not all(value > 0 for value in std):
-        raise UsageError("normalize takes three means, and three standard deviations above 0.")
-    device = None if isinstance(pixels, np.ndarray) else pixels.device
-    scale, shift = _coefficients(tuple(map(float, mean)), tuple(map(float, std)), device)
-    result = pixels * scale
-    result += shift
-    return cast(Images, result)
-
-
-@lru_cache(maxsize=32)
-def _coefficients(mean: tuple[float, ...], std: tuple[float, ...], device: Any) -> Any:
-    """Kept, because a copy to a GPU makes the host wait for it."""
-    values = np.array([np.divide(1 / 255, std), -np.divide(mean, std)], np.float32)[..., None, None]
-    if device is None:
-        return tuple(values)
-    import torch
-
-    with torch.inference_mode(False):
-        return tuple(torch.from_numpy(part).to(device) for part in values)

@@ -30,14 +30,19 @@ def built_in_text(name: str) -> str:
     return (_FOLDER / f"{name}.toml").read_text(encoding="utf-8")
 
 
-def load_recipe(recipe: str | os.PathLike[str], changes: Changes = ()) -> Recipe:
-    """A built-in recipe or a TOML file, after `changes`: `KEY=VALUE` strings or a mapping."""
+def load_recipe(
+    recipe: str | os.PathLike[str], changes: Changes = (), settings: Changes = ()
+) -> Recipe:
+    """A built-in recipe or a TOML file, after `changes`: `KEY=VALUE` strings or a mapping.
+
+    `settings` are those that a dataset gives for itself. They change only built-in recipes.
+    """
     name = os.fspath(recipe)
     if name.lower().endswith(".toml"):
-        values = _read_file(Path(name))
+        values, settings = _read_file(Path(name)), ()
     else:
         values = tomllib.loads(built_in_text(name))
-    for key, value in _pairs(changes):
+    for key, value in (*_pairs(settings), *_pairs(changes)):
         *sections, last = key.split(".")
         table = values
         for section in sections:
@@ -53,7 +58,7 @@ def load_recipe(recipe: str | os.PathLike[str], changes: Changes = ()) -> Recipe
 
 
 def _read_file(path: Path) -> dict[str, Any]:
-    way_out = "`precomp recipes openpose` prints a file to start from."
+    way_out = "`precomp recipes NAME` prints a file to start from."
     try:
         text = as_utf8(path.read_bytes()).decode()
         return {"name": path.stem, **tomllib.loads(re.sub(r"\r\n?", "\n", text))}
@@ -66,7 +71,8 @@ def _read_file(path: Path) -> dict[str, Any]:
 def _pairs(changes: Changes) -> Iterable[tuple[str, Any]]:
     if isinstance(changes, Mapping):
         for key, value in changes.items():
-            yield key, _parse(value) if isinstance(value, str) else value
+            plain = value.tolist() if hasattr(value, "tolist") else value
+            yield key, _parse(plain) if isinstance(plain, str) else plain
         return
     for change in [changes] if isinstance(changes, str) else changes:
         key, equals, text = change.partition("=")

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import inspect as types
 
 from precomp.errors import UsageError, suggest
-from precomp_schemas.recipe import MAX_CANVAS, Recipe, parse_size
+from precomp_schemas.recipe import MAX_CANVAS, Recipe, ViewSettings, parse_size
 
 
 def checked_recipe(values: dict[str, Any]) -> Recipe:
@@ -18,12 +18,31 @@ def checked_recipe(values: dict[str, Any]) -> Recipe:
         low, high = getattr(recipe.view, key)
         if low > high:
             raise UsageError(f"view.{key} goes from low to high. Did you mean [{high}, {low}]?")
-    if recipe.heatmaps is None and recipe.pafs is None:
-        raise UsageError(
-            "it has no target. Add a [heatmaps] or [pafs] table; "
-            "`precomp recipes openpose` prints a whole file to start from."
-        )
+    _check_targets(recipe)
     return recipe
+
+
+def _check_targets(recipe: Recipe) -> None:
+    posed = [key for key in ("heatmaps", "pafs", "person", "loss_mask") if getattr(recipe, key)]
+    others = [key for key in ("labels", "yolo") if getattr(recipe, key)]
+    if not (recipe.heatmaps or recipe.pafs or others):
+        raise UsageError(
+            "it has no target. Add a [heatmaps], [pafs], [labels] or [yolo] table; "
+            "`precomp recipes NAME` prints a whole file to start from."
+        )
+    if len(mixed := posed[:1] + others) > 1:
+        raise UsageError(
+            f"{mixed[0]} and {mixed[1]} are made from different annotations. Keep one, or start "
+            "from another of `precomp recipes`."
+        )
+    view = recipe.view
+    if recipe.reads == "cameras" and view.fit != "crop":
+        raise UsageError('cameras need view.fit = "crop", since they share no one geometry.')
+    if view.fit == "crop" and (recipe.margin or recipe.person or view != ViewSettings(fit="crop")):
+        raise UsageError(
+            'view.fit = "crop" stores one fixed view, so it takes margin = 0, no [person], and no '
+            "other key of [view]."
+        )
 
 
 def _checked(value: Any, kind: types.Type, key: str) -> Any:
@@ -48,11 +67,24 @@ def _checked(value: Any, kind: types.Type, key: str) -> Any:
         case types.StrType():
             return _checked_size(value, key) if kind.pattern else str(value)
         case types.TupleType():  # A range, for which one number can stand.
-            pair = value if isinstance(value, list | tuple) else (value, value)
+            pair = value if _is_list(value) else (value, value)
             if len(pair) != 2:
-                raise UsageError(f"{key} takes [low, high], not {value!r}.")
+                raise UsageError(f"{key} takes a pair of numbers, not {value!r}.")
             return [_checked(item, kind.item_types[0], key) for item in pair]
+        case types.VarTupleType(item_type=types.TupleType() as anchor):
+            if not (value and _is_list(value) and all(map(_is_list, value))):
+                raise UsageError(f"{key} takes pairs, as in [[1.3, 1.7], [3.2, 4]], not {value!r}.")
+            return [_checked(item, anchor, key) for item in value]
+        case types.VarTupleType():
+            names = value if _is_list(value) else [value]
+            if not all(type(name) in (int, str) for name in names):
+                raise UsageError(f'{key} takes names or ids, as in ["void", 11], not {value!r}.')
+            return names
     return value
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple)
 
 
 def _checked_union(value: Any, kind: types.UnionType, key: str) -> Any:
@@ -66,7 +98,7 @@ def _checked_union(value: Any, kind: types.UnionType, key: str) -> Any:
         )
     except msgspec.ValidationError:
         raise UsageError(
-            f'{key} takes "auto" or pairs of joints, as in [["left_eye", "right_eye"]], '
+            f'{key} takes "auto" or pairs of joints or classes, as in [["left_eye", "right_eye"]], '
             f"not {value!r}."
         ) from None
 
@@ -86,7 +118,7 @@ def _checked_table(value: Any, kind: types.StructType, key: str) -> dict[str, An
         if field.required and name not in value:
             raise UsageError(
                 f"the key {prefix}{name} is missing. "
-                "`precomp recipes openpose` prints a whole file to start from."
+                "`precomp recipes NAME` prints a whole file to start from."
             )
     return {name: _checked(item, fields[name].type, prefix + name) for name, item in value.items()}
 
@@ -123,7 +155,7 @@ def _checked_number(value: Any, kind: types.IntType | types.FloatType, key: str)
 
 
 def _checked_size(value: Any, key: str) -> str:
-    text = "x".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    text = "x".join(map(str, value)) if _is_list(value) else str(value)
     found = re.fullmatch(r"([1-9][0-9]{0,8})(?:\s*[xX×]\s*([1-9][0-9]{0,8}))?", text)
     if not found:
         sides = re.findall(r"[1-9][0-9]*", text) or ["368"]
@@ -132,16 +164,16 @@ def _checked_size(value: Any, key: str) -> str:
 
 
 def _check_sizes(recipe: Recipe) -> None:
-    step = recipe.crop_step
-    why = f"{step}, so that crops start on whole cells and pixel blocks"
-
-    def nearest(length: int) -> int:
+    def nearest(length: int, step: int) -> int:
         return (length + step // 2) // step * step
 
-    if recipe.margin % step:
+    why = "so that crops hold whole cells and pixel blocks"
+    if recipe.margin % (step := recipe.crop_step):
         raise UsageError(
-            f"margin must be a multiple of {why}. The nearest is {nearest(recipe.margin)}."
+            f"margin must be a multiple of {step}, {why}. "
+            f"The nearest is {nearest(recipe.margin, step)}."
         )
+    step = math.lcm(step, recipe.stride)
     for key, size, margin in (
         ("size", recipe.size, recipe.margin),
         ("eval.size", recipe.eval.size or recipe.size, 0),
@@ -150,5 +182,7 @@ def _check_sizes(recipe: Recipe) -> None:
         if max(sides) + margin > MAX_CANVAS:
             raise UsageError(f"{key} {size} makes a canvas past the limit of {MAX_CANVAS} a side.")
         if any(side % step for side in sides):
-            right = "x".join(str(max(nearest(side), step)) for side in sides)
-            raise UsageError(f"{key} {size} must be in multiples of {why}. The nearest is {right}.")
+            right = "x".join(str(max(nearest(side, step), step)) for side in sides)
+            raise UsageError(
+                f"{key} {size} must be in multiples of {step}, {why}. The nearest is {right}."
+            )

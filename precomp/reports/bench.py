@@ -75,7 +75,7 @@ def measure(
     with open_loader() as loader:
         first = _timed(partial(read, loader), 0)
         steps = copy_steps(root, manifest, split, picks)
-        if manifest.image == "jpeg":
+        if "image.jpg" in stored.layout.members:
             steps["decode"] = decode_steps(root, manifest, split, picks)
         runs: dict[str, Callable[[], object]] = {"loader": partial(read, loader)}
         runs |= {name: partial(_take, each) for name, each in steps.items()}
@@ -91,7 +91,7 @@ def measure(
 
     return Speed(
         split,
-        manifest.image,
+        "label maps" if manifest.cameras else f"{manifest.image} pixels",
         batch_size,
         samples,
         samples * sample_bytes,
@@ -130,7 +130,7 @@ def speed_lines(speed: Speed) -> list[str]:
                 [name, f"{1 / timing.wall:,.0f}", f"{timing.cpu * 1e6:,.1f} us", f"{ratio:.2f}x"]
             )
     lines = [
-        f"{speed.split}, {speed.storage} pixels, batches of {speed.batch_size}: "
+        f"{speed.split}, {speed.storage}, batches of {speed.batch_size}: "
         f"{counted(speed.samples, 'sample')} in {size_text(speed.bytes_read)}",
         *table(rows),
         "  The floor is one thread that copies a crop from a mapped file and zeroes the maps.",

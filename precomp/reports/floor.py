@@ -20,7 +20,7 @@ from precomp.jit import kernel
 from precomp.loading.split import StoredSplit
 from precomp.store.keys import field_key
 from precomp.store.mapping import map_file
-from precomp_schemas.manifest import Manifest, MapsField
+from precomp_schemas.manifest import GridField, LabelsField, Manifest, MapsField, PixelsField
 
 Steps = list[Callable[[], None]]
 
@@ -28,28 +28,27 @@ Steps = list[Callable[[], None]]
 def copy_steps(
     root: Path, manifest: Manifest, name: str, picks: list[tuple[int, Ints]]
 ) -> dict[str, Steps]:
-    """Copy a crop of raw pixels from a mapped file and zero the maps, into one reused batch.
+    """Copy a crop of raw pixels and label maps from a mapped file, and zero the other maps.
 
-    It is done by NumPy and by a kernel, and the faster is the floor. The bytes come from random
-    places in the shards of the `picks`' views, whatever those hold.
+    All goes into one reused batch, by NumPy and by a kernel, and the faster is the floor. The
+    bytes come from random places in the shards of the `picks`' views, whatever those hold.
     """
     split = manifest.splits[name]
     layout = split.layout
     (width, height), canvas = layout.size, layout.canvas
-    length = 3 * math.prod(canvas)
+    sizes = {field: math.prod(field_key(field, layout)[0]) for field in layout.fields}
+    copied = sum(n for field, n in sizes.items() if isinstance(field, PixelsField | LabelsField))
+    floats = sum(n for field, n in sizes.items() if isinstance(field, MapsField | GridField))
+    planes = copied // (width * height)
+    length = planes * math.prod(canvas)
     views = {view for view, _ in picks}
     files = [shard.files[0] for shard in split.shards if shard.view in views]
     maps = [map_file(root / file.path) for file in files if file.size >= length]
     maps = maps or [_scratch_file(length)]
 
     rows = max(len(index) for _, index in picks)
-    floats = sum(
-        math.prod(field_key(f, layout)[0]) for f in layout.fields if isinstance(f, MapsField)
-    )
-    images, targets = (
-        np.empty((rows, 3, height, width), np.uint8),
-        np.empty((rows, 4 * floats), "u1"),
-    )
+    images = np.empty((rows, planes, height, width), np.uint8)
+    targets = np.empty((rows, 4 * floats), np.uint8)
 
     def by_numpy(crops: list[Bytes]) -> None:
         for n, crop in enumerate(crops):
@@ -67,7 +66,7 @@ def copy_steps(
         crops = []
         for data in (maps[n] for n in random.integers(len(maps), size=len(index))):
             start = int(random.integers(len(data) - length + 1)) // 64 * 64
-            whole = data[start : start + length].reshape(3, canvas[1], canvas[0])
+            whole = data[start : start + length].reshape(planes, canvas[1], canvas[0])
             crops.append(whole[:, top : top + height, left : left + width])
         addresses = np.array([crop.ctypes.data for crop in crops], np.int64)
         steps["numpy"].append(partial(by_numpy, crops))
@@ -79,7 +78,7 @@ def copy_steps(
 def _copy_rows(crops: Ints, canvas: tuple[int, int], out: Bytes) -> None:
     height, width = out.shape[2:]
     for n in range(len(out)):
-        for channel in range(3):
+        for channel in range(out.shape[1]):
             for y in range(height):
                 start = crops[n] + (channel * canvas[1] + y) * canvas[0]
                 row, to = numba.carray(simd.pointer(start), width, np.uint8), out[n, channel, y]

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
+from PIL import Image, ImageDraw, ImageFont
 
 from precomp.arrays import Array, Bytes, Floats
 from precomp.targets.sides import left_first
+from precomp_schemas.recipe import IGNORE
 
 Colour = tuple[int, int, int]
 
@@ -44,6 +46,51 @@ def with_skeletons(
             for colour, radius in (((0, 0, 0), thickness + 2), (colours[joint], thickness + 1)):
                 radius <<= _FRACTION_BITS
                 cv2.circle(drawn, at[joint], radius, colour, -1, cv2.LINE_AA, _FRACTION_BITS)
+    return drawn
+
+
+def class_colours() -> Bytes:
+    """`(256, 3)`: hues a golden angle apart, so that near numbers differ. Ignore is black."""
+    numbers = np.arange(256)
+    hsv = np.stack(
+        [numbers * 137.508 % 360 / 2, 230 - numbers % 3 * 55, 255 - numbers % 2 * 45], -1
+    )
+    colours = np.array(cv2.cvtColor(hsv[None].astype(np.uint8), cv2.COLOR_HSV2RGB)[0], np.uint8)
+    colours[IGNORE] = 0
+    return colours
+
+
+def with_labels(picture: Bytes, labels: Bytes) -> Bytes:
+    return _blend(picture, class_colours()[labels], np.full(labels.shape, 0.55))
+
+
+def with_boxes(picture: Bytes, boxes: Floats, names: Sequence[str]) -> Bytes:
+    image = Image.fromarray(picture)
+    draw, font = ImageDraw.Draw(image), ImageFont.load_default(max(9, max(picture.shape) // 26))
+    kept = [(box[:4], int(box[4])) for box in boxes.tolist() if box[4] >= 0]
+    colours = [tuple(colour) for colour in class_colours().tolist()]
+    for corners, number in kept:
+        draw.rectangle(corners, outline=colours[number % IGNORE], width=2)
+    for (x, y, _, _), number in kept:
+        name = " ".join(names[number].split())
+        draw.text(
+            (x + 3, y + 1), name, colours[number % IGNORE], font, stroke_width=2, stroke_fill=0
+        )
+    return np.array(image)
+
+
+def with_grid(picture: Bytes, grid: Floats, anchors: Sequence[tuple[float, float]]) -> Bytes:
+    """The cells that hold a box, and the boxes that those cells decode to."""
+    stride = len(picture) // grid.shape[2]
+    drawn = _blend(picture // 2, np.array(MIDDLE), 0.4 * _enlarged(grid[:, 4].max(axis=0), picture))
+    for anchor, row, column in np.argwhere(grid[:, 4]).tolist():
+        tx, ty, tw, th, _, number = grid[anchor, :, row, column].tolist()
+        centre = np.array([column + tx, row + ty]) * stride
+        reach = np.exp([tw, th]) * anchors[anchor] * stride / 2
+        corners = (np.rint(centre + way * reach).astype(int).tolist() for way in (-1, 1))
+        cv2.rectangle(
+            drawn, next(corners), next(corners), class_colours()[int(number) % IGNORE].tolist(), 2
+        )
     return drawn
 
 

@@ -22,6 +22,8 @@ def summary_json(manifest: Manifest) -> dict[str, Any]:
         "bytes": sum(split.size for split in manifest.splits.values()),
         "skeleton": manifest.skeleton,
         "classes": manifest.classes,
+        "cameras": manifest.cameras,
+        "input_classes": manifest.input_classes,
         "warnings": manifest.warnings,
         "splits": {name: _split_json(split) for name, split in manifest.splits.items()},
     }
@@ -39,6 +41,7 @@ def _split_json(split: Split) -> dict[str, Any]:
         "canvas": split.layout.canvas,
         "fields": {key: {"shape": shape, "dtype": dtype} for key, (shape, dtype) in keys.items()},
         "skipped": split.skipped,
+        "mended": split.counts,
         "bad_samples": split.bad_samples,
         "dropped_annotations": split.dropped_annotations,
         "bad_annotations": split.bad_annotations,
@@ -54,16 +57,19 @@ def summary_lines(root: Path, manifest: Manifest) -> list[str]:
         counts = (f"{count:,}" for count in (split.samples, split.views, len(split.shards)))
         rows.append([name, *counts, crop_text(split.layout), size_text(split.size)])
 
+    pixels = f" with {manifest.image} pixels"
     keys = [batch_keys(split.layout) for split in splits.values()]
     fields = [["key", "type", *splits]]
     for key, (_, dtype) in keys[0].items():
         shapes = (", ".join(map(str, ("B", *each[key][0]))) for each in keys)
         fields.append([key, dtype, *(f"({shape})" for shape in shapes)])
     return [
-        f"{root}: {total} of WebDataset shards with {manifest.image} pixels",
+        f"{root}: {total} of WebDataset shards{'' if manifest.cameras else pixels}",
         *table(rows),
         f"Recipe {manifest.recipe.name}",
-        *recipe_lines(manifest.recipe, manifest.skeleton, first.layout.flip),
+        *recipe_lines(
+            manifest.recipe, first.layout, manifest.skeleton, manifest.classes, manifest.cameras
+        ),
         "Batches",
         *table(fields),
         *left_out_lines(splits),

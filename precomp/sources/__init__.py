@@ -1,13 +1,52 @@
-"""One reader a format. Each gives a `Source` of plain `Record`s, and opens no image."""
+"""One reader a format. Each gives a `Source` of plain `Record`s.
 
-from collections.abc import Callable, Sequence
+Formats that list objects are put into COCO's form, as a `Document`, and share its checks.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
-from precomp.sources import coco
-from precomp.sources.record import Source
-from precomp_schemas.recipe import Recipe
+from precomp.errors import DataError, UsageError
+from precomp.sources import aic, cam2bev, coco, folders, mpii, voc, yolo
+from precomp.sources.places import NothingHere
+from precomp.sources.record import Dataset, Request
 
-Reader = Callable[[Path | None, Sequence[str], Recipe], Source]
-"""From a dataset's folder or annotation file, the splits wanted (all, if none) and the recipe."""
+READERS: dict[str, Callable[[Request], Dataset]] = {
+    "coco": coco.open_dataset,
+    "mpii": mpii.open_dataset,
+    "aic": aic.open_dataset,
+    "voc": voc.open_dataset,
+    "yolo": yolo.open_dataset,
+    "folders": folders.open_dataset,
+    "cam2bev": cam2bev.open_dataset,
+}
 
-READERS: dict[str, Reader] = {"coco": coco.read}
+_TAKES = {"labels": ("folders",), "classes": ("folders", "voc", "yolo")}
+
+
+def open_dataset(source: str, src: Path | None, request: Request) -> Dataset:
+    """Without `src`, the usual places are tried in turn."""
+    for option, sources in _TAKES.items():
+        if getattr(request, option) and source not in sources:
+            raise UsageError(f"--{option} is for the sources {', '.join(sources)}, not {source}.")
+    if src is not None:
+        if not src.exists():
+            raise DataError(f"{src} does not exist. --src takes a dataset's folder or one file.")
+        if src.is_file() and src.suffix.lower() in (".zip", ".tar", ".gz", ".tgz"):
+            raise DataError(f"{src} is an archive. Unpack it, and name the folder with --src.")
+        return READERS[source](replace(request, src=src))
+    if request.labels:
+        return READERS[source](request)
+    below = [f"{parent}{source}/" for parent in ("", "data/", "datasets/")]
+    # A search of the current folder for images would reach into the others.
+    for place in map(Path, [*below, "."] if source == "folders" else [".", *below]):
+        try:
+            if place.is_dir():
+                return READERS[source](replace(request, src=place))
+        except NothingHere:
+            continue
+    raise DataError(
+        f"There is no {source} dataset in {Path.cwd()}, nor in {', '.join(below)} below it. Name "
+        "its folder or annotation file with --src, or try `precomp demo`, which needs no data."
+    )

@@ -1,88 +1,70 @@
 """Which of a COCO file's categories have keypoints, and their one skeleton."""
 
-import math
 from collections import Counter
 from dataclasses import dataclass
 
 import msgspec
 
 from precomp.errors import DataError, UsageError, suggest
-from precomp.sources.coco_document import CategoryEntry, Document, lists_keypoints
-from precomp.sources.jsonfile import given_id, id_key, number
-from precomp.text import counted, shell_word
+from precomp.sources.coco_document import CategoryEntry, Document, has_numbers
+from precomp.sources.jsonfile import number
+from precomp.sources.listing import category_key
+from precomp.sources.object_classes import as_category, listed_categories
+from precomp.text import shell_word
 from precomp_schemas.manifest import Category, Skeleton
 
 
 @dataclass(frozen=True)
 class Categories:
     skeleton: Skeleton
-    classes: tuple[Category, ...]
-    posed: dict[str | None, bool]
-    """For each category's key, whether its annotations are read. None stands for no category."""
+    posed: dict[str | None, Category]
+    """Those that are read, by their keys."""
+    others: set[str | None]
     warnings: list[str]
 
 
 def read_categories(document: Document, only: str) -> Categories:
-    used = Counter(category_key(annotation.category_id) for annotation in document.annotations)
-    entries = document.categories or [CategoryEntry(id=key) for key in used]
-    keys = [category_key(entry.id) for entry in entries]
-    if len(set(keys)) < len(keys):
-        raise DataError(
-            f"{document.path} has two categories with the id {Counter(keys).most_common(1)[0][0]}. "
-            "Give each its own."
-        )
-    joints = {key: _joints(entry, document) for key, entry in zip(keys, entries, strict=True)}
-    posed = {key: entry for key, entry in zip(keys, entries, strict=True) if joints[key]}
+    used = {category_key(annotation.category_id) for annotation in document.annotations}
+    entries = listed_categories(document)
+    joints = {key: _joints(entry, document) for key, entry in entries.items()}
+    posed = {key: as_category(entry) for key, entry in entries.items() if joints[key]}
     if only:
-        names = [_name(entry) for entry in posed.values()]
+        names = [category.name for category in posed.values()]
         if only not in names:
             raise UsageError(
                 f"{document.path} has no category {only!r} with keypoints. {suggest(only, names)}"
             )
-        posed = {key: entry for key, entry in posed.items() if _name(entry) == only}
+        posed = {key: category for key, category in posed.items() if category.name == only}
     if not posed:
         raise DataError(
             f"{document.path} has no category whose keypoints are rows of x, y, v. "
             'List the joints\' names under "keypoints" in its category.'
         )
 
-    first, *rest = [key for key in posed if used[key]] or posed
+    first, *rest = [key for key in posed if key in used] or posed
+    name = posed[first].name
     for key in rest:
         if joints[key] != joints[first]:
-            name = _name(posed[first])
             raise DataError(
-                f"{document.path} has categories with different joints: {name!r} has "
-                f"{counted(len(joints[first]), 'joint')}, and {_name(posed[key])!r} has "
-                f"{len(joints[key])}. Pick one, as in --set {shell_word(f'category={name}')}."
+                f"{document.path} has categories with different joints, {name!r} and "
+                f"{posed[key].name!r}: {joint_difference(joints[first], joints[key])}. Pick one, "
+                f"as in --set {shell_word(f'category={name}')}."
             )
-    posed = {key: entry for key, entry in posed.items() if joints[key] == joints[first]}
-    limbs, warnings = _limbs(posed[first], joints[first], document)
-    if any(_limbs(posed[key], joints[first], document)[0] != limbs for key in rest):
+    posed = {key: category for key, category in posed.items() if joints[key] == joints[first]}
+    limbs, warnings = _limbs(entries[first], joints[first], document)
+    if any(_limbs(entries[key], joints[first], document)[0] != limbs for key in rest):
         warnings.append(
             f"The categories of {document.path.name} differ in their limbs, and those of "
-            f"{_name(posed[first])!r} are used. To give others, add --set limbs=..."
+            f"{name!r} are used. To give others, add --set limbs=..."
         )
-    classes = [Category(_name(e), "" if e.id is None else given_id(e.id)) for e in posed.values()]
-    read = {key: key in posed for key in keys}
-    if len(keys) == 1:
-        read[None] = True
-    return Categories(Skeleton(joints[first], limbs), sorted_classes(classes), read, warnings)
+    return Categories(Skeleton(joints[first], limbs), posed, entries.keys() - posed, warnings)
 
 
-def category_key(value: int | float | str | None) -> str | None:
-    return None if value is None else id_key(value)
-
-
-def sorted_classes(classes: list[Category]) -> tuple[Category, ...]:
-    def order(category: Category) -> tuple[float, str]:
-        value = number(category.source_id)
-        return math.inf if math.isnan(value) else value, str(category.source_id)
-
-    return tuple(sorted(classes, key=order))
-
-
-def _name(entry: CategoryEntry) -> str:
-    return str(entry.name if entry.name is not None else category_key(entry.id) or "object")
+def joint_difference(one: tuple[str, ...], other: tuple[str, ...]) -> str:
+    for n, (a, b) in enumerate(zip(one, other, strict=False)):
+        if a != b:
+            return f"joint {n} is {a!r} in one and {b!r} in the other"
+    return f"one has {len(one)} and the other {len(other)}"
 
 
 def _joints(entry: CategoryEntry, document: Document) -> tuple[str, ...]:
@@ -92,7 +74,9 @@ def _joints(entry: CategoryEntry, document: Document) -> tuple[str, ...]:
     key = category_key(entry.id)
     counts: Counter[int] = Counter()
     for annotation in document.annotations:
-        if category_key(annotation.category_id) in (key, None) and lists_keypoints(annotation):
+        if category_key(annotation.category_id) in (key, None) and has_numbers(
+            annotation.keypoints
+        ):
             try:
                 values = msgspec.json.decode(annotation.keypoints, type=list)
             except (ValueError, RecursionError):

@@ -35,11 +35,15 @@ _TURNS = {
 
 def read_image(record: Record, recipe: Recipe) -> Bytes:
     """`(H, W, 3)`. Its size is the record's, unless the recipe rescales the labels."""
-    stored, orientation = _decode(record)
+    with opened(record.file, record.path) as (image, data):
+        turn = orientation(image)
+        stored = _rgb(image, data)
+        if image.format == "TIFF":  # Which Pillow has turned already.
+            stored = turned(stored, {6: 8, 8: 6}.get(turn, turn))
     size = stored.shape[1], stored.shape[0]
-    if recipe.exif == "ignore" or (orientation >= 5 and _fits_unturned(size, record.size)):
-        orientation = 1
-    pixels = _turned(stored, orientation)
+    if recipe.exif == "ignore" or (turn >= 5 and _fits_unturned(size, record.size)):
+        turn = 1
+    pixels = turned(stored, turn)
     _check_size(record, (pixels.shape[1], pixels.shape[0]), recipe.rescale_labels)
     return pixels
 
@@ -63,51 +67,52 @@ def _check_size(record: Record, size: tuple[int, int], rescale: bool) -> None:
         way_out = "If the images were resized after labelling, add --set rescale_labels=true."
     raise BadSample(
         "wrong image size",
-        f"{record.file} is {size[0]}x{size[1]}, but its annotations say "
+        f"{record.file} is {size[0]}x{size[1]}, but "
+        f"{record.label.file + ' is' if record.label else 'its annotations say'} "
         f"{declared[0]}x{declared[1]}. {way_out}",
     )
 
 
-def _turned(pixels: Array, orientation: int) -> Bytes:
-    if orientation not in _TURNS:
+def turned(pixels: Array, turn: int) -> Bytes:
+    if turn not in _TURNS:
         return pixels
-    transpose, down, across = _TURNS[orientation]
+    transpose, down, across = _TURNS[turn]
     return np.ascontiguousarray((pixels.swapaxes(0, 1) if transpose else pixels)[::down, ::across])
 
 
-def _decode(record: Record) -> tuple[Bytes, int]:
-    """The pixels as they are stored, and their EXIF orientation."""
+@contextmanager
+def opened(file: str, path: str) -> Iterator[tuple[Image.Image, bytes]]:
+    """An image and its bytes. Any fault in reading or decoding it becomes a BadSample."""
     try:
-        data = Path(record.path).read_bytes()
+        data = Path(path).read_bytes()
     except OSError as error:
-        detail = f"{record.file} cannot be read: {error.strerror}. Check it and its permissions."
+        detail = f"{file} cannot be read: {error.strerror}. Check it and its permissions."
         raise BadSample("unreadable image", detail) from error
     try:
-        with _strict_pillow(), Image.open(io.BytesIO(data), formats=_FORMATS) as image:
+        with strict_pillow(), Image.open(io.BytesIO(data), formats=_FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise BadSample(
                     "image too large",
-                    f"{record.file} is {image.width}x{image.height}, past the limit of "
+                    f"{file} is {image.width}x{image.height}, past the limit of "
                     f"{MAX_PIXELS // 10**6} megapixels. Scale it down or cut it into tiles.",
                 )
-            orientation = _orientation(image)
-            pixels = _rgb(image, data)
-            if image.format == "TIFF":  # Which Pillow has turned already.
-                pixels = _turned(pixels, {6: 8, 8: 6}.get(orientation, orientation))
-            return pixels, orientation
+            yield image, data
     except (BadSample, MemoryError):
         raise
     except Exception as error:  # Pillow's decoders raise many kinds.
         cause = f"cannot be decoded ({error})"
         if isinstance(error, UnidentifiedImageError):
             cause = f"is not a {', '.join(_FORMATS[:-1])} or {_FORMATS[-1]} image"
-        detail = f"{record.file} {cause if data else 'is empty'}. Replace it with a whole copy."
+        detail = f"{file} {cause if data else 'is empty'}. Replace it with a whole copy."
         raise BadSample("damaged image", detail) from error
 
 
 @contextmanager
-def _strict_pillow() -> Iterator[None]:
-    """Training scripts often tell Pillow to fill truncated images with grey."""
+def strict_pillow() -> Iterator[None]:
+    """Training scripts often tell Pillow to fill truncated images with grey.
+
+    The settings are global, so threads that read images must all lie within one such block.
+    """
     before = Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES
     Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = None, False
     try:
@@ -117,7 +122,7 @@ def _strict_pillow() -> Iterator[None]:
         Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = before
 
 
-def _orientation(image: Image.Image) -> int:
+def orientation(image: Image.Image) -> int:
     if image.format == "PNG":  # Its EXIF may follow the pixels, whose faults must not pass here.
         image.load()
     try:

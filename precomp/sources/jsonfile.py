@@ -8,32 +8,11 @@ from typing import TypeVar
 import msgspec
 
 from precomp.errors import DataError
-from precomp.text import size_text
-from precomp.textfiles import as_utf8
 
 T = TypeVar("T")
 
-MAX_BYTES = 8 * 2**30
-
 # Python's own json module writes these.
 _NOT_FINITE = re.compile(rb"(?<=[\[,:\s])(?:-?Infinity|NaN)(?=\s*[,\]}])")
-
-
-def read_text(path: Path) -> bytes:
-    """The file's text, as UTF-8."""
-    try:
-        if (size := path.stat().st_size) > MAX_BYTES:
-            raise DataError(
-                f"{path} has {size_text(size)}, past the limit of 8 GiB for an annotation file. "
-                "Split it, or remove the keys that precomp does not read."
-            )
-        return as_utf8(path.read_bytes())
-    except OSError as error:
-        raise DataError(
-            f"Cannot read {path}: {error.strerror}. Check the path and its permissions."
-        ) from error
-    except UnicodeError as error:
-        raise DataError(f"{path} is not valid UTF-16: {error}. Save it as UTF-8.") from error
 
 
 def decode(text: bytes, kind: type[T], path: Path) -> T:

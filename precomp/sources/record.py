@@ -1,15 +1,18 @@
-"""What every reader gives."""
+"""What every reader is asked, and what it gives."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 
 from precomp.arrays import Doubles
-from precomp_schemas.manifest import Category, Problem, Skeleton
-
-Box = tuple[float, float, float, float]
-"""x, y, width, height."""
+from precomp.geometry import Box
+from precomp.sources.classes import ClassTable
+from precomp.targets.choice import Vocabulary
+from precomp_schemas.manifest import Problem
+from precomp_schemas.recipe import Reads, Recipe
 
 
 class Region(Struct, frozen=True, gc=False):
@@ -17,45 +20,107 @@ class Region(Struct, frozen=True, gc=False):
 
     outline: bytes
     box: Box | None
+    label: int = 0
+    """Its class in a label map."""
+
+
+class Subject(Struct, frozen=True, gc=False):
+    """Whom a one-person sample shows."""
+
+    place: int
+    """Among the annotations of the image."""
+    annotation_id: int | str | None
+    box: Box
+
+
+class LabelFile(Struct, frozen=True, gc=False):
+    file: str
+    """For messages."""
+    path: str
 
 
 class Record(Struct, frozen=True, gc=False):
-    """An image and its labels, in continuous coordinates."""
+    """An image, and those of its labels that the recipe reads, in continuous coordinates."""
 
     file: str
     """As the annotations name it, until `find_images` makes it a path below the dataset."""
     image_id: int | str | None
-    size: tuple[int, int] | None
+    size: tuple[int, int] | None = None
     """The width and height that the labels refer to, where the annotations say."""
-    people: Doubles
-    """`(people, joints, 3)`. Each has a labelled joint."""
+    people: Doubles | None = None
+    """`(people, joints, 3)`."""
+    subjects: tuple[Subject, ...] = ()
+    """One for each of `people`, in one-person recipes."""
     ignored: tuple[Region, ...] = ()
+    boxes: Doubles | None = None
+    """`(N, 5)` rows of `x1, y1, x2, y2, class`."""
+    in_shares: bool = False
+    """Whether boxes are in shares of the image's sides, and not in pixels."""
+    regions: tuple[Region, ...] = ()
+    """What a label map is painted from, if there is no `label`."""
+    label: LabelFile | None = None
+    cameras: tuple[LabelFile, ...] = ()
+    """Inputs that are label maps. `file` is then the label."""
     annotations: bytes = b"[]"
     """The source's own labels as JSON, for scoring. Training splits have none."""
+    fault: Problem | None = None
+    """Why this is a bad sample, where the reader can tell."""
     path: str = ""
     file_size: int = 0
+
+    @property
+    def samples(self) -> int:
+        return len(self.subjects) or 1
 
 
 @dataclass(frozen=True)
 class SourceSplit:
     name: str
+    own_name: str
+    """What the dataset calls it, as in `train2017`."""
     file: Path
     sha256: str
     records: list[Record]
-    image_folders: tuple[str, ...]
-    """What the folder of its images may be called, as in `train2017`."""
-    bad_annotations: list[Problem]
-    unknown_images: list[Problem]
-    """Annotations of images that are not listed. These only warn."""
+    folder: Path | None = None
+    """Where the records' files lie, if the reader has seen them there."""
+    skipped: dict[str, int] = field(default_factory=dict)
+    """Images that are left out, and are not bad."""
+    bad_annotations: list[Problem] = field(default_factory=list)
+    unknown_images: list[Problem] = field(default_factory=list)
+    """Annotations of images that are not there. These only warn."""
 
 
 @dataclass(frozen=True)
 class Source:
     root: Path
-    skeleton: Skeleton
-    classes: tuple[Category, ...]
+    vocabulary: Vocabulary
     splits: list[SourceSplit]
     warnings: list[str]
+    table: ClassTable | None = None
+    """For label images."""
+    input_table: ClassTable | None = None
+
+
+@dataclass(frozen=True)
+class Request:
+    src: Path = Path()
+    splits: Sequence[str] = ()
+    """All, if there are none."""
+    images: Path | None = None
+    labels: Path | None = None
+    classes: str | None = None
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A dataset that has been found, and what it can be read for."""
+
+    path: Path
+    offers: tuple[Reads, ...]
+    default_recipe: str
+    read: Callable[[Recipe], Source]
+    settings: dict[str, Any] = field(default_factory=dict)
+    """Recipe keys that the dataset's own config sets."""
 
 
 class BadSample(Exception):

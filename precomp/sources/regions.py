@@ -1,4 +1,4 @@
-"""COCO's polygons, RLE and boxes, as a mask."""
+"""COCO's polygons, RLE and boxes, as a mask or a label map."""
 
 import math
 import re
@@ -11,8 +11,10 @@ import msgspec
 import numpy as np
 from pycocotools import mask as coco_mask
 
-from precomp.arrays import Bytes
+from precomp.arrays import Bytes, Doubles
+from precomp.geometry import Box
 from precomp.sources.record import Region
+from precomp_schemas.recipe import IGNORE
 
 _RLE_TEXT = re.compile(r"(?:[P-o]{0,6}[0-O])+")
 
@@ -28,10 +30,60 @@ def region_mask(regions: Sequence[Region], size: tuple[int, int]) -> Bytes | Non
         cv2.transpose(_decoded(coco_mask.merge(runs)).T, mask)  # Its masks are column-major.
     for region, outline in zip(regions, outlines, strict=True):
         if region.box and not outline:
-            x, y, w, h = region.box
-            left, top, right, bottom = (max(math.ceil(e - 0.5), 0) for e in (x, y, x + w, y + h))
-            mask[top:bottom, left:right] = 1
+            mask[_window(region.box)] = 1
     return mask
+
+
+def paint(regions: Sequence[Region], size: tuple[int, int]) -> Bytes:
+    """A label map. The first region is the background, and of the others the smaller come last.
+
+    Where an outline cannot be used, its box is ignored.
+    """
+    width, height = size
+    shapes: list[tuple[float, Region, Any]] = []
+    for region in regions[1:]:
+        if runs := _encoded(region.outline, width, height):
+            rle = coco_mask.merge(runs)
+            shapes.append((float(coco_mask.area(rle)), region, rle))
+        elif region.box:
+            shapes.append((math.inf, region, None))
+    labels = np.full((height, width), regions[0].label, np.uint8)
+    for _, region, rle in sorted(shapes, key=lambda shape: -shape[0]):
+        if rle:
+            x, y, w, h = coco_mask.toBbox(rle).tolist()
+            window = _window((x, y, w, h))
+            labels[window][_decoded(rle)[window] != 0] = region.label
+        elif region.box:
+            labels[_window(region.box)] = IGNORE
+    return labels
+
+
+def has_outline(outline: bytes) -> bool:
+    """Whether it is RLE, or has as many numbers as a triangle. Nothing is decoded."""
+    return outline.startswith(b"{") or outline.count(b",") >= 5
+
+
+def outline_box(outline: bytes) -> Box | None:
+    """The box around polygons or RLE."""
+    try:
+        value = msgspec.json.decode(outline)
+        if isinstance(value, dict):
+            height, width = map(int, value["size"])
+            runs = _checked_rle(value, width, height) if 0 < width * height <= 2**28 else []
+            x, y, w, h = coco_mask.toBbox(runs[0]).tolist()
+            return x, y, w, h
+        points = np.concatenate(_point_lists(value)).reshape(-1, 2)
+    except (ValueError, TypeError, LookupError, OverflowError, RecursionError):
+        return None
+    (x, y), (w, h) = points.min(axis=0).tolist(), np.ptp(points, axis=0).tolist()
+    return (x, y, w, h) if np.isfinite(points).all() else None
+
+
+def _window(box: Box) -> tuple[slice, slice]:
+    """The pixels whose centres lie in the box."""
+    x, y, w, h = box
+    left, top, right, bottom = (max(math.ceil(edge - 0.5), 0) for edge in (x, y, x + w, y + h))
+    return slice(top, bottom), slice(left, right)
 
 
 def _decoded(rle: Any) -> Bytes:
@@ -50,10 +102,14 @@ def _encoded(outline: bytes, width: int, height: int) -> list[Any]:
         return []
 
 
-def _polygons(value: list[Any], width: int, height: int) -> list[Any]:
+def _point_lists(value: list[Any]) -> list[Doubles]:
     parts = value if isinstance(value[0], list) else [value]
     polygons = [np.array(part, np.float64).ravel() for part in parts]
-    polygons = [polygon for polygon in polygons if len(polygon) >= 6]
+    return [polygon for polygon in polygons if len(polygon) >= 6]
+
+
+def _polygons(value: list[Any], width: int, height: int) -> list[Any]:
+    polygons = _point_lists(value)
     reach = 10 * max(width, height)
     if not polygons or not all(len(p) % 2 == 0 and (abs(p) < reach).all() for p in polygons):
         return []

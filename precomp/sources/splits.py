@@ -1,6 +1,11 @@
 """What splits are called."""
 
 import re
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+from precomp.errors import DataError, UsageError, suggest
+from precomp.text import shell_word
 
 TRAIN = "train"
 
@@ -27,3 +32,52 @@ def lone_split(name: str) -> str:
 
 def _words(name: str) -> list[str]:
     return re.findall(r"[A-Za-z]+\d*", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
+
+
+def is_wanted(own_name: str, wanted: Sequence[str]) -> bool:
+    return not wanted or any(w == own_name or _plain(w) == split_name(own_name) for w in wanted)
+
+
+def pick_splits(
+    own_names: Mapping[Path, str], wanted: Sequence[str], unread: Collection[str] = ()
+) -> dict[str, Path]:
+    """Each wanted split's file or folder, `train` first. `unread` are the own names of others."""
+    naming = lone_split if len(own_names) == 1 and not unread else split_name
+    names = {path: naming(own) for path, own in own_names.items()}
+    if TRAIN not in (*names.values(), *map(split_name, unread)):
+        # These can only be for training: VOC's two splits as one, and CVAT's unnamed subset.
+        names = {
+            p: TRAIN if re.fullmatch(r"(?i)trainval\d*|default", n) else n for p, n in names.items()
+        }
+    picked = [] if wanted else list(names)
+    for name in wanted:
+        exact = [path for path, own in own_names.items() if own == name]
+        found = exact or [path for path in names if names[path] == _plain(name)]
+        if not found:
+            known = sorted({*names.values(), *map(split_name, unread)})
+            raise UsageError(f"The dataset has no split {name!r}. {suggest(name, known)}")
+        picked += found
+    splits: dict[str, Path] = {}
+    for path in picked:
+        if (first := splits.setdefault(names[path], path)) != path:
+            raise DataError(
+                f"{first} and {path} both hold the split {names[path]}. "
+                f"Choose one with --split {shell_word(own_names[path])}, or with --src."
+            )
+    return {
+        name: splits[name] for name in sorted(splits, key=lambda n: (n != TRAIN, n != "val", n))
+    }
+
+
+def pick_named(names: Collection[str], wanted: Sequence[str]) -> list[str]:
+    """Those of a dataset's splits, already named, that are wanted."""
+    for name in wanted:
+        if split_name(name) not in names:
+            raise UsageError(f"The dataset has no split {name!r}. {suggest(name, names)}")
+    chosen = [name for name in names if not wanted or name in map(split_name, wanted)]
+    return sorted(chosen, key=lambda name: (name != TRAIN, name != "val", name))
+
+
+def _plain(name: str) -> str:
+    """`valid` asks for any file of `val`, but `val2014` only for its own."""
+    return split_name(name) if name.isalpha() else name

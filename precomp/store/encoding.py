@@ -7,12 +7,12 @@ import simplejpeg
 from precomp.arrays import Array, Bytes
 from precomp.store.packed import pack
 from precomp.store.sparse import sparse_cells
-from precomp_schemas.manifest import Field, MapsField, PixelsField, PointsField
+from precomp_schemas.manifest import MapsField, PixelsField, StoredField
 
 JPEG_QUALITY = 95
 
 
-def encode_field(field: Field, value: Array) -> tuple[Array | bytes, ...]:
+def encode_field(field: StoredField, value: Array) -> tuple[Array | bytes, ...]:
     """The values of `field_members(field)`, in that order."""
     match field:
         case PixelsField(storage="raw"):
@@ -23,7 +23,7 @@ def encode_field(field: Field, value: Array) -> tuple[Array | bytes, ...]:
             return (simplejpeg.encode_jpeg(value, JPEG_QUALITY, "RGB", "420", fastdct=False),)
         case MapsField():
             return (sparse_cells(value, field.fill),)
-        case PointsField():
+        case _:
             return (value,)
 
 

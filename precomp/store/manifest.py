@@ -10,18 +10,9 @@ import msgspec
 from precomp.errors import DataError
 from precomp.store.files import crc32c, sync_folder, write_file
 from precomp.store.formats import STORES
-from precomp.store.members import layout_members
+from precomp.store.layout import check_layout
 from precomp.store.shard import check_size
-from precomp_schemas.manifest import (
-    FORMAT_VERSION,
-    Job,
-    Layout,
-    Manifest,
-    MapsField,
-    PointsField,
-    Split,
-)
-from precomp_schemas.recipe import BLOCK
+from precomp_schemas.manifest import FORMAT_VERSION, Job, Manifest, Split
 
 MANIFEST = "manifest.json"
 WORK_FOLDER = ".precomp"
@@ -77,9 +68,11 @@ def read_manifest(root: Path) -> Manifest:
         for split in manifest.splits.values():
             _check_split(split, manifest.format)
     except (ValueError, RecursionError) as error:
+        again = "build it again into a new folder"
+        if (root / JOB).exists():
+            again = "delete it and run the same build command, which remakes only what is missing"
         raise DataError(
-            f"{path} is damaged, or is not precomp's manifest ({error}). Copy it again, or delete "
-            "it and run the same build command, which remakes only what is missing."
+            f"{path} is damaged, or is not precomp's manifest ({error}). Copy it again, or {again}."
         ) from error
     return manifest
 
@@ -129,7 +122,7 @@ def _check_checksum(data: bytes) -> None:
 
 
 def _check_split(split: Split, format: str) -> None:
-    _check_layout(split.layout)
+    check_layout(split.layout)
     runs: dict[int, list[int]] = {}
     for shard in split.shards:
         runs.setdefault(shard.view, []).append(shard.samples)
@@ -143,22 +136,3 @@ def _check_split(split: Split, format: str) -> None:
     alike = len(runs) == split.views and all(runs.get(view) == first for view in range(len(runs)))
     if not alike or sum(first) != split.samples:
         raise ValueError("its shards do not add up to its samples")
-
-
-def _check_layout(layout: Layout) -> None:
-    """Kernels trust all of this."""
-    step = layout.crop_step
-    right = step % BLOCK == 0 and all(side % step == 0 for side in layout.size + layout.canvas)
-    right &= layout.size[0] <= layout.canvas[0] and layout.size[1] <= layout.canvas[1]
-    for field in layout.fields:
-        if isinstance(field, MapsField):
-            right &= step % field.stride == 0
-            right &= field.flip is None or len(field.flip.signs) == len(field.fill)
-            order, length = field.flip.channels if field.flip else None, len(field.fill)
-        elif isinstance(field, PointsField):
-            order, length = field.flip, field.joints
-        else:
-            continue
-        right &= not layout.flip if order is None else sorted(order) == list(range(length))
-    if not right or tuple(member.name for member in layout_members(layout)) != layout.members:
-        raise ValueError("its sizes, fields and flip rules do not agree")

@@ -1,16 +1,28 @@
 """Which members hold each kind of field, and their shapes."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
-from precomp_schemas.manifest import Field, Layout, MapsField, PixelsField, PointsField
+from precomp_schemas.manifest import (
+    BoxesField,
+    Field,
+    GridField,
+    LabelsField,
+    Layout,
+    MapsField,
+    PixelsField,
+    PointsField,
+    WeightsField,
+)
 from precomp_schemas.recipe import BLOCK
 
 TO_SOURCE = "to_source.npy"
 SOURCE = "source.json"
 ANNOTATIONS = "annotations.json"
+SOURCE_LABELS = "source_labels.png"
 
 
 @dataclass(frozen=True)
@@ -51,16 +63,23 @@ def field_members(field: Field, canvas: tuple[int, int]) -> tuple[Member, ...]:
             return (Member(f"{field.name}.npy", "u2", (4,), cells),)
         case PointsField():
             return (Member(f"{field.name}.npy", "f4", (field.joints, 3), field.rows),)
+        case LabelsField():
+            planes = (field.planes,) if field.planes else ()
+            return (Member(f"{field.name}.npy", "u1", (*planes, height, width)),)
+        case BoxesField():
+            return (Member(f"{field.name}.npy", "f4", (5,), field.rows),)
+        case WeightsField() | GridField():
+            return ()
 
 
 def sample_members(
-    fields: tuple[Field, ...], canvas: tuple[int, int], with_annotations: bool
+    fields: tuple[Field, ...], canvas: tuple[int, int], for_scoring: Collection[str]
 ) -> tuple[Member, ...]:
     """A sample's members, in the order that they are stored."""
     members = [member for field in fields for member in field_members(field, canvas)]
-    members += Member(TO_SOURCE, "f8", (2, 3)), _byte_run(SOURCE)
-    return (*members, _byte_run(ANNOTATIONS)) if with_annotations else tuple(members)
+    notes = [SOURCE, *(name for name in (ANNOTATIONS, SOURCE_LABELS) if name in for_scoring)]
+    return (*members, Member(TO_SOURCE, "f8", (2, 3)), *map(_byte_run, notes))
 
 
 def layout_members(layout: Layout) -> tuple[Member, ...]:
-    return sample_members(layout.fields, layout.canvas, ANNOTATIONS in layout.members)
+    return sample_members(layout.fields, layout.canvas, layout.members)

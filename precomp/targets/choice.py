@@ -1,23 +1,132 @@
-"""The targets that a recipe asks for."""
+"""The targets that a recipe asks for, and whether all of them can be flipped."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from precomp.errors import DataError
 from precomp.targets.heatmaps import Heatmaps
+from precomp.targets.labels import Inputs, Labels
 from precomp.targets.loss_mask import LossMask
+from precomp.targets.own import OwnTarget
 from precomp.targets.pafs import Pafs
-from precomp.targets.plain import Image, Keypoints
+from precomp.targets.pairs import class_partners
+from precomp.targets.plain import Boxes, Image, Keypoints
 from precomp.targets.scene import Target
-from precomp.targets.skeleton import Rig
-from precomp_schemas.manifest import Storage
-from precomp_schemas.recipe import Recipe
+from precomp.targets.sides import UnclearSides, mirror_partners
+from precomp.targets.skeleton import Rig, make_rig
+from precomp_schemas.manifest import (
+    Category,
+    DerivedField,
+    GridField,
+    LabelsFlip,
+    PixelsField,
+    Skeleton,
+    Storage,
+    WeightsField,
+)
+from precomp_schemas.recipe import IGNORE, Recipe
+
+_FROM_ABOVE = "homography"
+"""Cam2BEV's name for an input that has been projected onto the ground already."""
 
 
-def choose_targets(recipe: Recipe, rig: Rig, storage: Storage, people: int) -> tuple[Target, ...]:
-    """`people` is the most that any sample of the split has."""
-    joints, limbs = len(rig.skeleton.joints), rig.skeleton.limbs
-    targets: list[Target] = [Image(storage), Keypoints(people, joints, rig.partners)]
-    if recipe.heatmaps:
-        targets.append(Heatmaps(recipe.heatmaps, recipe.stride, joints, rig.partners))
-    if recipe.pafs and limbs:
-        targets.append(Pafs(recipe.pafs, recipe.stride, limbs, rig.partners))
-    if recipe.loss_mask:
-        targets.append(LossMask(recipe.stride))
-    return tuple(targets)
+@dataclass(frozen=True)
+class Vocabulary:
+    """What a source's labels are of."""
+
+    skeleton: Skeleton | None = None
+    classes: tuple[Category, ...] = ()
+    cameras: tuple[str, ...] = ()
+    input_classes: tuple[Category, ...] = ()
+
+
+@dataclass(frozen=True)
+class Choice:
+    recipe: Recipe
+    vocabulary: Vocabulary
+    own: tuple[OwnTarget, ...]
+    rig: Rig | None
+    class_partners: tuple[int, ...] | None
+    inputs_flip: LabelsFlip | None
+    flip: bool
+    warnings: tuple[str, ...]
+
+    @property
+    def flip_axis(self) -> Literal["x", "y"]:
+        """Seen from above, the car points along x, so its left and right lie along y."""
+        return "y" if self.vocabulary.cameras else "x"
+
+    def targets(self, storage: Storage, rows: int) -> tuple[Target, ...]:
+        """`rows` is the most people or boxes that any sample of the split has."""
+        recipe, words, partners = self.recipe, self.vocabulary, self.class_partners
+        targets: list[Target] = [
+            Inputs(len(words.cameras), len(words.input_classes), self.inputs_flip)
+            if words.cameras
+            else Image(storage)
+        ]
+        if rig := self.rig:
+            joints, limbs = len(rig.skeleton.joints), rig.skeleton.limbs
+            targets.append(Keypoints(rows, joints, rig.partners))
+            if recipe.heatmaps:
+                targets.append(Heatmaps(recipe.heatmaps, recipe.stride, joints, rig.partners))
+            if recipe.pafs and limbs:
+                targets.append(Pafs(recipe.pafs, recipe.stride, limbs, rig.partners))
+        if recipe.loss_mask:
+            targets.append(LossMask(recipe.stride))
+        if recipe.labels:
+            flip = LabelsFlip(self.flip_axis, (0,), partners) if partners else None
+            targets.append(Labels(len(words.classes), flip))
+        if recipe.yolo:
+            targets.append(Boxes(rows, len(words.classes), partners, recipe.yolo.min_area))
+        return (*targets, *self.own)
+
+    def derived_fields(self) -> tuple[DerivedField, ...]:
+        """Those that depend on the crop, and so are made by the loader."""
+        recipe = self.recipe
+        if recipe.person:
+            return (WeightsField("keypoint_weights", "keypoints", recipe.person.occluded_weight),)
+        return (
+            (GridField("grid", "boxes", recipe.stride, recipe.yolo.anchors),) if recipe.yolo else ()
+        )
+
+
+def choose(recipe: Recipe, words: Vocabulary, own: Sequence[OwnTarget]) -> Choice:
+    if (
+        recipe.labels
+        and not 0 < (count := max(len(words.classes), len(words.input_classes))) <= IGNORE
+    ):
+        raise DataError(
+            f"There are {count} classes, and a label map holds from 1 to {IGNORE}. "
+            "Choose which to leave out with --set labels.ignore=[...]."
+        )
+    rig = make_rig(words.skeleton, recipe) if words.skeleton else None
+    warnings = list(rig.warnings if rig else ())
+    flip = recipe.flip and not (rig and rig.partners is None)
+    partners = inputs_flip = None
+    try:
+        if flip and not rig:
+            partners = class_partners([each.name for each in words.classes], recipe.flip_pairs)
+            inputs_flip = _inputs_flip(words, recipe) if words.cameras else None
+        for field in (target.field for target in own):
+            if flip and not isinstance(field, PixelsField) and field.flip is None:
+                raise UnclearSides(f"the field {field.name} has no flip rule. Give it one.")
+    except UnclearSides as why:
+        flip = False
+        warnings.append(f"Flipping is off: {why}")
+    return Choice(recipe, words, tuple(own), rig, partners, inputs_flip, flip, tuple(warnings))
+
+
+def _inputs_flip(words: Vocabulary, recipe: Recipe) -> LabelsFlip:
+    names = [each.name for each in words.input_classes]
+    pairs = recipe.flip_pairs
+    if pairs != "auto":
+        pairs = tuple(pair for pair in pairs if set(pair) <= set(names))
+    above = {_FROM_ABOVE in camera.lower() for camera in words.cameras}
+    try:
+        if len(above) > 1:
+            raise UnclearSides("some inputs are seen from above, and some are not")
+        planes = mirror_partners(words.cameras, loose=False)
+    except UnclearSides as why:
+        raise UnclearSides(f"{why}. Cameras swap by the names of their folders.") from None
+    return LabelsFlip("y" if above.pop() else "x", planes, class_partners(names, pairs))

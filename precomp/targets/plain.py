@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from precomp.arrays import Bytes, Floats
 from precomp.targets.scene import Scene
-from precomp_schemas.manifest import PixelsField, PointsField, Storage
+from precomp_schemas.manifest import BoxesField, PixelsField, PointsField, Storage
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,7 @@ class Image:
         return PixelsField("image", self.storage)
 
     def render(self, scene: Scene) -> Bytes:
+        assert scene.pixels is not None
         return scene.pixels
 
 
@@ -31,3 +32,18 @@ class Keypoints:
 
     def render(self, scene: Scene) -> Floats:
         return scene.keypoints
+
+
+@dataclass(frozen=True)
+class Boxes:
+    rows: int
+    classes: int
+    partners: tuple[int, ...] | None
+    min_area: float
+
+    @property
+    def field(self) -> BoxesField:
+        return BoxesField("boxes", self.rows, self.classes, self.partners, self.min_area)
+
+    def render(self, scene: Scene) -> Floats:
+        return scene.boxes

@@ -7,26 +7,36 @@ import numpy as np
 
 from precomp.arrays import Array, Bytes, Doubles, Floats
 from precomp.errors import UsageError
-from precomp_schemas.manifest import Field
+from precomp_schemas.manifest import StoredField
 
 
 @dataclass(frozen=True)
 class Scene:
-    """One view of one sample."""
+    """One view of one sample. What the recipe does not read is None or empty."""
 
+    file: str
+    image_id: int | str | None
     canvas: tuple[int, int]
+    """Width and height."""
     to_source: Doubles
-    pixels: Bytes
+    """3×3, from the canvas's coordinates to the source image's."""
+    pixels: Bytes | None
     """`(H, W, 3)`, already warped."""
     keypoints: Floats
-    """`(people, joints, 3)` in the canvas's coordinates."""
+    """`(people, joints, 3)` on the canvas."""
+    boxes: Floats
+    """`(N, 5)` rows of `x1, y1, x2, y2, class` on the canvas, and not clipped to it."""
+    labels: Bytes | None
+    """`(H, W)` class ids."""
+    inputs: Bytes | None
+    """`(cameras, H, W)` class ids."""
     ignored: Bytes | None
     """`(h, w)` over the source image: not 0 where nothing is to be learned."""
 
 
 class Target(Protocol):
     @property
-    def field(self) -> Field:
+    def field(self) -> StoredField:
         """How the result is stored, cropped and flipped."""
 
     def render(self, scene: Scene) -> Array: ...

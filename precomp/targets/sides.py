@@ -1,5 +1,7 @@
 """Which names are each other's mirror images."""
 
+import difflib
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -11,30 +13,60 @@ class UnclearSides(Exception):
     """The message says why partners cannot be told."""
 
 
-def mirror_partners(names: Sequence[str]) -> tuple[int, ...]:
-    """For each name, the number of its partner, or its own number where it has no side."""
+def mirror_partners(names: Sequence[str], loose: bool = True) -> tuple[int, ...]:
+    """For each name, the number of its partner, or its own number where it has no side.
+
+    Joints are matched `loose`ly: "lknee" has a side, and some name must. Among classes and cameras
+    only a whole word is a side, since a lock is no mirrored rock.
+    """
     words = [[word.lower() for word in _WORDS.findall(name)] for name in names]
-    numbers = {"".join(parts): n for n, parts in enumerate(words)}
-    if len(numbers) < len(names):
-        raise UnclearSides("two joints have the same name")
+    if not loose:
+        words = [[part for word in parts for part in _unglued(word, words)] for parts in words]
+    keys = ["".join(parts) for parts in words]
+    sided = [_says_side(parts) if loose else bool(_OTHER.keys() & parts) for parts in words]
+    numbers = {key: n for n, key in enumerate(keys)}
+    for n, key in enumerate(keys):
+        if numbers[key] != n and (loose or sided[n]):
+            raise UnclearSides(f"two are named {names[n]!r}")
 
     partners = []
     for n, parts in enumerate(words):
-        found = {numbers[mirror] for mirror in _mirror_spellings(parts) if mirror in numbers}
+        found = {numbers[mirror] for mirror in _mirror_spellings(parts, loose) if mirror in numbers}
         if len(found) > 1:
             raise UnclearSides(f"{names[n]!r} has more than one possible partner")
         partners.append(found.pop() if found else n)
 
     paired = [n for n, partner in enumerate(partners) if partner != n]
-    if not paired and not any(map(_says_side, words)):
+    if loose and not paired and not any(sided):
         raise UnclearSides("no joint's name has a side")
     # Among names such as "lknee", a lone "lwrist" may have a side as well.
-    glued = {end for n in paired if not _says_side(words[n]) for end in _side_ends(words[n])}
+    glued = {end for n in paired if not sided[n] for end in _side_ends(words[n])}
     for n, partner in enumerate(partners):
-        lone = partner == n and (_says_side(words[n]) or glued & _side_ends(words[n]))
+        lone = partner == n and (sided[n] or glued & _side_ends(words[n]))
         if lone or partners[partner] != n:
             raise UnclearSides(f"{names[n]!r} has no clear partner")
+    alone = [n for n, partner in enumerate(partners) if partner == n and loose]
+    for a, b in itertools.combinations(alone, 2):
+        if _look_mirrored(keys[a], keys[b]):
+            raise UnclearSides(f"{names[a]!r} and {names[b]!r} may be partners")
     return tuple(partners)
+
+
+def _look_mirrored(a: str, b: str) -> bool:
+    """Whether they differ in one l and r, as "flpaw" and "frpaw", or nearly so from their start."""
+    if len(a) == len(b) and [{x, y} for x, y in zip(a, b, strict=True) if x != y] == [{"l", "r"}]:
+        return True
+    return {a[:1], b[:1]} == {"l", "r"} and difflib.SequenceMatcher(
+        None, a[1:], b[1:]
+    ).ratio() > 0.8
+
+
+def _unglued(word: str, names: list[list[str]]) -> list[str]:
+    """A word such as "leftarm" as two, if there is also a "rightarm"."""
+    found = re.fullmatch(r"(left|right)(.+)|(.+?)(left|right)", word)
+    parts = [part for part in found.groups() if part] if found else []
+    mirror = "".join(_OTHER.get(part, part) for part in parts)
+    return parts if parts and any(mirror in name for name in names) else [word]
 
 
 def left_first(a: str, b: str) -> bool:
@@ -53,10 +85,10 @@ def _side_ends(words: list[str]) -> set[int]:
     return {end for end in (0, -1) if letters and letters[end] in "lr"}
 
 
-def _mirror_spellings(words: list[str]) -> set[str]:
+def _mirror_spellings(words: list[str], loose: bool) -> set[str]:
     """The name with one side swapped: "left" anywhere, or an "l" at either end of a word."""
     return {
         "".join([*words[:n], word[: at.start()], _OTHER[at[0]], word[at.end() :], *words[n + 1 :]])
         for n, word in enumerate(words)
-        for at in re.finditer(r"left|right|^[lr]|[lr]$", word)
+        for at in re.finditer(r"left|right|^[lr]|[lr]$" if loose else r"^(left|right|l|r)$", word)
     }

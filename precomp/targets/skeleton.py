@@ -1,18 +1,16 @@
 """The joints and limbs that targets are rendered for, from the source's and the recipe."""
 
-import json
 import re
 from dataclasses import dataclass
 
 import numpy as np
 
 from precomp.arrays import Doubles
-from precomp.errors import UsageError, suggest
 from precomp.targets.pafs import mirror_limbs
-from precomp.targets.sides import UnclearSides, mirror_partners
-from precomp.text import shell_word
+from precomp.targets.pairs import example, joint_partners, numbered, swapped_pairs
+from precomp.targets.sides import UnclearSides
 from precomp_schemas.manifest import Skeleton
-from precomp_schemas.recipe import JointPairs, Recipe
+from precomp_schemas.recipe import Recipe
 
 # fmt: off
 OPENPOSE = Skeleton(
@@ -25,6 +23,13 @@ OPENPOSE = Skeleton(
     limbs=(
         (1, 8), (8, 9), (9, 10), (1, 11), (11, 12), (12, 13), (1, 2), (2, 3), (3, 4), (2, 16),
         (1, 5), (5, 6), (6, 7), (5, 17), (1, 0), (0, 14), (0, 15), (14, 16), (15, 17),
+    ),
+)
+CPM = Skeleton(
+    joints=("head_top", *OPENPOSE.joints[1:14]),
+    limbs=(
+        (0, 1), (1, 2), (2, 3), (3, 4), (1, 5), (5, 6), (6, 7),
+        (1, 8), (8, 9), (9, 10), (1, 11), (11, 12), (12, 13),
     ),
 )
 # fmt: on
@@ -49,16 +54,17 @@ class Rig:
 
 
 def make_rig(source: Skeleton, recipe: Recipe) -> Rig:
-    origins = _openpose_origins(source.joints) if recipe.joints == "openpose" else None
-    chosen = OPENPOSE if origins else source
+    wanted = {"openpose": OPENPOSE, "cpm": CPM, "source": None}[recipe.joints]
+    origins = _origins(source.joints, wanted) if wanted else None
+    chosen = wanted if wanted and origins else source
     joints = chosen.joints
-    limbs = chosen.limbs if recipe.limbs == "auto" else _numbered(recipe.limbs, joints, "limbs")
+    limbs = chosen.limbs if recipe.limbs == "auto" else numbered(recipe.limbs, joints, "limbs")
 
     warnings = []
     if recipe.pafs and not limbs:
         warnings.append(
             "There are no limbs, so PAFs are left out. To give them, add "
-            f"{_example('limbs', joints[0], joints[-1])}."
+            f"{example('limbs', joints[0], joints[-1])}."
         )
     partners = None
     if recipe.flip:
@@ -66,45 +72,36 @@ def make_rig(source: Skeleton, recipe: Recipe) -> Rig:
             partners = _partners(Skeleton(joints, limbs if recipe.pafs else ()), recipe)
         except UnclearSides as why:
             warnings.append(f"Flipping is off: {why}")
-    pairs = tuple((a, b) for a, b in enumerate(partners or ()) if a < b)
     return Rig(
-        Skeleton(joints, limbs, pairs),
+        Skeleton(joints, limbs, swapped_pairs(partners)),
         origins or tuple((n, n) for n in range(len(joints))),
         partners,
         tuple(warnings),
     )
 
 
-def _openpose_origins(joints: tuple[str, ...]) -> tuple[tuple[int, int], ...] | None:
-    """Where OpenPose's joints come from, if these are COCO's 17 in any order or spelling."""
+def _origins(joints: tuple[str, ...], wanted: Skeleton) -> tuple[tuple[int, int], ...] | None:
+    """Where the `wanted` joints come from, if these are the same in any order or spelling.
+
+    OpenPose's are COCO's and a neck.
+    """
 
     def plain(name: str) -> str:
-        return re.sub(r"[\W_]", "", name.lower()).replace("left", "l").replace("right", "r")
+        name = re.sub(r"[\W_]", "", name.lower()).replace("tophead", "headtop")
+        return name.replace("left", "l").replace("right", "r")
 
-    numbers = {plain(name): n for n, name in enumerate(joints)}
-    wanted = [plain(name) for name in OPENPOSE.joints]
-    if len(joints) != 17 or set(numbers) != set(wanted) - {"neck"}:
+    origins = {plain(name): (n, n) for n, name in enumerate(joints)}
+    names = [plain(name) for name in wanted.joints]
+    made = {"neck"} if wanted is OPENPOSE else set()
+    if len(origins) < len(joints) or set(origins) != set(names) - made:
         return None
-    shoulders = (numbers["lshoulder"], numbers["rshoulder"])
-    return tuple(shoulders if name == "neck" else (numbers[name],) * 2 for name in wanted)
+    origins.setdefault("neck", (origins["lshoulder"][0], origins["rshoulder"][0]))
+    return tuple(origins[name] for name in names)
 
 
 def _partners(skeleton: Skeleton, recipe: Recipe) -> tuple[int, ...]:
     joints = skeleton.joints
-    if recipe.flip_pairs == "auto":
-        try:
-            partners = mirror_partners(joints)
-        except UnclearSides as why:
-            raise UnclearSides(
-                f"{why}. To turn it on, name the joints that swap, as in "
-                f"{_example('flip_pairs', 'a', 'b')}, or add --set 'flip_pairs=[]' if none do."
-            ) from None
-    else:
-        pairs = _numbered(recipe.flip_pairs, joints, "flip_pairs")
-        swaps = dict(pairs) | {b: a for a, b in pairs}
-        if len(swaps) < 2 * len(pairs):
-            raise UsageError("flip_pairs names a joint twice. Give each pair once.")
-        partners = tuple(swaps.get(n, n) for n in range(len(joints)))
+    partners = joint_partners(joints, recipe.flip_pairs)
     for (a, b), mirror in zip(skeleton.limbs, mirror_limbs(skeleton.limbs, partners), strict=True):
         if mirror is None:
             raise UnclearSides(
@@ -113,20 +110,3 @@ def _partners(skeleton: Skeleton, recipe: Recipe) -> tuple[int, ...]:
                 f"{joints[partners[b]]!r}."
             )
     return partners
-
-
-def _numbered(pairs: JointPairs, joints: tuple[str, ...], key: str) -> tuple[tuple[int, int], ...]:
-    def number(joint: str | int) -> int:
-        if isinstance(joint, str):
-            if joint not in joints:
-                raise UsageError(f"{key}: there is no joint {joint!r}. {suggest(joint, joints)}")
-            return joints.index(joint)
-        if not 0 <= joint < len(joints):
-            raise UsageError(f"{key}: joints count from 0 to {len(joints) - 1}, not {joint}.")
-        return joint
-
-    return tuple((number(a), number(b)) for a, b in pairs)
-
-
-def _example(key: str, a: str, b: str) -> str:
-    return "--set " + shell_word(f"{key}={json.dumps([[a, b]], ensure_ascii=False)}")

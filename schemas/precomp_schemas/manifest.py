@@ -1,10 +1,11 @@
 """The manifest of a dataset. docs/format.md explains it."""
 
+from collections import Counter
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from precomp_schemas.recipe import MAX_CANVAS, Recipe
+from precomp_schemas.recipe import IGNORE, MAX_CANVAS, Cells, Recipe, Share
 
 FORMAT_VERSION = 1
 MAX_VIEWS = 200
@@ -54,7 +55,62 @@ class PointsField(Struct, frozen=True, tag_field="kind", tag="points"):
     flip: tuple[Count, ...] | None
 
 
-Field = PixelsField | MapsField | PointsField
+class LabelsFlip(Struct, frozen=True):
+    """A mirrored sample reverses `axis`, moves plane `p` to `planes[p]`, and turns class `c` into
+    `classes[c]`."""
+
+    axis: Literal["x", "y"]
+    planes: tuple[Count, ...]
+    classes: tuple[Count, ...]
+
+
+class LabelsField(Struct, frozen=True, tag_field="kind", tag="label_maps"):
+    """A class id a pixel, as `(H, W)`, or as `(planes, H, W)`.
+
+    One that `weighs_loss` is all ignore on rows that only pad a batch.
+    """
+
+    name: Name
+    classes: Annotated[int, Meta(ge=1, le=IGNORE)]
+    flip: LabelsFlip | None
+    planes: Annotated[int, Meta(ge=1, le=255)] | None = None
+    weighs_loss: bool = False
+
+
+class BoxesField(Struct, frozen=True, tag_field="kind", tag="boxes"):
+    """Up to `rows` of `x1, y1, x2, y2, class`. In a mirrored sample, class `c` is `flip[c]`.
+
+    A crop clips them, and drops those that keep under `min_area` of their area.
+    """
+
+    name: Name
+    rows: Axis
+    classes: Positive
+    flip: tuple[Count, ...] | None
+    min_area: Share = 0.25
+
+
+class WeightsField(Struct, frozen=True, tag_field="kind", tag="weights"):
+    """Not stored. For each joint of the first row of the points field `of`: 0 if it is unlabelled
+    or outside the crop, `occluded` if its `v` is below 2, and else 1."""
+
+    name: Name
+    of: Name
+    occluded: Share
+
+
+class GridField(Struct, frozen=True, tag_field="kind", tag="grid"):
+    """Not stored. YOLOv2's grid of the boxes field `of`, after the crop and flip."""
+
+    name: Name
+    of: Name
+    stride: Positive
+    anchors: Annotated[tuple[tuple[Cells, Cells], ...], Meta(min_length=1)]
+
+
+StoredField = PixelsField | MapsField | PointsField | LabelsField | BoxesField
+DerivedField = WeightsField | GridField
+Field = StoredField | DerivedField
 
 
 class File(Struct, frozen=True):
@@ -66,11 +122,15 @@ class File(Struct, frozen=True):
 
 
 class Shard(Struct, frozen=True):
-    """One view of a run of samples. In the `wds` format its files are a tar and its index."""
+    """One view of a run of samples. In the `wds` format its files are a tar and its index.
+
+    View 0 has `counts` of what was mended in reading those samples, such as snapped pixels.
+    """
 
     view: Count
     samples: Positive
     files: tuple[File, ...]
+    counts: dict[str, int] = {}
 
 
 class Problem(Struct, frozen=True):
@@ -82,12 +142,16 @@ class Problem(Struct, frozen=True):
 
 
 class Layout(Struct, frozen=True):
-    """What every sample of a split looks like. Sizes are width, height."""
+    """What every sample of a split looks like. Sizes are width, height.
+
+    A flip reverses `flip_axis` of the coordinates that `to_source` starts from.
+    """
 
     size: tuple[Side, Side]
     canvas: tuple[Side, Side]
     crop_step: Positive
     flip: bool
+    flip_axis: Literal["x", "y"]
     fields: tuple[Field, ...]
     members: tuple[str, ...]
 
@@ -103,6 +167,13 @@ class Split(Struct, frozen=True):
     bad_samples: tuple[Problem, ...]
     dropped_annotations: dict[str, int]
     bad_annotations: tuple[Problem, ...]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        total: Counter[str] = Counter()
+        for shard in self.shards:
+            total.update(shard.counts)
+        return dict(total)
 
     @property
     def size(self) -> int:
@@ -139,12 +210,13 @@ class Inputs(Struct, frozen=True):
 
 
 class Job(Struct, frozen=True):
-    """All that decides a dataset's bytes."""
+    """All that decides a dataset's bytes. `own_targets` has a hash of each one's code."""
 
     format_version: int
     format: Literal["wds"]
     source: str
     recipe: Recipe
+    own_targets: dict[Name, str]
     image: Storage
     seed: int
     limit: int | None
@@ -157,6 +229,8 @@ class Manifest(Job, frozen=True):
     skeleton: Skeleton | None
     source_joints: tuple[str, ...]
     classes: tuple[Category, ...]
+    cameras: tuple[str, ...]
+    input_classes: tuple[Category, ...]
     warnings: tuple[str, ...]
     splits: dict[Name, Split]
     checksum: Annotated[str, Meta(pattern=r"^[0-9a-f]{8}$")] = "00000000"

@@ -8,7 +8,16 @@ from msgspec import Meta, Struct
 Size = Annotated[str, Meta(pattern=r"^[1-9][0-9]*x[1-9][0-9]*$", description="WIDTHxHEIGHT")]
 Factor = Annotated[float, Meta(ge=0.01, le=100)]
 Pixels = Annotated[float, Meta(ge=0.1, le=1000)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Degrees = Annotated[float, Meta(ge=0, le=180)]
+Cells = Annotated[float, Meta(ge=0.001, le=10000)]
 JointPairs = tuple[tuple[str | int, str | int], ...]
+
+Reads = Literal["keypoints", "boxes", "label maps", "cameras"]
+"""The kinds of annotation that targets are made from."""
+
+IGNORE = 255
+"""In a label map, a pixel that has no class."""
 
 BLOCK = 4
 """The side of a block of packed pixels."""
@@ -28,9 +37,20 @@ class Section(Struct, frozen=True, forbid_unknown_fields=True):
 class ViewSettings(Section, frozen=True):
     """The ranges that each stored view of a training sample is drawn from."""
 
+    fit: Literal["short", "long", "crop"] = "short"
     scale: tuple[Factor, Factor] = (1.0, 1.0)
+    scale_sigma: Annotated[float, Meta(ge=0, le=100)] = 0.0
     stretch: tuple[Factor, Factor] = (1.0, 1.0)
-    rotation: Annotated[float, Meta(ge=0, le=180)] = 0.0
+    rotation: Degrees = 0.0
+    rotation_sigma: Degrees = 0.0
+    rotation_share: Share = 1.0
+
+
+class PersonSettings(Section, frozen=True):
+    """One sample a person, in a window on that person's box."""
+
+    padding: Factor = 1.25
+    occluded_weight: Share = 1.0
 
 
 class EvalSettings(Section, frozen=True):
@@ -54,6 +74,22 @@ class PafSettings(Section, frozen=True):
     half_width: Pixels = 8.0
 
 
+class LabelSettings(Section, frozen=True):
+    """A class id a pixel. With `cameras`, the input is label maps too."""
+
+    colour_tolerance: Annotated[int, Meta(ge=0, le=32)] = 3
+    ignore: tuple[str | int, ...] = ()
+    cameras: bool = False
+
+
+class YoloSettings(Section, frozen=True):
+    """Boxes, and YOLOv2's grid. Anchors are a width and a height, in cells."""
+
+    anchors: tuple[tuple[Cells, Cells], ...]
+    min_area: Share = 0.25
+    keep_difficult: bool = True
+
+
 class Recipe(Section, frozen=True, kw_only=True):
     """Everything about a dataset that is not the data. Lengths are in input pixels."""
 
@@ -63,7 +99,7 @@ class Recipe(Section, frozen=True, kw_only=True):
     stride: Annotated[int, Meta(ge=1, le=128)] = 1
     flip: bool = True
     flip_pairs: JointPairs | Literal["auto"] = "auto"
-    joints: Literal["source", "openpose"] = "source"
+    joints: Literal["source", "openpose", "cpm"] = "source"
     limbs: JointPairs | Literal["auto"] = "auto"
     category: str = ""
     exif: Literal["auto", "ignore"] = "auto"
@@ -71,10 +107,19 @@ class Recipe(Section, frozen=True, kw_only=True):
     loss_mask: bool = False
     view: ViewSettings = ViewSettings()
     eval: EvalSettings = EvalSettings()
+    person: PersonSettings | None = None
     heatmaps: HeatmapSettings | None = None
     pafs: PafSettings | None = None
+    labels: LabelSettings | None = None
+    yolo: YoloSettings | None = None
+
+    @property
+    def reads(self) -> Reads:
+        if self.labels:
+            return "cameras" if self.labels.cameras else "label maps"
+        return "boxes" if self.yolo else "keypoints"
 
     @property
     def crop_step(self) -> int:
-        """Crops start on whole blocks and whole cells, which keeps cropped targets exact."""
-        return math.lcm(BLOCK, self.stride)
+        """Crops start on whole blocks, and on whole cells of maps, which keeps those exact."""
+        return math.lcm(BLOCK, self.stride if self.reads == "keypoints" else 1)

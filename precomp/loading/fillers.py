@@ -1,0 +1,186 @@
+"""For each kind of field, the function that fills its array in a batch."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import simplejpeg
+
+from precomp.arrays import Array, Bytes, Floats
+from precomp.loading import labels, pixels
+from precomp.loading.buffers import Buffers
+from precomp.loading.order import Picks
+from precomp.loading.split import Located
+from precomp.store.keys import field_key
+from precomp.targets.yolo import fill_grid
+from precomp_schemas.manifest import (
+    BoxesField,
+    Field,
+    GridField,
+    LabelsField,
+    LabelsFlip,
+    Layout,
+    MapsField,
+    PixelsField,
+    PointsField,
+    WeightsField,
+)
+from precomp_schemas.recipe import IGNORE
+
+
+@dataclass(frozen=True)
+class Making:
+    """A batch, as far as it is made."""
+
+    at: Located
+    picks: Picks
+    batch: dict[str, Array]
+
+    def cells(self, column: int) -> tuple[Array, Array, Array]:
+        """What a kernel takes for a member that varies in length."""
+        return self.at.addresses[column], self.at.sizes[column], self.picks.crops
+
+
+Filler = Callable[[Making, Array], None]
+
+
+def filler(
+    field: Field, layout: Layout, columns: list[int], channels_last: bool, batch_size: int
+) -> Filler:
+    match field:
+        case MapsField():
+            return _maps(field, layout, columns[0], channels_last)
+        case PointsField():
+            return _points(field, layout, columns[0])
+        case BoxesField():
+            return _boxes(field, layout, columns[0])
+        case WeightsField():
+            return _weights(field, layout)
+        case GridField():
+            fill = _grid(field)
+        case LabelsField():
+            fill = _label_maps(field, layout, columns[0])
+        case PixelsField(storage="jpeg"):
+            fill = _jpeg(layout, columns[0])
+        case PixelsField():
+            fill = _pixels(layout, columns)
+    shape, dtype = field_key(field, layout)
+    if channels_last and len(shape) > 2:
+        return _moved_last(fill, Buffers((batch_size, *shape), dtype, keep=16))
+    return fill
+
+
+def _moved_last(fill: Filler, scratch: Buffers) -> Filler:
+    def fill_last(making: Making, out: Array) -> None:
+        planes = scratch.take(len(out))
+        fill(making, planes)
+        if out.dtype == np.uint8:
+            pixels.interleave(planes.reshape(*planes.shape[:2], -1), out.reshape(len(out), -1))
+        else:
+            out[:] = np.moveaxis(planes, (-2, -1), (1, 2))
+
+    return fill_last
+
+
+def _pixels(layout: Layout, columns: list[int]) -> Filler:
+    def fill(making: Making, out: Bytes) -> None:
+        members, crops = making.at.addresses[columns], making.picks.crops
+        if len(columns) == 1:
+            pixels.crop_planes(members[0], layout.canvas, crops, np.arange(3), False, out)
+        else:
+            pixels.crop_packed(members[0], members[1], members[2], layout.canvas, crops, out)
+
+    return fill
+
+
+def _jpeg(layout: Layout, column: int) -> Filler:
+    width, height = layout.canvas
+
+    def fill(making: Making, out: Bytes) -> None:
+        scratch = np.empty((height, width, 4), np.uint8)
+        words = scratch.view(np.uint32).reshape(height, width)
+        for n in range(len(out)):
+            try:
+                decoded = simplejpeg.decode_jpeg(making.at.read(n, column), "RGBX", buffer=scratch)
+            except ValueError as error:
+                raise making.at.damage(n, column, f"cannot be decoded ({error})") from error
+            if decoded.shape != scratch.shape:
+                raise making.at.damage(n, column, "has the wrong size")
+            pixels.crop_decoded(words, making.picks.crops[n], out[n])
+
+    return fill
+
+
+def _label_maps(field: LabelsField, layout: Layout, column: int) -> Filler:
+    flip = field.flip or LabelsFlip("x", tuple(range(field.planes or 1)), ())
+    origins = np.argsort(flip.planes)
+    table = np.array([*flip.classes, *range(len(flip.classes), 256)], np.uint8)
+    swaps = (table != np.arange(256)).any()
+
+    def fill(making: Making, out: Bytes) -> None:
+        crops, planes = making.picks.crops, out.reshape(len(out), -1, *out.shape[-2:])
+        stored = making.at.addresses[column]
+        pixels.crop_planes(stored, layout.canvas, crops, origins, flip.axis == "y", planes)
+        if swaps:
+            labels.swap_classes(out.reshape(len(out), -1), crops, table)
+        if field.weighs_loss:
+            out[~making.picks.valid] = IGNORE
+
+    return fill
+
+
+def _maps(field: MapsField, layout: Layout, column: int, channels_last: bool) -> Filler:
+    usual = np.array(field.fill, np.float32)
+    channels = np.array(field.flip.channels if field.flip else range(len(usual)), np.int64)
+    signs = (np.array(field.flip.signs if field.flip else [1] * len(usual)) < 0) * np.int64(2**31)
+    settings = field.stride, layout.canvas, usual, channels, signs, channels_last
+
+    def fill(making: Making, out: Floats) -> None:
+        addresses, sizes, crops = making.cells(column)
+        if (bad := labels.scatter_maps(addresses, sizes, crops, *settings, out)) >= 0:
+            raise making.at.damage(bad, column, "has a cell outside its maps")
+        if field.weighs_loss:
+            out[~making.picks.valid] = 0
+
+    return fill
+
+
+def _points(field: PointsField, layout: Layout, column: int) -> Filler:
+    partners = np.array(field.flip or range(field.joints), np.int64)
+
+    def fill(making: Making, out: Floats) -> None:
+        out.fill(0)
+        labels.move_points(*making.cells(column), layout.size[0], partners, out)
+
+    return fill
+
+
+def _weights(field: WeightsField, layout: Layout) -> Filler:
+    width, height = layout.size
+
+    def fill(making: Making, out: Floats) -> None:
+        x, y, v = making.batch[field.of][:, 0].transpose(2, 0, 1)
+        inside = (v > 0) & (x >= 0) & (x < width) & (y >= 0) & (y < height)
+        out[:] = np.where(v < 2, field.occluded, 1) * (inside & making.picks.valid[:, None])
+
+    return fill
+
+
+def _boxes(field: BoxesField, layout: Layout, column: int) -> Filler:
+    settings = layout.size, field.min_area, np.array(field.flip or range(field.classes), np.int64)
+
+    def fill(making: Making, out: Floats) -> None:
+        if (bad := labels.clip_boxes(*making.cells(column), *settings, out)) >= 0:
+            raise making.at.damage(bad, column, "has a box of no known class")
+
+    return fill
+
+
+def _grid(field: GridField) -> Filler:
+    anchors = np.array(field.anchors, np.float64)
+
+    def fill(making: Making, out: Floats) -> None:
+        out.fill(0)
+        fill_grid(making.batch[field.of], anchors, field.stride, out)
+
+    return fill

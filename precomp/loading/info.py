@@ -1,0 +1,39 @@
+"""`Loader.info`: what a model is sized from, as plain values."""
+
+from typing import Any
+
+import msgspec
+
+from precomp.describe import class_flip_pairs
+from precomp.store.keys import batch_keys
+from precomp_schemas.manifest import Manifest, Skeleton
+
+
+def describe(manifest: Manifest, name: str, keys: list[str], layout: str) -> dict[str, Any]:
+    split, recipe = manifest.splits[name], manifest.recipe
+    skeleton = manifest.skeleton or Skeleton((), ())
+    fields = {field.name: field for field in split.layout.fields}
+    flips = {
+        key: getattr(field, "flip", None) for key, field in fields.items() if split.layout.flip
+    }
+    return {
+        "fields": {
+            key: {"shape": shape, "dtype": dtype, "flip": msgspec.to_builtins(flips.get(key))}
+            for key, (shape, dtype) in batch_keys(split.layout, layout == "nhwc").items()
+            if key in keys
+        },
+        "layout": layout,
+        "size": split.layout.size,
+        "stride": recipe.stride,
+        "views": split.views,
+        "flip": split.layout.flip,
+        "joints": list(skeleton.joints),
+        "limbs": list(skeleton.limbs),
+        "flip_pairs": list(skeleton.flip_pairs),
+        "classes": list(msgspec.to_builtins(manifest.classes)),
+        "class_flip_pairs": class_flip_pairs(split.layout),
+        "anchors": list(recipe.yolo.anchors if recipe.yolo else ()),
+        "cameras": list(manifest.cameras),
+        "input_classes": list(msgspec.to_builtins(manifest.input_classes)),
+        "recipe": msgspec.to_builtins(recipe),
+    }

@@ -1,0 +1,100 @@
+"""Which colours and ids of a label image stand for which class."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from precomp.errors import UsageError, suggest
+from precomp_schemas.manifest import Category
+from precomp_schemas.recipe import IGNORE
+
+Colour = tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class ClassTable:
+    """Colours and ids map to a class's number, or to None for ignore."""
+
+    classes: tuple[Category, ...]
+    colours: tuple[tuple[Colour, int | None], ...] = ()
+    ids: tuple[tuple[int, int | None], ...] = ()
+    """With none, even grey and palette images are read as colours."""
+
+    def without(self, ignore: Sequence[str | int]) -> "ClassTable":
+        """With the classes of these names or source ids as ignore, and the others closed up."""
+        gone = set()
+        for name in ignore:
+            found = {n for n, c in enumerate(self.classes) if name in (c.name, c.source_id)}
+            if not found and not isinstance(name, int):
+                known = suggest(name, [category.name for category in self.classes])
+                raise UsageError(f"labels.ignore: there is no class {name!r}. {known}")
+            gone |= found
+        kept = [n for n in range(len(self.classes)) if n not in gone]
+        new: dict[int | None, int] = {old: n for n, old in enumerate(kept)}
+        ids = {value: new.get(number) for value, number in self.ids}
+        # An id that is in no table, as void often is.
+        ids |= {v: None for v in ignore if isinstance(v, int) and ids and v not in ids and v >= 0}
+        return ClassTable(
+            tuple(self.classes[n] for n in kept),
+            tuple((colour, new.get(number)) for colour, number in self.colours),
+            tuple(ids.items()),
+        )
+
+
+def numbered_table(names: Sequence[str], colours: Sequence[Colour] = ()) -> ClassTable:
+    """Classes whose ids are their places."""
+    return ClassTable(
+        tuple(Category(name, n) for n, name in enumerate(names)),
+        tuple((colour, n) for n, colour in enumerate(colours)),
+        tuple((n, n) for n in range(len(names))),
+    )
+
+
+def voc_colour(index: int) -> Colour:
+    """The index's bits are dealt to red, green and blue in turn, from each one's top bit down."""
+    red, green, blue = (
+        sum((index >> (3 * place + channel) & 1) << (7 - place) for place in range(3))
+        for channel in range(3)
+    )
+    return red, green, blue
+
+
+# fmt: off
+VOC_OBJECTS = (
+    "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow",
+    "diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa", "train",
+    "tvmonitor",
+)
+# The 19 classes that Cityscapes scores, each with its id and colour.
+_CITYSCAPES = (
+    ("road", 7, (128, 64, 128)), ("sidewalk", 8, (244, 35, 232)), ("building", 11, (70, 70, 70)),
+    ("wall", 12, (102, 102, 156)), ("fence", 13, (190, 153, 153)), ("pole", 17, (153, 153, 153)),
+    ("traffic light", 19, (250, 170, 30)), ("traffic sign", 20, (220, 220, 0)),
+    ("vegetation", 21, (107, 142, 35)), ("terrain", 22, (152, 251, 152)),
+    ("sky", 23, (70, 130, 180)), ("person", 24, (220, 20, 60)), ("rider", 25, (255, 0, 0)),
+    ("car", 26, (0, 0, 142)), ("truck", 27, (0, 0, 70)), ("bus", 28, (0, 60, 100)),
+    ("train", 31, (0, 80, 100)), ("motorcycle", 32, (0, 0, 230)), ("bicycle", 33, (119, 11, 32)),
+)
+_CITYSCAPES_VOID = (
+    (0, 0, 0), (111, 74, 0), (81, 0, 81), (250, 170, 160), (230, 150, 140), (180, 165, 180),
+    (150, 100, 100), (150, 120, 90), (0, 0, 90), (0, 0, 110),
+)
+# fmt: on
+
+
+def voc_table(names: Sequence[str] = ("background", *VOC_OBJECTS)) -> ClassTable:
+    table = numbered_table(names, [voc_colour(n) for n in range(len(names))])
+    return ClassTable(table.classes, (*table.colours, (voc_colour(IGNORE), None)), table.ids)
+
+
+def cityscapes_table(train_ids: bool = False) -> ClassTable:
+    """Its id images hold either the ids of all 34 classes, or the numbers of the 19."""
+    ids: dict[int, int | None] = dict.fromkeys(range(0 if train_ids else 34))
+    ids |= {n if train_ids else entry[1]: n for n, entry in enumerate(_CITYSCAPES)}
+    return ClassTable(
+        tuple(Category(name, source_id) for name, source_id, _ in _CITYSCAPES),
+        (
+            *((colour, n) for n, (_, _, colour) in enumerate(_CITYSCAPES)),
+            *((colour, None) for colour in _CITYSCAPES_VOID),
+        ),
+        tuple(ids.items()),
+    )

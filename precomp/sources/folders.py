@@ -1,0 +1,115 @@
+"""Images and label images in folders, as CamVid, Cityscapes and labelme save them."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from precomp.errors import DataError
+from precomp.sources.label_pairs import pair_up, paired_split
+from precomp.sources.label_tables import find_table
+from precomp.sources.places import NothingHere, files_below
+from precomp.sources.record import Dataset, Request, Source
+from precomp.sources.splits import TRAIN, lone_split, pick_named, usual_split
+from precomp.targets.choice import Vocabulary
+from precomp.text import counted
+from precomp_schemas.recipe import Recipe
+
+_LABEL_WORDS = r"annot(ations?)?|labels?|masks?|gtfine|gtcoarse|segmentationclass|ground_?truth"
+_LABEL_FOLDER = re.compile(
+    rf"{_LABEL_WORDS}|(^|[_ -])(gts?|ann|segs?|segmentations?)([_ -]|$)", re.I
+)
+_IMAGE_FOLDER = re.compile(r"images?|imgs?|jpegimages", re.IGNORECASE)
+_LABEL_STEM = re.compile(r"[_.-](L|(?i:masks?|labels?|lab|gt|seg|segmentation))$")
+_NEITHER = re.compile(r"segmentationobject|visuali[sz]ation|instanceids", re.IGNORECASE)
+
+
+def open_dataset(request: Request) -> Dataset:
+    root = request.src
+    if not root.is_dir():
+        raise DataError(f"{root} is a file. Name the dataset's folder with --src.")
+    images, labels, splits = _sorted_files(request)
+    pairs = pair_up(images, labels, splits)
+    if not pairs.labels:
+        raise NothingHere(
+            f"No label image in {request.labels or root} has the stem of an image in "
+            f"{request.images or root} ({counted(len(labels), 'label')} and "
+            f"{counted(len(images), 'image')} were found). Name their folders with --images and "
+            "--labels."
+        )
+
+    def read(recipe: Recipe) -> Source:
+        assert recipe.labels
+        label_files = list(pairs.labels.values())
+        beside = [request.labels, request.labels.parent] if request.labels else [root]
+        table, warnings = find_table(request.classes, [*beside, label_files[0].parent], label_files)
+        table = table.without(recipe.labels.ignore)
+
+        groups: dict[str | None, list[tuple[Path, Path]]] = defaultdict(list)
+        for image, label in sorted(pairs.labels.items()):
+            groups[splits[image] or splits[label]].append((image, label))
+        names = {key: key or TRAIN for key in groups}
+        if len(groups) == 1:
+            (key,) = groups
+            names[key] = lone_split(key or (request.images or root).absolute().name)
+        elif None in groups and TRAIN in groups:
+            raise DataError(
+                f"{groups[None][0][0]} is in no split's folder, and others are. Move it, or name "
+                "the folders with --images and --labels."
+            )
+        unlabelled = [image for image in images if image not in pairs.labels]
+        if idle := sorted({splits[image] or "" for image in unlabelled} - {"", *groups}):
+            warnings.append(f"Passed over, for having no label images: {', '.join(idle)}.")
+
+        keys = {name: key for key, name in names.items()}
+        parts = []
+        for name in pick_named(keys, request.splits):
+            own = {keys[name], None} if name == TRAIN or len(groups) == 1 else {keys[name]}
+            parts.append(
+                paired_split(
+                    name,
+                    keys[name] or name,
+                    request.labels or root,
+                    groups[keys[name]],
+                    (root, request.images, request.labels),
+                    [label for label in pairs.lone_labels if splits[label] in own],
+                    sum(splits[image] == keys[name] for image in unlabelled),
+                    table,
+                )
+            )
+        return Source(root, Vocabulary(classes=table.classes), parts, warnings, table)
+
+    return Dataset(request.labels or root, ("label maps",), "segmentation", read)
+
+
+def _sorted_files(request: Request) -> tuple[list[Path], list[Path], dict[Path, str | None]]:
+    """The images, the labels, and the split that each one's folders name."""
+    splits: dict[Path, str | None] = {}
+
+    def below(top: Path) -> dict[Path, tuple[str, ...]]:
+        found = {path: path.relative_to(top).parts for path in files_below(top)}
+        found = {
+            path: parts for path, parts in found.items() if not _NEITHER.search("/".join(parts))
+        }
+        for path, parts in found.items():
+            names = (usual_split(re.sub(_LABEL_WORDS, "", part, flags=re.I)) for part in parts[:-1])
+            splits[path] = next(filter(None, names), None)
+        return {path: parts[:-1] for path, parts in found.items()}
+
+    def told_apart(files: dict[Path, tuple[str, ...]]) -> list[Path]:
+        """The labels among the files: by the last folder that says, or else by their stems."""
+        labels = []
+        for path, folders in files.items():
+            telling = [f for f in folders if _LABEL_FOLDER.search(f) or _IMAGE_FOLDER.fullmatch(f)]
+            if telling and _LABEL_FOLDER.search(telling[-1]):
+                labels.append(path)
+        return labels or [path for path in files if _LABEL_STEM.search(path.stem)]
+
+    pictures = below(request.images or request.src)
+    if request.labels and request.labels.resolve() != (request.images or request.src).resolve():
+        labels = list(below(request.labels))
+    else:
+        labels = told_apart(
+            pictures if request.labels or not request.images else below(request.src)
+        )
+    taken = {path.absolute() for path in labels}
+    return [path for path in pictures if path.absolute() not in taken], labels, splits

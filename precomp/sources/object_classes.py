@@ -1,0 +1,67 @@
+"""One numbering of the categories that the files of several splits list."""
+
+import math
+from collections import Counter
+from pathlib import Path
+
+from precomp.errors import DataError
+from precomp.sources.coco_document import CategoryEntry, Document
+from precomp.sources.jsonfile import given_id, number
+from precomp.sources.listing import category_key
+from precomp_schemas.manifest import Category
+
+
+def listed_categories(document: Document) -> dict[str | None, CategoryEntry]:
+    """By their keys. A file that lists none has those that its annotations use."""
+    used = {category_key(a.category_id): a.category_id for a in document.annotations}
+    entries = document.categories or [CategoryEntry(id=value) for value in used.values()]
+    keys = [category_key(entry.id) for entry in entries]
+    if len(set(keys)) < len(keys):
+        raise DataError(
+            f"{document.path} has two categories with the id {Counter(keys).most_common(1)[0][0]}. "
+            "Give each its own."
+        )
+    return dict(zip(keys, entries, strict=True))
+
+
+def as_category(entry: CategoryEntry) -> Category:
+    name = str(entry.name if entry.name is not None else category_key(entry.id) or "object")
+    return Category(name.strip(), 1 if entry.id is None else given_id(entry.id))
+
+
+class SharedClasses:
+    """Numbered by sorted id. Splits are matched by name, and the first split's ids stand."""
+
+    def __init__(self, splits: dict[str, tuple[Path, dict[str | None, Category]]]) -> None:
+        known: dict[str, Category] = {}  # By id.
+        matches: dict[str, dict[str | None, Category]] = {}
+        for split, (path, categories) in splits.items():
+            earlier = {category.name: category for category in known.values()}
+            matches[split] = {}
+            for key, category in categories.items():
+                holder = known.get(str(category.source_id))
+                if holder and holder.name == category.name:
+                    category = holder
+                elif category.name in earlier:
+                    category = earlier[category.name]
+                elif holder:
+                    raise DataError(
+                        f"{path} calls category {key} {category.name!r}, and another split calls "
+                        f"it {holder.name!r}. Make them agree, or build each alone with --split."
+                    )
+                matches[split][key] = known[str(category.source_id)] = category
+        self.classes = tuple(sorted(known.values(), key=_order))
+        places = {category: n for n, category in enumerate(self.classes)}
+        self.numbers = {
+            split: {key: places[category] for key, category in match.items()}
+            for split, match in matches.items()
+        }
+        """For each split, each category key's class. With one category, None stands for it too."""
+        for numbers in self.numbers.values():
+            if len(numbers) == 1:
+                numbers[None] = next(iter(numbers.values()))
+
+
+def _order(category: Category) -> tuple[float, str]:
+    value = number(category.source_id)
+    return math.inf if math.isnan(value) else value, str(category.source_id)

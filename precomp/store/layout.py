@@ -1,0 +1,79 @@
+"""What kernels take on trust about a layout, checked when it is made and when it is read."""
+
+from collections.abc import Sequence
+
+from precomp.store.keys import ALWAYS
+from precomp.store.members import layout_members
+from precomp_schemas.manifest import (
+    BoxesField,
+    Field,
+    GridField,
+    LabelsField,
+    Layout,
+    MapsField,
+    PixelsField,
+    PointsField,
+    WeightsField,
+)
+from precomp_schemas.recipe import BLOCK
+
+
+def check_layout(layout: Layout) -> None:
+    """Raises ValueError, with the cause."""
+    step = layout.crop_step
+    if step % BLOCK or any(side % step for side in layout.size + layout.canvas):
+        raise ValueError(f"the size and margin must be multiples of {step}, for the maps' strides")
+    if layout.size[0] > layout.canvas[0] or layout.size[1] > layout.canvas[1]:
+        raise ValueError("the size exceeds the canvas")
+    earlier: dict[str, Field] = {}
+    for field in layout.fields:
+        if field.name in (*earlier, *ALWAYS):
+            raise ValueError(f"the name {field.name} is taken")
+        if not _fits(field, layout, earlier):
+            raise ValueError(f"{field.name} does not fit the size, or the field that it is made of")
+        if not _flip_is_whole(field, layout.flip):
+            raise ValueError(
+                f"the flip rule of {field.name} must give each channel, joint or class its own "
+                "place, and leave the fill values as they are"
+            )
+        earlier[field.name] = field
+    if tuple(member.name for member in layout_members(layout)) != layout.members:
+        raise ValueError("the members are not those of the fields")
+
+
+def _fits(field: Field, layout: Layout, earlier: dict[str, Field]) -> bool:
+    match field:
+        case MapsField():
+            return layout.crop_step % field.stride == 0
+        case WeightsField():
+            return isinstance(earlier.get(field.of), PointsField)
+        case GridField():
+            whole = all(side % field.stride == 0 for side in layout.size)
+            return whole and isinstance(earlier.get(field.of), BoxesField)
+    return True
+
+
+def _flip_is_whole(field: Field, flipping: bool) -> bool:
+    if isinstance(field, PixelsField | WeightsField | GridField):
+        return True
+    if field.flip is None:
+        return not flipping
+    match field:
+        case MapsField(flip=flip, fill=fill) if flip:
+            if len(flip.signs) != len(fill) or not _reorders(flip.channels, len(fill)):
+                return False
+            moves = zip(fill, flip.signs, flip.channels, strict=True)
+            return all(value * sign == fill[to] for value, sign, to in moves)
+        case LabelsField(flip=flip) if flip:
+            return _reorders(flip.planes, field.planes or 1) and _reorders(
+                flip.classes, field.classes
+            )
+        case PointsField(flip=order) if order:
+            return _reorders(order, field.joints)
+        case BoxesField(flip=order) if order:
+            return _reorders(order, field.classes)
+    return False
+
+
+def _reorders(order: Sequence[int], length: int) -> bool:
+    return len(order) == length and sorted(order) == list(range(length))
