@@ -14,7 +14,7 @@ test: $(READY)
 	$(BIN)/pytest
 
 bench: $(READY)
-	$(BIN)/python -m benchmarks.main_job $(ARGS)
+	$(BIN)/python -m benchmarks $(ARGS)
 
 schemas: $(READY)
 	$(BIN)/python -m precomp_schemas

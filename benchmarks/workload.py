@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import precomp
+from precomp.building.selection import select
 from precomp.demo.dataset import write_dataset
 from precomp.recipes import load_recipe
 from precomp.sources import coco
-from precomp.sources.locate import find_images
 from precomp.sources.record import Request
 
 VIEWS = 4
@@ -19,33 +19,27 @@ VIEWS = 4
 
 @dataclass(frozen=True)
 class Workload:
+    recipe: str
     annotations: Path
     root: Path
     files: list[Path]
 
     def build(self, out: Path, **options: Any) -> Path:
-        return precomp.build(
-            "coco",
-            src=self.annotations,
-            images=self.root,
-            out=out,
-            views=VIEWS,
-            quiet=True,
-            **options,
-        )
+        options = {"recipe": self.recipe, "views": VIEWS, "quiet": True, **options}
+        return precomp.build("coco", src=self.annotations, images=self.root, out=out, **options)
 
 
-def make_workload(src: Path | None, images: int, scratch: Path) -> Workload:
-    """From the labelled training images of `src`, or else from the demo's figures."""
+def make_workload(
+    src: Path | None, images: int, scratch: Path, recipe: str = "openpose"
+) -> Workload:
+    """From the training images of `src` that the recipe uses, or else from the demo's figures."""
     if src is None:
         src = scratch / "figures"
         write_dataset(src, {"train": 100})
-    source = coco.open_dataset(Request(src, ["train"])).read(load_recipe("openpose"))
+    settings = load_recipe(recipe)
+    source = coco.open_dataset(Request(src, ["train"])).read(settings)
     split = source.splits[0]
-    labelled = [
-        record for record in split.records if record.people is not None and len(record.people)
-    ][:images]
-    found = find_images(labelled, split, source.root, None).records
+    found = select(split, source.root, None, settings, limit=None, strict=False).records
     records = [found[n % len(found)] for n in range(images)]
 
     document = json.loads(split.file.read_bytes())
@@ -58,6 +52,6 @@ def make_workload(src: Path | None, images: int, scratch: Path) -> Workload:
         for n, record in enumerate(records)
         for annotation in by_image[record.image_id]
     ]
-    annotations = scratch / f"train-{images}.json"
+    annotations = scratch / f"train-{recipe}-{images}.json"
     annotations.write_text(json.dumps(document))
-    return Workload(annotations, source.root, [Path(record.path) for record in records])
+    return Workload(recipe, annotations, source.root, [Path(record.path) for record in records])

@@ -16,7 +16,6 @@ ANCHORS = (
     (11.2364, 10.0071),
 )
 CONF, NMS = 0.14, 0.5
-TARGET = 10
 
 
 def random_output() -> torch.Tensor:
@@ -81,13 +80,3 @@ def _best(work: Callable[[], object], rounds: int) -> float:
     return min(seconds)
 
 
-def main() -> None:
-    ours, theirs = decode_seconds()
-    print(
-        f"16x125x9x9 at conf {CONF} and NMS {NMS}: precomp {ours * 1e3:.2f} ms, torch "
-        f"{theirs * 1e3:.2f} ms: {theirs / ours:.1f} times as fast, against a target of {TARGET}"
-    )
-
-
-if __name__ == "__main__":
-    main()

@@ -71,9 +71,9 @@ def random_dataset(folder, splits, seed=0):
     return folder
 
 
-def build(src, out, **options):
+def build(src, out, source="coco", **options):
     defaults = {"views": 1, "workers": 1, "quiet": True, "set": SMALL}
-    return precomp.build("coco", src=src, out=out, **defaults | options)
+    return precomp.build(source, src=src, out=out, **defaults | options)
 
 
 def loader(path, split="train", batch_size=1000, **options):
@@ -110,3 +110,57 @@ def in_source(batch):
     matrix = batch["to_source"].astype(np.float64)
     moved = np.einsum("bij,bpkj->bpki", matrix[..., :2], batch["keypoints"][..., :2])
     return moved + matrix[:, None, None, :, 2]
+
+
+def source_boxes(path, split="val"):
+    """Each sample's boxes in its source image, to a hundredth of a pixel."""
+    batch, found = plain_batch(path, split), []
+    for boxes, matrix in zip(batch["boxes"].astype(float), batch["to_source"], strict=True):
+        boxes = boxes[boxes[:, 4] >= 0]
+        corners = boxes[:, :4].reshape(-1, 2, 2) @ matrix[:, :2].T + matrix[:, 2]
+        found.append(np.column_stack([corners.reshape(-1, 4), boxes[:, 4]]).round(2).tolist())
+    return found
+
+
+def class_names(path, split="train"):
+    return [each["name"] for each in loader(path, split).info["classes"]]
+
+
+def save(path, array, mode=None, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    image = array if isinstance(array, Image.Image) else Image.fromarray(array)
+    (image.convert(mode) if mode else image).save(path, **options)
+    return path
+
+
+def blocks(seed, classes, size=(120, 90)):
+    """A label map of random rectangles."""
+    coarse = np.random.default_rng(seed).integers(0, classes, (9, 12), np.uint8)
+    return np.array(Image.fromarray(coarse).resize(size, Image.Resampling.NEAREST))
+
+
+def folders_dataset(
+    root, names=("sky", "left arm", "right arm"), counts=(("train", 6), ("val", 2))
+):
+    for split, count in counts:
+        for n in range(count):
+            size = 90 + 11 * n, 110 - 9 * n
+            save(root / split / "images" / f"{n}.png", picture(n, size))
+            save(root / split / "masks" / f"{n}.png", blocks(n, len(names), size))
+    (root / "classes.txt").write_text("\n".join(names))
+    return root
+
+
+def boxes_dataset(root, counts=(("train", 8), ("val", 2)), seed=0):
+    """In COCO's form, with the classes cup, left hand and right hand."""
+    random = np.random.default_rng(seed)
+    for split, count in counts:
+        names = enumerate(["cup", "left hand", "right hand"], 1)
+        values = document(count) | {"categories": [{"id": n, "name": name} for n, name in names]}
+        values["annotations"] = [
+            {"image_id": image, "category_id": int(random.integers(1, 4)), "bbox": box.tolist()}
+            for image in range(1, count + 1)
+            for box in random.uniform((-5, -5, 8, 8), (110, 80, 60, 60), (image % 7, 4))
+        ]
+        write(root / split / "labels.json", values)
+    return root

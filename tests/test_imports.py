@@ -6,7 +6,7 @@ import pytest
 
 from tests.datasets import ROOT
 
-TOP = {"building", "loading", "reports", "demo"}
+TOP = {"building", "loading", "reports", "demo", "metrics"}
 MIDDLE = {"sources", "targets", "store"}
 
 
@@ -38,7 +38,7 @@ def test_building_and_numpy_batches_need_no_torch(source, tmp_path):
 @pytest.mark.parametrize(
     ("part", "forbidden"),
     [
-        ("loading", {"sources", "building", "targets", "recipes", "reports"}),
+        ("loading", {"sources", "building", "metrics", "recipes", "reports"}),
         *((part, TOP) for part in sorted(MIDDLE)),
         ("geometry.py", TOP | MIDDLE),
     ],

@@ -68,3 +68,37 @@ def test_a_wrong_name_or_file_is_named(tmp_path):
 def test_the_schema_files_are_those_that_make_schemas_writes():
     for path, text in schema_files().items():
         assert path.read_bytes() == text
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "margin", "stride", "scale", "reads"),
+    [
+        ("cpm-mobile", "192x192", 32, 2, (0.95, 1.2), "keypoints"),
+        ("hourglass", "256x256", 32, 4, (0.75, 1.25), "keypoints"),
+        ("topdown", "192x256", 32, 4, (0.65, 1.35), "keypoints"),
+        ("segmentation", "512x512", 64, 1, (0.75, 1.5), "label maps"),
+        ("cam2bev", "512x256", 0, 1, (1, 1), "cameras"),
+        ("yolov2", "416x416", 64, 32, (0.8, 1.4), "boxes"),
+    ],
+)
+def test_the_other_recipes_have_their_documented_numbers(name, size, margin, stride, scale, reads):
+    recipe = load_recipe(name)
+    assert (recipe.name, recipe.size, recipe.margin, recipe.stride) == (name, size, margin, stride)
+    assert (recipe.view.scale, recipe.reads, recipe.flip) == (scale, reads, name != "cam2bev")
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("yolov2", "size=400x400", "The nearest is 416x416"),
+        ("yolov2", "yolo.anchors=[1, 2]", "takes pairs"),
+        ("yolov2", "yolo.anchors=[[0, 2]]", "nearest allowed value"),
+        ("yolov2", "heatmaps.sigma=2", "different annotations"),
+        ("segmentation", "labels.ignore=[1.5]", "names or ids"),
+        ("cam2bev", "margin=32", "margin = 0"),
+        ("cam2bev", "view.fit=short", "cameras need"),
+    ],
+)
+def test_keys_that_do_not_go_together_are_refused(name, change, message):
+    with pytest.raises(UsageError, match=message):
+        load_recipe(name, [change])

@@ -60,7 +60,7 @@ def load_samples(
     scale = np.divide(size, (1, 1) if record.in_shares else labelled)
 
     if record.regions:
-        labels = paint(record.regions, labelled)
+        labels = paint(record.regions, labelled, mended)
     ignored = region_mask(record.ignored, labelled) if recipe.loss_mask else None
     if labelled != size:
         labels, ignored = (

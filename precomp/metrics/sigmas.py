@@ -8,7 +8,7 @@ import numpy as np
 
 from precomp.arrays import Doubles
 from precomp.errors import UsageError
-from precomp.targets.heatmap_input import checked_numbers
+from precomp.targets.checks import checked_numbers
 
 # fmt: off
 _SIDED = {

@@ -57,8 +57,8 @@ def _cards(root: Path, split: str, legend: Legend) -> Iterator[Image.Image]:
             samples += [
                 {key: v[row] for key, v in batch.items()} for row in range(len(batch["index"]))
             ]
-        distinct = {(int(s["index"]), bool(s["flipped"])): s for s in reversed(samples)}
-        ranked = sorted(list(distinct.values())[::-1], key=_is_empty)
+        distinct = {(int(s["index"]), bool(s["flipped"])): s for s in samples}
+        ranked = sorted(distinct.values(), key=_is_empty)
         still, flipped = ([s for s in ranked if s["flipped"] == way] for way in (False, True))
         mixed = [s for pair in zip_longest(still, flipped) for s in pair if s]
         for sample in mixed[: 6 if split == "train" else 2]:

@@ -20,6 +20,9 @@ USUAL_NAMES = (
     *("class_names.txt", "classes.txt", "labelmap.txt", "label_colors.txt", "labels.txt"),
 )
 
+_VOID = re.compile(r"void|ignor|unlabel|unknown|undefined|border|no.?data", re.IGNORECASE)
+"""What a class of id 255 is called when it is none."""
+
 _HEADINGS = {
     "name": (
         "name",
@@ -78,8 +81,8 @@ def _table(rows: list[_Row], path: Path) -> tuple[ClassTable, list[str]]:
     ids = {n if row.id is None else row.id: row for n, row in enumerate(rows)}
     if len(ids) < len(rows):
         raise ValueError("two classes have the same id")
-    # An id of 255 or below 0 is the usual mark of void.
-    real = [value for value in sorted(ids) if rows[0].id is None or IGNORE != value >= 0]
+    void = IGNORE if IGNORE in ids and _VOID.search(ids[IGNORE].name) else None
+    real = [value for value in sorted(ids) if value >= 0 and value != void]
     numbers = {value: n for n, value in enumerate(real)}
     colours: dict[Colour, int] = {}
     warnings = []
@@ -130,7 +133,11 @@ def _xml_rows(text: bytes, path: Path) -> list[_Row]:
 
 def _json_rows(values: Any) -> Iterator[_Row]:
     if isinstance(values, dict):
-        lists = [values[k] for k in ("classes", "labels", "categories", "names") if k in values]
+        lists = [
+            values[k]
+            for k in ("classes", "labels", "categories", "names", "id2label")
+            if k in values
+        ]
         values = lists[0] if lists and isinstance(lists[0], list | dict) else values
     named = isinstance(values, dict)
     for key, value in values.items() if named else enumerate(values):
@@ -162,7 +169,8 @@ def _columns(headings: list[str], sample: list[Any]) -> dict[str, int]:
     for role, names in _HEADINGS.items():
         for n in (plain.index(name) for name in names if name in plain):
             numeric = n < len(sample) and number(sample[n]).is_integer()
-            if plain[n] not in ("class", "label") or numeric == (role == "id"):
+            told = role == "name" and "id" in plain
+            if plain[n] not in ("class", "label") or told or numeric == (role == "id"):
                 columns[role] = n
                 break
     return columns
@@ -205,10 +213,10 @@ def _text_rows(text: bytes, path: Path) -> Iterator[_Row]:
         return
     rows = [_loose_row(where, line) for where, line in found]
     ids = {row.id for row in rows if row}
-    # Names such as "speed limit 30" are not names and ids, unless all are and no id is repeated.
-    plain = not any(row and row.colours for row in rows) and (
-        None in rows or None in ids or len(ids) < len(rows)
-    )
+    names = {row.name for row in rows if row}
+    # Names such as "grade 1" are not names and ids, unless all are and neither is repeated.
+    coloured = any(row and row.colours for row in rows)
+    plain = not coloured and (None in ids or min(len(ids), len(names)) < len(rows))
     for (where, line), row in zip(found, rows, strict=True):
         if not plain and row is None:
             raise ValueError(f"{where} is not a name with an id or a colour")
@@ -229,6 +237,10 @@ def _loose_row(where: str, line: str) -> _Row | None:
         r'"[^"]*"|[^\s,;|:()\[\]"]+', line.replace(hexadecimal[0], "") if hexadecimal else line
     )
     numeric = [bool(re.fullmatch(r'"?-?\d+(\.0*)?"?', word)) for word in words]
+    if all(numeric) and len(words) in (3, 4):  # Colours with no names.
+        row_id = _whole(words[0].strip('"'), where) if len(words) == 4 else None
+        colour = _colour([word.strip('"') for word in words[-3:]], where)
+        return _Row(where, f"class_{row_id}" if len(words) == 4 else str(colour), row_id, (colour,))
     if all(numeric):
         return None
     first, last = numeric.index(False), len(words) - numeric[::-1].index(False)

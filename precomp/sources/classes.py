@@ -19,6 +19,11 @@ class ClassTable:
     ids: tuple[tuple[int, int | None], ...] = ()
     """With none, even grey and palette images are read as colours."""
 
+    @property
+    def is_threshold(self) -> bool:
+        """Whether it only tells dark from bright."""
+        return len(self.ids) == 256 and len(self.classes) <= 2
+
     def without(self, ignore: Sequence[str | int]) -> "ClassTable":
         """With the classes of these names or source ids as ignore, and the others closed up."""
         gone = set()
@@ -47,6 +52,10 @@ def numbered_table(names: Sequence[str], colours: Sequence[Colour] = ()) -> Clas
         tuple((colour, n) for n, colour in enumerate(colours)),
         tuple((n, n) for n in range(len(names))),
     )
+
+
+def threshold_table(dark: Category, bright: Category) -> ClassTable:
+    return ClassTable((dark, bright), (), tuple((value, value // 128) for value in range(256)))
 
 
 def voc_colour(index: int) -> Colour:

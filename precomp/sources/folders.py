@@ -2,12 +2,13 @@
 
 import re
 from collections import defaultdict
+from functools import lru_cache
 from pathlib import Path
 
 from precomp.errors import DataError
-from precomp.sources.label_pairs import pair_up, paired_split
+from precomp.sources.label_pairs import Place, pair_up, paired_split
 from precomp.sources.label_tables import find_table
-from precomp.sources.places import NothingHere, files_below
+from precomp.sources.places import NothingHere, files_below, folded
 from precomp.sources.record import Dataset, Request, Source
 from precomp.sources.splits import TRAIN, lone_split, pick_named, usual_split
 from precomp.targets.choice import Vocabulary
@@ -27,8 +28,9 @@ def open_dataset(request: Request) -> Dataset:
     root = request.src
     if not root.is_dir():
         raise DataError(f"{root} is a file. Name the dataset's folder with --src.")
-    images, labels, splits = _sorted_files(request)
-    pairs = pair_up(images, labels, splits)
+    images, labels, places = _sorted_files(request)
+    pairs = pair_up(images, labels, places)
+    splits = {path: place.split for path, place in places.items()}
     if not pairs.labels:
         raise NothingHere(
             f"No label image in {request.labels or root} has the stem of an image in "
@@ -43,6 +45,7 @@ def open_dataset(request: Request) -> Dataset:
         beside = [request.labels, request.labels.parent] if request.labels else [root]
         table, warnings = find_table(request.classes, [*beside, label_files[0].parent], label_files)
         table = table.without(recipe.labels.ignore)
+        warnings += pairs.warnings
 
         groups: dict[str | None, list[tuple[Path, Path]]] = defaultdict(list)
         for image, label in sorted(pairs.labels.items()):
@@ -81,9 +84,9 @@ def open_dataset(request: Request) -> Dataset:
     return Dataset(request.labels or root, ("label maps",), "segmentation", read)
 
 
-def _sorted_files(request: Request) -> tuple[list[Path], list[Path], dict[Path, str | None]]:
-    """The images, the labels, and the split that each one's folders name."""
-    splits: dict[Path, str | None] = {}
+def _sorted_files(request: Request) -> tuple[list[Path], list[Path], dict[Path, Place]]:
+    """The images, the labels, and what each one's folders say."""
+    places: dict[Path, Place] = {}
 
     def below(top: Path) -> dict[Path, tuple[str, ...]]:
         found = {path: path.relative_to(top).parts for path in files_below(top)}
@@ -91,25 +94,38 @@ def _sorted_files(request: Request) -> tuple[list[Path], list[Path], dict[Path, 
             path: parts for path, parts in found.items() if not _NEITHER.search("/".join(parts))
         }
         for path, parts in found.items():
-            names = (usual_split(re.sub(_LABEL_WORDS, "", part, flags=re.I)) for part in parts[:-1])
-            splits[path] = next(filter(None, names), None)
+            places[path] = _place(parts[:-1])
         return {path: parts[:-1] for path, parts in found.items()}
-
-    def told_apart(files: dict[Path, tuple[str, ...]]) -> list[Path]:
-        """The labels among the files: by the last folder that says, or else by their stems."""
-        labels = []
-        for path, folders in files.items():
-            telling = [f for f in folders if _LABEL_FOLDER.search(f) or _IMAGE_FOLDER.fullmatch(f)]
-            if telling and _LABEL_FOLDER.search(telling[-1]):
-                labels.append(path)
-        return labels or [path for path in files if _LABEL_STEM.search(path.stem)]
 
     pictures = below(request.images or request.src)
     if request.labels and request.labels.resolve() != (request.images or request.src).resolve():
         labels = list(below(request.labels))
     else:
-        labels = told_apart(
+        labels = _labels_among(
             pictures if request.labels or not request.images else below(request.src)
         )
     taken = {path.absolute() for path in labels}
-    return [path for path in pictures if path.absolute() not in taken], labels, splits
+    return [path for path in pictures if path.absolute() not in taken], labels, places
+
+
+@lru_cache(maxsize=1024)
+def _place(folders: tuple[str, ...]) -> Place:
+    splits = [usual_split(re.sub(_LABEL_WORDS, "", name, flags=re.IGNORECASE)) for name in folders]
+    kinds = [_LABEL_FOLDER.search(name) or _IMAGE_FOLDER.fullmatch(name) for name in folders]
+    groups = [name for name, *told in zip(folders, splits, kinds, strict=True) if not any(told)]
+    return Place(next(filter(None, splits), None), folded(groups[-1]) if groups else "")
+
+
+def _labels_among(files: dict[Path, tuple[str, ...]]) -> list[Path]:
+    """By the folders that say so, or else by their stems. `images/with_mask/` holds images."""
+
+    def says_label(folders: tuple[str, ...]) -> bool:
+        last = max((n for n, f in enumerate(folders) if _IMAGE_FOLDER.fullmatch(f)), default=-1)
+        if last < 0:
+            return any(map(_LABEL_FOLDER.search, folders))
+        return any(map(_LABEL_FOLDER.fullmatch, folders[last + 1 :]))
+
+    labels = [path for path, folders in files.items() if says_label(folders)]
+    told = {_place(files[path]).split for path in labels}
+    rest = [path for path, folders in files.items() if not told & {None, _place(folders).split}]
+    return labels + [path for path in rest if _LABEL_STEM.search(path.stem)]

@@ -1,10 +1,10 @@
 """Label images of ids, palette indices or colours, as class numbers."""
 
 from collections import Counter
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from PIL import Image
 
 from precomp.arrays import Array, Bytes, Ints
 from precomp.jit import kernel
@@ -21,51 +21,81 @@ _MOST_UNKNOWN = 0.05
 _EXACT, _NEAR = 256, 512
 _CLEAR = 1 << 24
 """The key of a pixel that is not opaque."""
+_GREYS = np.array([(n, n, n, 255) for n in range(256)], np.uint8)
 
 
-def read_values(label: LabelFile, as_colours: bool = False) -> Array:
+@dataclass(frozen=True)
+class LabelImage:
+    values: Array
     """`(H, W)` ids or palette indices, or else `(H, W, 4)` RGBA."""
+    palette: Bytes | None
+    lossy: bool
+
+    def ids(self) -> Array | None:
+        """None if it is in colour. Some tools save ids in three equal channels."""
+        if self.values.ndim == 2:
+            return self.values
+        for some in (self.values[::16, ::16], self.values):
+            if (some[..., :2] != some[..., 1:3]).any():
+                return None
+        return self.values[..., 0]
+
+    def colours(self) -> Bytes:
+        if self.values.ndim == 3:
+            return self.values
+        colours: Bytes = (_GREYS if self.palette is None else self.palette)[
+            self.values.clip(0, 255)
+        ]
+        return colours
+
+
+def open_label(label: LabelFile) -> LabelImage:
     with opened(label.file, label.path) as (image, _):
+        if image.mode == "F":
+            raise ValueError("its pixels are floats")
         turn = 1 if image.format == "TIFF" else orientation(image)  # Pillow turns those itself.
-        if image.format in ("JPEG", "MPO") and image.mode == "L" and not as_colours:
-            raise BadSample(
-                "lossy label", f"{label.file} is a JPEG, which blurs class ids. Save it as PNG."
-            )
-        return turned(_values(image, as_colours), turn)
+        palette = None
+        if image.mode in ("P", "PA"):
+            given = np.array(image.getpalette() or (), np.uint8).reshape(-1, 3)[:256]
+            palette = _GREYS.copy()
+            palette[: len(given), :3] = given
+        if image.mode in ("1", "L", "P", "LA", "PA") or image.mode.startswith("I"):
+            values = np.asarray(image.convert("L") if image.mode == "1" else image)
+            values = values[..., 0] if values.ndim == 3 else values
+        else:
+            values = np.asarray(image.convert("RGBA"))
+        return LabelImage(turned(values, turn), palette, image.format in ("JPEG", "MPO"))
 
 
-def _values(image: Image.Image, as_colours: bool) -> Array:
-    if image.mode == "F":
-        raise ValueError("its pixels are floats")
-    if image.mode in ("1", "L", "P", "LA", "PA") and as_colours:
-        image = image.convert("RGB")
-    if image.mode in ("L", "P", "LA", "PA") or image.mode.startswith("I"):
-        values = np.asarray(image)
-        return values[..., 0] if values.ndim == 3 else values
-    if image.mode == "1":
-        return np.asarray(image).astype(np.uint8)
-    return np.asarray(image.convert("RGBA"))
-
-
-def as_ids(values: Array) -> Array | None:
-    """Ids, if that is what these are: some tools save them in three equal channels."""
-    if values.ndim == 2:
-        return values
-    grey = (values[..., 0] == values[..., 1]).all() and (values[..., 1] == values[..., 2]).all()
-    return values[..., 0] if grey else None
+def _meaning(image: LabelImage, table: ClassTable) -> Array | None:
+    """Its ids or its colours, whichever the table explains. None if it has neither."""
+    ids = image.ids() if table.ids else None
+    if ids is None or not table.colours:
+        return image.colours() if table.colours else ids
+    by_id, by_colour = dict(table.ids), dict(table.colours)
+    used = np.flatnonzero(np.bincount(ids.clip(0, 255).ravel())).tolist()
+    shown = (_GREYS if image.palette is None else image.palette)[used, :3].tolist()
+    if all(tuple(colour) in by_colour for colour in shown):
+        # Tools reorder palettes, so colours that all have a class count for more than indices.
+        return ids if ids.dtype != np.uint8 else image.colours()
+    known = all(value in by_id or value == IGNORE for value in used)
+    if image.lossy:  # Blurred ids are all nearly black, and would snap to it.
+        known = used[-1] < 32
+    if image.values.ndim == 3 or image.lossy or all(len(set(c)) == 1 for c in by_colour):
+        return ids if known or image.palette is not None else image.colours()
+    return ids
 
 
 def read_label(label: LabelFile, table: ClassTable, tolerance: int, counts: Counter[str]) -> Bytes:
     """`(H, W)` class numbers. What was snapped or unknown is added to `counts`."""
-    greys = all(red == green == blue for (red, green, blue), _ in table.colours)
-    values = read_values(label, as_colours=not table.ids)
-    if greys and table.colours and values.ndim == 2 and not _all_known(values, table):
-        values = read_values(label, as_colours=True)
-    if values.ndim == 3 and not table.colours:
-        if (ids := as_ids(values)) is None:
-            detail = f"{label.file} is in colour. Give --classes a table with lines of name,r,g,b."
-            raise BadSample("unknown label colours", detail)
-        values = ids
+    image = open_label(label)
+    values = _meaning(image, table)
+    if values is None:
+        detail = f"{label.file} is in colour. Give --classes a table with lines of name,r,g,b."
+        raise BadSample("unknown label colours", detail)
+    if image.lossy and values.ndim == 2 and not table.is_threshold:
+        detail = f"{label.file} is a JPEG, which blurs class ids. Save it as PNG."
+        raise BadSample("lossy label", detail)
     classes, snapped, unknown = classify(values, table, tolerance)
     if unknown > _MOST_UNKNOWN * classes.size:
         raise _unknown(label, values, table, tolerance, unknown / classes.size)
@@ -79,10 +109,6 @@ def classify(values: Array, table: ClassTable, tolerance: int) -> tuple[Bytes, i
     classes, counts = np.empty(values.shape[:2], np.uint8), np.zeros(3, np.int64)
     _look_up(_keys(values).reshape(-1), values.ndim == 3, codes, classes.reshape(-1), counts)
     return classes, int(counts[2]), int(counts[0])
-
-
-def _all_known(ids: Array, table: ClassTable) -> bool:
-    return bool(np.isin(ids, [value for value, _ in table.ids]).all())
 
 
 def _keys(values: Array) -> Array:

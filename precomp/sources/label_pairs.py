@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from precomp.errors import DataError
 from precomp.sources.places import folded, relative
@@ -14,7 +15,19 @@ from precomp_schemas.manifest import Problem
 _IMAGE_ENDING = re.compile(r"[_.-](leftimg8bit|image|img|sat|rgb|raw)$")
 _LAST_WORD = re.compile(r"[_. -][^\W\d_][^\W_]*$")
 # Cityscapes keeps several labels of one image. These are read, best first.
-_PREFERRED = ("labeltrainids", "labelids", "color")
+_PREFERRED = tuple(
+    f"{grade}_{kind}"
+    for grade in ("gtfine", "gtcoarse")
+    for kind in ("labeltrainids", "labelids", "color")
+)
+
+
+class Place(NamedTuple):
+    """What a file's folders say."""
+
+    split: str | None
+    group: str
+    """The last that names neither a split nor a kind of file, such as a city or a video."""
 
 
 @dataclass(frozen=True)
@@ -22,57 +35,96 @@ class Pairs:
     labels: dict[Path, Path]
     """By image."""
     lone_labels: list[Path]
+    warnings: list[str]
 
 
-def pair_up(images: list[Path], labels: list[Path], splits: dict[Path, str | None]) -> Pairs:
+def pair_up(images: list[Path], labels: list[Path], places: dict[Path, Place]) -> Pairs:
     """A label's stem is its image's, and may go on with words such as `_L` or `_gtFine_color`."""
-    stems: dict[str, list[Path]] = defaultdict(list)
+    # Frames are numbered alike in every video, so a group that both sides have must agree.
+    shared = {places[image].group for image in images} & {places[label].group for label in labels}
+
+    def group(path: Path) -> str | None:
+        return places[path].group if places[path].group in shared else None
+
+    stems: dict[tuple[str, str | None], list[Path]] = defaultdict(list)
     for image in images:
         stem = folded(image.stem)
         for key in {stem, _IMAGE_ENDING.sub("", stem)}:
-            stems[key].append(image)
+            stems[key, group(image)].append(image)
 
     claims: dict[Path, dict[str, list[Path]]] = defaultdict(dict)  # By image, then by ending.
     lone = []
     for label in labels:
         stem = key = folded(label.stem)
-        while not (fitting := _same_split(label, stems.get(key, []), splits)) and _LAST_WORD.search(
-            key
-        ):
+        split = places[label].split
+        while True:
+            namesakes = stems.get((key, group(label)), [])
+            fitting = [
+                each for each in namesakes if not split or places[each].split in (split, None)
+            ]
+            if fitting or not _LAST_WORD.search(key):
+                break
             key = _LAST_WORD.sub("", key)
         if fitting:
             claims[_closest(label, fitting)].setdefault(stem[len(key) :], []).append(label)
         else:
             lone.append(label)
 
-    # One ending holds for all, so that `a_left` is never taken for the label of `a`.
-    endings = Counter(ending for found in claims.values() for ending in found)
-    ranks = {e: n for e in endings for n, word in enumerate(_PREFERRED) if e.endswith(word)}
-    ending = min(endings, key=lambda e: (-endings[e], ranks.get(e, 9), len(e)), default="")
-    rivals = [e for e in endings if e != ending and endings[e] == endings[ending]]
-    if rivals and ending and ending not in ranks:
-        raise DataError(
-            f"Labels end in both {ending!r} and {rivals[0]!r}, as beside "
-            f"{next(iter(claims))}. Keep one kind in a folder, and name it with --labels."
-        )
+    counts: dict[str | None, Counter[str]] = defaultdict(Counter)
+    for image, found in claims.items():
+        counts[places[image].split].update(list(found))
+    endings = _choose_endings(counts, next(iter(claims), Path()))
     chosen = {
-        image: _closest(image, found[ending]) for image, found in claims.items() if ending in found
+        image: _closest(image, found[ending])
+        for image, found in claims.items()
+        if (ending := endings[places[image].split]) in found
     }
-    others = [path for found in claims.values() for paths in found.values() for path in paths]
-    taken = set(chosen.values())
-    lone += [path for path in others if path not in taken and folded(path.stem).endswith(ending)]
-    return Pairs(chosen, sorted(path for path in lone if folded(path.stem).endswith(ending)))
+    used, taken = tuple(endings.values()), set(chosen.values())
+    lone += [
+        p for found in claims.values() for paths in found.values() for p in paths if p not in taken
+    ]
+    warnings = []
+    if unused := sorted({ending for each in counts.values() for ending in each} - set(used)):
+        warnings.append(f"Labels that end in {used[0]!r} are read, and not those in {unused[0]!r}.")
+    return Pairs(
+        chosen, sorted(path for path in lone if folded(path.stem).endswith(used)), warnings
+    )
 
 
-def _same_split(label: Path, images: list[Path], splits: dict[Path, str | None]) -> list[Path]:
-    own = splits.get(label)
-    return [image for image in images if not own or splits.get(image) in (own, None)]
+def _choose_endings(counts: dict[str | None, Counter[str]], example: Path) -> dict[str | None, str]:
+    """One for all of a split, so that `a_left` is never taken for the label of `a`."""
+    everywhere = [
+        e for each in counts.values() for e in each if all(e in c for c in counts.values())
+    ]
+    for word in _PREFERRED:  # Their ids differ in meaning, so every split needs the same kind.
+        if found := [ending for ending in everywhere if ending.endswith(word)]:
+            return dict.fromkeys(counts, found[0])
+    endings = {}
+    for split, each in counts.items():
+        best, *rest = sorted(each, key=lambda ending: (-each[ending], len(ending)))
+        endings[split] = best
+        rivals = [e for e in rest if best and each[e] == each[best]]
+        rivals += [
+            e
+            for e in endings.values()
+            if e != best and (e.endswith(_PREFERRED) or best.endswith(_PREFERRED))
+        ]
+        if rivals:
+            raise DataError(
+                f"Labels end in both {best!r} and {rivals[0]!r}, for images such as {example}. "
+                "Keep one kind in a folder, and name it with --labels."
+            )
+    return endings
 
 
 def _closest(file: Path, others: list[Path]) -> Path:
     """Of several with one stem, that whose folders are named most like the file's."""
-    scores = {other: len(set(file.parent.parts) & set(other.parent.parts)) for other in others}
-    first, *rest = [other for other in others if scores[other] == max(scores.values())]
+    if len(others) == 1:
+        return others[0]
+    folders = set(file.parent.parts)
+    scores = [len(folders.intersection(other.parent.parts)) for other in others]
+    best = max(scores)
+    first, *rest = [other for other, score in zip(others, scores, strict=True) if score == best]
     if rest:
         raise DataError(
             f"{file} could belong to {first} or to {rest[0]}. Name one folder of each with "

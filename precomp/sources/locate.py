@@ -27,6 +27,8 @@ _ELSEWHERE = re.compile(r"/|[A-Za-z]:/|\.\./|\w+://")
 class FoundImages:
     records: list[Record]
     bad: list[Problem]
+    file: Path
+    """Of the annotations."""
     folder: Path
     guessed: set[str]
     """The paths that were found by their ends alone."""
@@ -61,7 +63,9 @@ def find_images(
         f"as {records[n].file} at {relative(Path(moved[n]), root, images)}."
         for n in list(moved)[:1]
     ]
-    return FoundImages(found, bad, folder or images or root, set(moved.values()), warnings)
+    return FoundImages(
+        found, bad, split.file, folder or images or root, set(moved.values()), warnings
+    )
 
 
 def _joined(start: str, name: str) -> str:
@@ -181,7 +185,7 @@ def check_apart(splits: dict[str, FoundImages]) -> None:
     """Numbered frames have the same names in every split, and must not be taken for each other."""
     names = list(splits)
     for n, name in enumerate(names):
-        for other in names[:n]:
+        for other in (other for other in names[:n] if splits[other].file != splits[name].file):
             theirs = {record.path: record for record in splits[other].records}
             shared = [(r, theirs[r.path]) for r in splits[name].records if r.path in theirs]
             unlike = [ours for ours, their in shared if _labels(ours) != _labels(their)]

@@ -47,7 +47,23 @@ def read_objects(
             for place, found in enumerate(by_image)
         ]
         parts.append(listing.split(name, own_name, records))
-    return Vocabulary(classes=classes), parts, []
+    notes = [_disagreement(document) for _, document in splits.values() if recipe.yolo]
+    return Vocabulary(classes=classes), parts, list(filter(None, notes))
+
+
+def _disagreement(document: Document) -> str | None:
+    """Converters get boxes wrong in ways that outlines show, such as corners in place of sizes."""
+    some = document.annotations[:: len(document.annotations) // 200 + 1]
+    pairs = [(box, other) for a in some if (box := given_box(a)) and (other := _derived_box(a))]
+    wrong = sum(
+        abs(np.subtract(box, other)).max() > 0.25 * max(other[2:]) + 2 for box, other in pairs
+    )
+    if 2 * wrong <= len(pairs):
+        return None
+    return (
+        f"In {document.path}, {wrong} of {len(pairs)} boxes that were compared do not fit their "
+        'outlines. The boxes are used as given; without "bbox", they are made from the outlines.'
+    )
 
 
 def _with_background(

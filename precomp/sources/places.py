@@ -93,5 +93,8 @@ def rooted(name: str, *bases: Path) -> Path | None:
         tries = [base.joinpath(*parts[n:]) for n in range(1, len(parts) - 1) for base in bases]
         tries += [Path(name.strip()), *(base / parts[-1] for base in bases)]
     else:
-        tries = [base.joinpath(*parts[n:]) for n in range(len(parts)) for base in bases]
+        # Roboflow writes ../train/images for the train/images that lies beside its config.
+        inside = [part for part in parts if part != ".."] if set(parts) - {"..", ".", ""} else parts
+        tails = [inside, *(parts[n:] for n in range(len(parts)))]
+        tries = [base.joinpath(*tail) for tail in tails for base in bases]
     return next((path for path in tries if os.path.exists(path)), None)

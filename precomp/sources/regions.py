@@ -3,6 +3,7 @@
 import math
 import re
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -34,7 +35,7 @@ def region_mask(regions: Sequence[Region], size: tuple[int, int]) -> Bytes | Non
     return mask
 
 
-def paint(regions: Sequence[Region], size: tuple[int, int]) -> Bytes:
+def paint(regions: Sequence[Region], size: tuple[int, int], counts: Counter[str]) -> Bytes:
     """A label map. The first region is the background, and of the others the smaller come last.
 
     Where an outline cannot be used, its box is ignored.
@@ -45,7 +46,10 @@ def paint(regions: Sequence[Region], size: tuple[int, int]) -> Bytes:
         if runs := _encoded(region.outline, width, height):
             rle = coco_mask.merge(runs)
             shapes.append((float(coco_mask.area(rle)), region, rle))
-        elif region.box:
+        else:
+            counts["outlines that could not be decoded, whose boxes are ignore"] += has_outline(
+                region.outline
+            )
             shapes.append((math.inf, region, None))
     labels = np.full((height, width), regions[0].label, np.uint8)
     for _, region, rle in sorted(shapes, key=lambda shape: -shape[0]):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from precomp.errors import DataError, UsageError, suggest
@@ -12,6 +13,7 @@ TRAIN = "train"
 _USUAL = re.compile(r"(?:(train)(?:ing)?|(val)(?:id|idation)?|(test)(?:ing)?)\d*", re.IGNORECASE)
 
 
+@lru_cache(maxsize=4096)
 def usual_split(name: str) -> str | None:
     """`train`, `val` or `test`, if the words of a file's or folder's name say just one of them."""
     found = {
@@ -49,7 +51,10 @@ def pick_splits(
         names = {
             p: TRAIN if re.fullmatch(r"(?i)trainval\d*|default", n) else n for p, n in names.items()
         }
-    picked = [] if wanted else list(names)
+    # Beside train, trainval only repeats it.
+    picked = (
+        [] if wanted else [p for p, n in names.items() if not re.fullmatch(r"(?i)trainval\d*", n)]
+    )
     for name in wanted:
         exact = [path for path, own in own_names.items() if own == name]
         found = exact or [path for path in names if names[path] == _plain(name)]

@@ -1,6 +1,7 @@
 """PASCAL VOC: one XML file of boxes an image, and palette masks."""
 
 import re
+from collections.abc import Container
 from pathlib import Path
 
 from precomp.errors import DataError
@@ -25,12 +26,14 @@ from precomp.sources.voc_boxes import read_documents
 from precomp.targets.choice import Vocabulary
 from precomp_schemas.recipe import Reads, Recipe
 
-_LIST = re.compile(r"train|val|valid|test|trainval|default", re.IGNORECASE)
+_LIST = re.compile(r"train(ing|val)?|val(id|idation)?|test(ing)?|default", re.IGNORECASE)
+_MASKS = ("SegmentationClassPNG", "SegmentationClass")
+"""Older labelme keeps arrays in the second."""
 
 
 def open_dataset(request: Request) -> Dataset:
     root = _find_root(request.src)
-    masks = child(root, "SegmentationClass")
+    masks = child(root, *_MASKS)
     boxed = _xml_folders(root)
     present: dict[Reads, object] = {"boxes": boxed, "label maps": masks}
     offers = tuple(kind for kind, found in present.items() if found)
@@ -48,7 +51,11 @@ def open_dataset(request: Request) -> Dataset:
         everything = {stem: path for found in files.values() for stem, path in found.items()}
         splits = {}
         for name, place in picked.items():
-            stems = _stems(place) if lists else [path.stem for path in files[place].values()]
+            stems = (
+                _stems(place, everything)
+                if lists
+                else [path.stem for path in files[place].values()]
+            )
             xmls = everything if lists else files[place]
             images = _image_folder(boxed[0] if lists else place, root, request)
             splits[name] = (place, {stem: xmls.get(folded(stem)) for stem in stems}, images)
@@ -72,9 +79,7 @@ def _find_root(src: Path) -> Path:
     kit = child(src, "VOCdevkit")
     years = [f for f in subfolders(kit or src) if kit or f.name.upper().startswith("VOC")]
     for places in ([src], years):
-        roots = [
-            place for place in places if _xml_folders(place) or child(place, "SegmentationClass")
-        ]
+        roots = [place for place in places if _xml_folders(place) or child(place, *_MASKS)]
         if len(roots) > 1:
             raise DataError(f"{src} holds both {roots[0]} and {roots[1]}. Name one with --src.")
         if roots:
@@ -86,6 +91,8 @@ def _find_root(src: Path) -> Path:
 
 
 def _xml_files(folder: Path) -> list[Path]:
+    if folder.name.lower() == "annotations":  # CVAT keeps the images' subfolders.
+        return files_below(folder, (".xml",))
     return [path for path in entries(folder) if path.suffix.lower() == ".xml"]
 
 
@@ -121,7 +128,7 @@ def _image_folder(xmls: Path, root: Path, request: Request) -> Path:
             (top,) if request.images else filter(None, (child(top, "JPEGImages", "images"),))
         ):
             places += [folder / own, folder]
-    filled = (f for f in places if any(p.suffix.lower() in IMAGE_SUFFIXES for p in entries(f)))
+    filled = (f for f in places if files_below(f))
     return next(filled, request.images or root)
 
 
@@ -138,12 +145,16 @@ def _lists(root: Path, task: str, src: Path) -> list[Path]:
     return [path for path in found.values() if _stems(path)]
 
 
-def _stems(file: Path) -> list[str]:
-    names = (re.sub(r"\s+-?[01]$", "", line) for _, line in lines(read_text(file), file))
-    paths = (Path(name.replace("\\", "/")) for name in names)
-    return list(
-        dict.fromkeys(p.stem if p.suffix.lower() in IMAGE_SUFFIXES else p.name for p in paths)
-    )
+def _stems(file: Path, known: Container[str] = ()) -> list[str]:
+    """A class's list has a flag after each name."""
+
+    def stem(line: str) -> str:
+        path = Path(line.replace("\\", "/"))
+        name = path.stem if path.suffix.lower() in IMAGE_SUFFIXES else path.name
+        flagged = re.fullmatch(r"(.*?)\s+-?[01]", name)
+        return flagged[1] if flagged and folded(name) not in known else name
+
+    return list(dict.fromkeys(stem(line) for _, line in lines(read_text(file), file)))
 
 
 def _read_masks(root: Path, folder: Path, request: Request, recipe: Recipe) -> Source:
@@ -159,7 +170,7 @@ def _read_masks(root: Path, folder: Path, request: Request, recipe: Recipe) -> S
     own = {path: path.stem for path in lists} or {folder: root.absolute().name}
     splits = []
     for name, file in pick_splits(own, request.splits).items():
-        stems = [folded(stem) for stem in _stems(file)] if lists else sorted(masks)
+        stems = [folded(stem) for stem in _stems(file, masks)] if lists else sorted(masks)
         if lists and name != "train" and not masks.keys() & stems:
             warnings.append(f"Passed over: none of the images in {file} has a mask.")
             continue

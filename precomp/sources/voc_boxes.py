@@ -11,7 +11,7 @@ from precomp.sources.class_files import read_class_table
 from precomp.sources.classes import VOC_OBJECTS
 from precomp.sources.coco_document import Annotation, CategoryEntry, Document, ImageEntry, as_raw
 from precomp.sources.jsonfile import number
-from precomp.sources.places import IMAGE_SUFFIXES, entries, folded, relative
+from precomp.sources.places import files_below, folded, relative
 from precomp.sources.record import Request
 from precomp.sources.textfile import parse_xml, read_text
 from precomp_schemas.manifest import Problem
@@ -108,9 +108,10 @@ def _class_names(files: list[_File], request: Request) -> list[str]:
 
 def _images(folder: Path) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
-    for path in entries(folder):
-        if path.suffix.lower() in IMAGE_SUFFIXES:
-            found.setdefault(folded(path.stem), []).append(path.name)
+    for path in files_below(folder):
+        found.setdefault(folded(path.stem), []).append(str(path.relative_to(folder)))
+    for stem, names in found.items():  # Masks or thumbnails may lie further down.
+        found[stem] = [name for name in names if "/" not in name] or names
     return found
 
 

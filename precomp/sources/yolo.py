@@ -2,179 +2,67 @@
 
 import hashlib
 import os
-import re
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from precomp.errors import DataError
-from precomp.sources.class_files import read_class_table
 from precomp.sources.coco_document import Annotation, CategoryEntry, Document, ImageEntry, as_raw
 from precomp.sources.documents import read_source
 from precomp.sources.jsonfile import number
-from precomp.sources.places import (
-    NothingHere,
-    child,
-    entries,
-    files_below,
-    folded,
-    relative,
-    rooted,
-    subfolders,
-)
+from precomp.sources.places import entries, files_below, folded, relative
 from precomp.sources.record import Dataset, Request, Source
-from precomp.sources.splits import lone_split, pick_named, split_name, usual_split
-from precomp.sources.textfile import lines, read_text, read_yaml
+from precomp.sources.splits import TRAIN, pick_named
+from precomp.sources.textfile import lines, read_text
+from precomp.sources.yolo_config import (
+    MOST_CLASSES,
+    Config,
+    find_config,
+    find_place,
+    is_label,
+    unnamed,
+)
 from precomp_schemas.manifest import Problem
 from precomp_schemas.recipe import Recipe
 
-_NAME_FILES = ("obj.names", "classes.txt", "classes.names", "_darknet.labels")
 _SLIGHTLY_PAST = 0.5
 """Values further than this outside 0..1 are taken to be pixels."""
-
-
-@dataclass(frozen=True)
-class _Config:
-    path: Path
-    root: Path
-    places: dict[str, list[Path]]
-    """Each split's folders of images, or lists of them."""
-    names: dict[int, str]
-    posed: bool = False
-    """Whether keypoints follow each box."""
+_SOUGHT = (
+    "Each is sought as STEM.txt beside its image, and in the labels/ folder that stands in place "
+    "of images/."
+)
+_POSED = "If keypoints follow each box, add kpt_shape to the dataset's YAML."
 
 
 def open_dataset(request: Request) -> Dataset:
-    config, warnings = _find_config(request)
-    if request.classes:
-        config = _Config(config.path, config.root, config.places, _names_in(Path(request.classes)))
+    config = find_config(request)
 
     def read(recipe: Recipe) -> Source:
-        # Without names, every split counts for the classes.
         wanted = pick_named(config.places, request.splits)
-        documents = {
-            name: _read_split(config, name) for name in (wanted if config.names else config.places)
-        }
-        used = [number(a.category_id) for d in documents.values() for a in d.annotations]
-        if not used:
-            raise DataError(
-                f"No image of {config.path} has a label. Each is sought as STEM.txt beside its "
-                "image, and in the labels/ folder that stands in place of images/."
-            )
-        names = config.names or {n: f"class_{n}" for n in range(min(int(max(used)) + 1, 65536))}
+        # Without names, every split counts for the classes.
+        documents = {n: _read_split(config, n) for n in (wanted if config.names else config.places)}
+        warnings = list(config.warnings)
+        for name in wanted:
+            images = len(documents[name].images)
+            empty = images - len({a.image_id for a in documents[name].annotations})
+            if empty == images > 0 and name == TRAIN:
+                raise DataError(f"No image of {documents[name].path} has a label. {_SOUGHT}")
+            if 2 * empty > images:
+                warnings.append(
+                    f"{empty:,} of the {images:,} images of {name} have no label. {_SOUGHT}"
+                )
+        used = (number(a.category_id) for d in documents.values() for a in d.annotations)
+        names = config.names or unnamed(min(int(max(used, default=0)) + 1, MOST_CLASSES))
         for document in documents.values():
             document.categories.extend(CategoryEntry(n, name) for n, name in names.items())
-        return read_source(
-            config.root, {name: (name, documents[name]) for name in wanted}, recipe, warnings
-        )
+        return read_source(config.root, {n: (n, documents[n]) for n in wanted}, recipe, warnings)
 
     return Dataset(config.path, ("boxes",), "yolov2", read)
-
-
-def _find_config(request: Request) -> tuple[_Config, list[str]]:
-    src = request.src
-    files = [src]
-    if src.is_dir():
-        files = [p for p in entries(src) if p.suffix.lower() in (".yaml", ".yml", ".data")]
-        files = [p for p in files if re.search(rb"(?m)^\s*[\"']?(train|val|valid)\b", read_text(p))]
-    if len(files) > 1:
-        raise DataError(f"{src} has both {files[0].name} and {files[1].name}. Name one with --src.")
-    if not files:
-        return _by_layout(request), []
-    path, root = files[0], files[0].parent
-    values: dict[str, Any]
-    if path.suffix.lower() == ".data":
-        pairs = (line.partition("=") for _, line in lines(read_text(path), path))
-        values = {key.strip(): value.strip() for key, _, value in pairs}
-    else:
-        values = read_yaml(path)
-    named = rooted(str(values.get("path") or "."), root)
-    bases = [request.images] if request.images else [*([named] if named else []), root]
-
-    places, warnings = {}, []
-    for key in (
-        key
-        for key in ("train", "val", "valid", "test")
-        if values.get(key) not in (None, "", "null", "~")
-    ):
-        given = [
-            str(name) for name in (values[key] if isinstance(values[key], list) else [values[key]])
-        ]
-        found = [_place(name, bases) for name in given]
-        if None not in found:
-            places[split_name(key)] = list(filter(None, found))
-        elif key == "test":
-            warnings.append(f"Passed over: {path} gives {given[0]} as test, which is not there.")
-        else:
-            raise DataError(
-                f"{path} gives {given[found.index(None)]} as {key}, which is not there. Mend the "
-                "path, or name the folder that it starts from with --images."
-            )
-    if not places:
-        raise DataError(f"{path} names no train or val images. Add those keys.")
-    if "train" in places and places["train"] == places.get("val"):
-        warnings.append(f"{path.name} gives the same images as train and as val.")
-    top = Path(os.path.commonpath([os.path.abspath(p) for p in (root, *bases)]))
-    names = _names(values.get("names"), path)
-    return _Config(
-        path, bases[0] if top != root.absolute() else root, places, names, "kpt_shape" in values
-    ), warnings
-
-
-def _place(name: str, bases: list[Path]) -> Path | None:
-    """Never a folder that has lost the part of its path that names the split."""
-    place = rooted(name, *bases)
-    parts = [part for part in name.replace("\\", "/").split("/") if usual_split(part)][-1:]
-    return place if place and set(parts) <= set(place.absolute().parts) else None
-
-
-def _by_layout(request: Request) -> _Config:
-    root = request.src
-    top = request.images or child(root, "images") or root
-    folders = [folder for folder in subfolders(top) if usual_split(folder.name)]
-    places: dict[str, list[Path]] = {}
-    for folder in folders:
-        places.setdefault(split_name(folder.name), []).append(folder)
-    places = places or {lone_split(root.absolute().name): [top]}
-    if (
-        not folders
-        and top == root
-        and not any(p.with_suffix(".txt").exists() for p in entries(root) if p.suffix != ".txt")
-    ):
-        raise NothingHere(
-            f"{root} has no data.yaml, obj.data, images/ folder or images with labels beside them. "
-            "Name the dataset's folder or its config with --src."
-        )
-    found = (child(place, *_NAME_FILES) for place in (root, root / "labels", *folders))
-    file = next(filter(None, found), None)
-    return _Config(root, root, places, _names_in(file) if file else {})
-
-
-def _names(given: Any, config: Path) -> dict[int, str]:
-    if isinstance(given, str) and given:
-        return _names_in(rooted(given, config.parent) or config.parent / given)
-    pairs = given.items() if isinstance(given, dict) else enumerate(given or ())
-    names = {number(key): name for key, name in pairs}
-    if not all(key.is_integer() and isinstance(name, str) for key, name in names.items()):
-        raise DataError(
-            f"{config} has names that are neither a list nor `number: name` lines. Mend them."
-        )
-    return {int(key): name for key, name in names.items()}
-
-
-def _names_in(file: Path) -> dict[int, str]:
-    if file.suffix.lower() in (".yaml", ".yml"):
-        return _names(read_yaml(file).get("names"), file)
-    if file.suffix.lower() in (".csv", ".json"):
-        return {int(c.source_id): c.name for c in read_class_table(file)[0].classes}
-    return dict(enumerate(line for _, line in lines(read_text(file), file)))
 
 
 def _images(place: Path, root: Path) -> list[Path]:
     if place.is_dir():
         return files_below(place)
     names = (line for _, line in lines(read_text(place), place))
-    return [_place(name, [place.parent, root]) or root / name for name in names]
+    return [find_place(name, [place.parent, root]) or root / name for name in names]
 
 
 def _label_folders(folder: Path) -> list[Path]:
@@ -188,7 +76,7 @@ def _label_folders(folder: Path) -> list[Path]:
     ]
 
 
-def _read_split(config: _Config, split: str) -> Document:
+def _read_split(config: Config, split: str) -> Document:
     root, places = config.root, config.places[split]
     files = list(dict.fromkeys(file for place in places for file in _images(place, root)))
     labels: dict[Path, dict[str, Path]] = {}
@@ -198,7 +86,7 @@ def _read_split(config: _Config, split: str) -> Document:
     unique = len({file.stem for file in files}) == len(files)
 
     annotations: list[Annotation] = []
-    images, origins, read = [], [], set()
+    images, origins, read, flagged = [], [], set(), 0
     digest = hashlib.sha256(repr(config.names).encode())
     for file in files:
         image_id = file.stem if unique else relative(file, root)
@@ -212,23 +100,13 @@ def _read_split(config: _Config, split: str) -> Document:
                 annotations.append(
                     Annotation(len(annotations) + 1, image_id, category, bbox=as_raw(box))
                 )
+                flagged += _has_flags(line)
                 origins.append(f"line {n} of {relative(label, root)}")
+    if annotations and flagged == len(annotations) and not config.posed:
+        raise DataError(f"Every row, from {origins[0]} on, could be a polygon or a box. {_POSED}")
+    spare = {path for found in labels.values() for path in found.values()} - read
     # A list may name only some of a folder's images.
-    spare = (
-        {p for found in labels.values() for p in found.values()} - read
-        if places[0].is_dir()
-        else set()
-    )
-    strays = [
-        relative(p, root)
-        for p in sorted(spare)
-        if p.name.lower() not in _NAME_FILES and not usual_split(p.stem)
-    ]
-    unknown = [
-        Problem(name, "unknown image", f"{name} has no image.")
-        for name in strays
-        if "readme" not in name.lower()
-    ]
+    strays = [relative(p, root) for p in sorted(spare) if is_label(p) and places[0].is_dir()]
     return Document(
         places[0],
         digest.hexdigest(),
@@ -238,8 +116,14 @@ def _read_split(config: _Config, split: str) -> Document:
         origins,
         folder=root,
         in_shares=True,
-        unknown_images=unknown,
+        unknown_images=[Problem(name, "unknown image", f"{name} has no image.") for name in strays],
     )
+
+
+def _has_flags(line: str) -> bool:
+    """Whether every third value after the first four is one of a keypoint's flags."""
+    rest = line.split()[5:]
+    return bool(rest) and len(rest) % 3 == 0 and all(number(v) in (0, 1, 2) for v in rest[2::3])
 
 
 def _row(line: str, where: str, posed: bool) -> tuple[int, list[float]]:
@@ -253,6 +137,8 @@ def _row(line: str, where: str, posed: bool) -> tuple[int, list[float]]:
             f"{where} {cause}: {line[:60]!r}. Give numbers with decimal points, between spaces."
         ) from None
     values = values[:4] if posed else values
+    if not posed and _has_flags(line) and (len(values) % 2 or 2 in values[6::3]):
+        raise DataError(f"{where} is neither a box nor a polygon. {_POSED}")
     if not (category.is_integer() and category >= 0) or len(values) < 4 or len(values) % 2:
         raise DataError(
             f"{where} is neither `class x y width height` nor a class and a polygon's points: "

@@ -27,7 +27,7 @@ def check_layout(layout: Layout) -> None:
         raise ValueError("the size exceeds the canvas")
     earlier: dict[str, Field] = {}
     for field in layout.fields:
-        if field.name in (*earlier, *ALWAYS):
+        if field.name in (*earlier, *ALWAYS, "source", "annotations", "source_labels"):
             raise ValueError(f"the name {field.name} is taken")
         if not _fits(field, layout, earlier):
             raise ValueError(f"{field.name} does not fit the size, or the field that it is made of")

@@ -19,6 +19,7 @@ from precomp_schemas.manifest import (
     Category,
     DerivedField,
     GridField,
+    LabelsField,
     LabelsFlip,
     PixelsField,
     Skeleton,
@@ -111,6 +112,10 @@ def choose(recipe: Recipe, words: Vocabulary, own: Sequence[OwnTarget]) -> Choic
         for field in (target.field for target in own):
             if flip and not isinstance(field, PixelsField) and field.flip is None:
                 raise UnclearSides(f"the field {field.name} has no flip rule. Give it one.")
+            if flip and words.cameras and not isinstance(field, LabelsField):
+                raise UnclearSides(
+                    f"the field {field.name} cannot be mirrored as a view from above."
+                )
     except UnclearSides as why:
         flip = False
         warnings.append(f"Flipping is off: {why}")

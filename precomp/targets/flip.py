@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from precomp.errors import UsageError, suggest
-from precomp.targets.heatmap_input import checked_numbers
+from precomp.targets.checks import checked_numbers
 
 __all__ = ["flip_back"]
 

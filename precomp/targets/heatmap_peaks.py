@@ -8,7 +8,7 @@ import numpy as np
 from precomp.arrays import Floats
 from precomp.errors import UsageError, whole_number
 from precomp.jit import kernel
-from precomp.targets.heatmap_input import checked_maps
+from precomp.targets.checks import checked_maps
 
 
 def decode(heatmaps: Any, *, stride: int, background: bool = False) -> Floats:

@@ -29,6 +29,9 @@ def mirror_partners(names: Sequence[str], loose: bool = True) -> tuple[int, ...]
         if numbers[key] != n and (loose or sided[n]):
             raise UnclearSides(f"two are named {names[n]!r}")
 
+    if not loose and {"l", "r"} <= numbers.keys():
+        raise UnclearSides("'L' and 'R' may be sides, or only letters")
+
     partners = []
     for n, parts in enumerate(words):
         found = {numbers[mirror] for mirror in _mirror_spellings(parts, loose) if mirror in numbers}

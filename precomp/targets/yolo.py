@@ -8,7 +8,7 @@ import numpy as np
 from precomp.arrays import Doubles, Floats, Ints
 from precomp.errors import UsageError, check_choice, whole_number
 from precomp.jit import kernel
-from precomp.targets.heatmap_input import checked_maps, checked_numbers
+from precomp.targets.checks import checked_maps, checked_numbers
 from precomp.targets.scene import map_shape
 
 __all__ = ["decode", "encode"]

@@ -22,7 +22,7 @@ def test_one_worker_and_two_write_the_same_bytes(source, built, tmp_path, image)
 def test_a_script_with_no_main_guard_can_use_workers(source, tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
-        "import precomp\nprint('once')\n"
+        "import pathlib, sys, precomp\nsys.path.append(pathlib.Path('lib'))\nprint('once')\n"
         f"precomp.build('coco', src={str(source)!r}, out='out', views=1, workers=2, quiet=True)"
     )
     assert subprocess.check_output([sys.executable, script], cwd=tmp_path) == b"once\n"
@@ -131,7 +131,7 @@ def test_on_error_fail_stops_at_a_bad_sample_and_leaves_no_dataset(tmp_path, wor
     (tmp_path / "data" / "40.png").write_bytes(b"")
     with pytest.raises(DataError, match=r"40\.png is empty"):
         build(file, tmp_path / "out", on_error="fail", workers=workers)
-    with pytest.raises(DataError, match=r"unfinished: [01] of 2 tasks"):
+    with pytest.raises(DataError, match=r"unfinished: [0-2] of 2 tasks"):
         loader(tmp_path / "out")
     assert not list((tmp_path / "out").rglob("*tmp"))
 

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -10,6 +11,7 @@ from click.testing import CliRunner
 
 import precomp
 from precomp.recipes import load_recipe
+from precomp.sources import READERS
 from precomp_cli.main import commands
 from tests.datasets import digests, document, write
 
@@ -97,7 +99,7 @@ def test_bench_puts_the_loader_beside_the_floor(built, image):
 
 
 def test_recipes_lists_them_and_prints_one_to_start_from(tmp_path):
-    assert "openpose  Heatmaps" in run("recipes").stdout
+    assert re.search(r"openpose +Heatmaps", run("recipes").stdout)
     (tmp_path / "mine.toml").write_text(run("recipes", "openpose").stdout)
     assert load_recipe("mine.toml") == load_recipe("openpose")
 
@@ -121,6 +123,10 @@ def test_every_commands_help_has_an_example(name):
         ("build coco --out new --src data --views many", 2, "--views"),
         ("build coco --out s3://bucket/x --src data", 2, "local path"),
         ("build cocoo --out new", 2, "Did you mean coco?"),
+        ("build coco --out new --src data --recipe cam2bev", 2, "from: cpm-mobile, hourglass"),
+        ("build coco --out new --src data --labels data", 2, "--labels is for the sources folders"),
+        *((f"build {name} --out new --src empty", 1, "empty") for name in READERS),
+        *((f"build {name} --out new --src bad.json", 1, "bad.json") for name in READERS),
         ("build coco", 2, "--out"),
         ("recipes nothing", 2, "openpose"),
         ("inspect gone", 1, "is not a folder"),
@@ -140,6 +146,7 @@ def test_an_error_has_its_status_and_no_traceback_and_loses_nothing(
 ):
     write(tmp_path / "data" / "a.json", document())
     (tmp_path / "bad.json").write_text("{]")
+    os.mkdir("empty")
     os.symlink("loop.json", "loop.json")
     os.symlink(built["raw"], "whole")
     for name, lost in (("unfinished", "manifest.json"), ("cut", "val/view00-00000.tar")):

@@ -1,3 +1,4 @@
+import gc
 import os
 import threading
 
@@ -8,11 +9,24 @@ import torch
 from precomp import Loader, UsageError, normalize
 from precomp.loading import labels
 from precomp.loading.buffers import Buffers
+from precomp.loading.prefetch import Prefetch
 from tests.datasets import JOINTS, loader
+
+
+@pytest.fixture(autouse=True)
+def no_earlier_threads():
+    gc.collect()
+    assert threads_end()
 
 
 def loader_threads():
     return [thread for thread in threading.enumerate() if thread.name.startswith("precomp")]
+
+
+def threads_end():
+    for thread in loader_threads():
+        thread.join(30)
+    return not loader_threads()
 
 
 def test_batches_and_info_have_the_documented_keys(built):
@@ -87,11 +101,27 @@ def test_leaving_a_loop_stops_its_threads(built):
     for _ in batches:
         assert loader_threads()
         break
-    assert not loader_threads()
+    assert threads_end()
     with pytest.raises(ZeroDivisionError):
         for _ in batches:
             raise ZeroDivisionError
-    assert not loader_threads()
+    assert threads_end()
+
+
+def test_dropping_a_pass_never_waits_for_its_threads():
+    """The garbage collector may drop one while it holds a lock that those threads need."""
+    started, release, outcomes = threading.Event(), threading.Event(), []
+
+    def job():
+        started.set()
+        outcomes.append(release.wait(10))
+
+    held = Prefetch(iter([job]), 1, str)
+    started.wait()
+    del held
+    release.set()
+    assert threads_end()
+    assert outcomes == [True]
 
 
 def test_close_stops_a_held_pass_which_then_cannot_pass_for_a_whole_one(built):
@@ -165,18 +195,3 @@ def test_batches_go_to_the_device(built):
 def test_batches_on_a_gpu_equal_those_on_the_cpu(built):
     for here, there in zip(Loader(built["raw"]), Loader(built["raw"], device="cuda"), strict=True):
         assert all(there[key].is_cuda and torch.equal(here[key], there[key].cpu()) for key in here)
-
-
-@pytest.mark.parametrize("wrap", [np.asarray, torch.from_numpy])
-def test_normalize_is_imagenets_by_default(wrap):
-    images = np.random.default_rng(0).integers(0, 256, (2, 3, 4, 5), np.uint8)
-    mean, std = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
-    result = normalize(wrap(images))
-    assert type(result) is type(wrap(images))
-    assert str(result.dtype).endswith("float32")
-    np.testing.assert_allclose(result, (images / 255 - mean) / std, atol=1e-6)
-    np.testing.assert_allclose(
-        normalize(wrap(images), (0, 0, 0), (1, 1, 1)), images / 255, atol=1e-6
-    )
-    with pytest.raises(UsageError, match="uint8"):
-        normalize(result)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from precomp import DataError, UsageError
-from precomp.sources import jsonfile
+from precomp.sources import textfile
 from tests.datasets import (
     JOINTS,
     SMALL,
@@ -236,13 +236,13 @@ def test_evaluation_splits_keep_every_image_and_the_sources_labels(tmp_path):
         (b'{"images": [{"file_name": "\xe9.png"}]}', "Save it as UTF-8"),
         (b'{"images": {}}', "$.images"),
         (b'{"images": [], "x": ' + b"[" * 100_000, "nested too deeply"),
-        (b'<?xml version="1.0"?><annotations></annotations>', "export as COCO Keypoints"),
+        (b'<?xml version="1.0"?><annotations></annotations>', "export as COCO"),
         (b'{"shapes": [], "imagePath": "a.png"}', "labelme"),
-        (b"[]", 'no list of "images"'),
+        (b"[]", 'with a list of "images"'),
         (each("images", lambda i: i | {"id": 1})(clean()), "to both 1.png and 2.png"),
         (clean() | {"annotations": []}, "no image with a labelled keypoint"),
         (clean() | {"images": []}, "lists no images"),
-        ({"images": [], "categories": [{"id": 1}]}, "has no keypoints"),
+        ({"images": [], "categories": [{"id": 1}]}, "has no keypoints, boxes or polygons"),
         (document() | {"annotations": [person(1, [1, 1, 2])]}, "has 3 keypoint values"),
     ],
     ids=range(14),
@@ -258,7 +258,7 @@ def test_a_file_that_cannot_be_read_is_named_with_the_cause(make, tmp_path, text
 
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):
     with (tmp_path / "labels.json").open("wb") as file:
-        file.truncate(jsonfile.MAX_BYTES + 1)
+        file.truncate(textfile.MAX_BYTES + 1)
     with pytest.raises(DataError, match="limit of 8 GiB"):
         build(tmp_path / "labels.json", tmp_path / "out")
 
@@ -292,3 +292,11 @@ def test_mutated_files_build_or_give_a_clear_error(make):
             assert all(np.isfinite(value).all() for value in batch.values())
             outcomes.add("built")
     assert outcomes == {"built", "error"}
+
+
+def test_images_that_bad_annotations_leave_empty_count_as_bad_samples(tmp_path):
+    values = document(20)
+    for annotation in values["annotations"][2:]:
+        annotation["keypoints"] = [1, 1, 2]
+    with pytest.raises(DataError, match=r"18 are bad.*wrong number of keypoints"):
+        build(write(tmp_path / "a.json", values), tmp_path / "out")

@@ -23,7 +23,7 @@ def encoded(image, kind, **options):
 def read(tmp_path):
     def run(data, size=None, **changes):
         (tmp_path / "a.jpg").write_bytes(data)
-        record = Record("a.jpg", 1, size, np.zeros((0, 1, 3)), path=str(tmp_path / "a.jpg"))
+        record = Record("a.jpg", 1, size, path=str(tmp_path / "a.jpg"))
         return read_image(record, load_recipe("openpose", changes))
 
     return run

@@ -1,6 +1,7 @@
 """Finding annotation files, their splits, and their images."""
 
 import json
+import shutil
 import unicodedata
 
 import pytest
@@ -37,6 +38,15 @@ def files(out):
         {"train": ("result.json", "images")},
         {"train": ("test_my data.v2.JSON", ".")},
         {"val": ("hands_val.json", ".")},
+        {"train": ("train.json", "images"), "val": ("val.json", "images_val")},
+        {
+            "train": ("annotations/train.json", "images"),
+            "val": ("annotations/val.json", "images/valid"),
+        },
+        {
+            "train": ("default.json", "images/default"),
+            "val": ("Validation.json", "images/Validation"),
+        },
         {"train": ("train.json", "pictures/train"), "val": ("val.json", "pictures/val")},
         {"train": ("train/labels.json", "train/data"), "val": ("val/labels.json", "val/data")},
     ],
@@ -49,6 +59,7 @@ def test_layouts_are_found_without_flags(tmp_path, layout):
         for litter in (".DS_Store", "._labels.json", "Thumbs.db"):
             (root / file).with_name(litter).write_bytes(b"\0\5")
     (root / "tsconfig.json").write_text("// not JSON")
+    (root / "stats.json").write_text('{"images": ["1.png"]}')
     expected = {name: [f"{at}/1.png".removeprefix("./")] for name, (_, at) in layout.items()}
     assert files(build(root, tmp_path / "out")) == expected
 
@@ -142,12 +153,48 @@ def test_a_found_image_is_reported_and_two_candidates_are_an_error(tmp_path, cap
         (["a/1.png", "a/2.png"], ["a/1.png", "b/2.png"]),
         (["/old/a/1.png", "/old/a/2.png"], ["a/1.png", "b/2.png"]),
         (["a/1.png", "gone/1.png"], ["a/1.png"]),
+        (["1.png", "2.png"], ["1.png", "masks/2.png"]),
+        (["a/1.png", "gone/2.png"], ["a/1.png", "b/2.png"]),
     ],
 )
 def test_a_missing_image_is_never_replaced_by_its_namesake(tmp_path, names, present):
     out = build(renamed(tmp_path, names, present), tmp_path / "out")
     assert files(out) == {"train": present[:1]}
     assert manifest(out)["splits"]["train"]["skipped"] == {"missing image": 1}
+
+
+def test_a_split_whose_folder_is_gone_does_not_take_anothers(tmp_path):
+    write(tmp_path / "annotations" / "train.json", document(2), tmp_path / "train")
+    (tmp_path / "annotations" / "val.json").write_text(json.dumps(document(2)))
+    with pytest.raises(DataError, match=r"val\.json.*none is left.*missing image"):
+        build(tmp_path, tmp_path / "out")
+
+
+def test_two_splits_never_put_different_labels_on_the_same_frames(tmp_path):
+    other = document(2)
+    for annotation in other["annotations"]:
+        annotation["keypoints"][0] = 5
+    write(tmp_path / "train" / "labels.json", document(2))
+    write(tmp_path / "val" / "labels.json", other)
+    with pytest.raises(DataError, match="train and val would both read"):
+        build(tmp_path, tmp_path / "out", images=tmp_path / "train")
+
+
+def test_an_absolute_path_that_exists_gives_way_only_to_its_copy(tmp_path):
+    original = tmp_path / "frames" / "a.png"
+    data = renamed(tmp_path, [str(original)], ["overlays/a.png", "masks/a.png"])
+    original.parent.mkdir()
+    picture(7).save(original)
+    assert files(build(data, tmp_path / "out")) == {"train": ["a.png"]}
+    shutil.copy(original, data / "overlays" / "a.png")
+    assert files(build(data, tmp_path / "again")) == {"train": ["overlays/a.png"]}
+
+
+def test_an_empty_split_is_passed_over(tmp_path, capsys):
+    write(tmp_path / "train" / "_annotations.coco.json", document())
+    write(tmp_path / "test" / "_annotations.coco.json", document(0))
+    assert list(files(build(tmp_path, tmp_path / "out"))) == ["train"]
+    assert "lists no images" in capsys.readouterr().err
 
 
 def test_images_elsewhere_are_found_with_a_flag(tmp_path):

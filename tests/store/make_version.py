@@ -6,8 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.scenes import write_scenes
+from precomp.building.estimate import STORAGES
 from precomp_schemas.manifest import FORMAT_VERSION
-from tests.datasets import build, loader, random_dataset
+from tests.datasets import boxes_dataset, build, folders_dataset, loader, random_dataset
 
 FOLDER = Path(__file__).with_name("versions")
 PASSES = (("train", 0), ("train", 1), ("val", 0))
@@ -28,9 +30,22 @@ if __name__ == "__main__":
     target = FOLDER / str(FORMAT_VERSION)
     target.mkdir(parents=True)
     with tempfile.TemporaryDirectory() as scratch:
-        source = random_dataset(Path(scratch), {"train": 2, "val": 1}, seed=1)
-        settings = {"size": "24x16", "margin": 8, "eval.size": "16x16", "heatmaps.sigma": 4}
-        for image in ("raw", "packed", "jpeg"):
-            out = build(source, target / image, image=image, views=2, set=settings)
+        counts = (("train", 2), ("val", 1))
+        people = random_dataset(Path(scratch, "people"), dict(counts), seed=1)
+        boxes = boxes_dataset(Path(scratch, "boxes"), counts)
+        masks = folders_dataset(Path(scratch, "masks"), counts=counts)
+        scenes = write_scenes(Path(scratch, "scenes"), dict(counts), (48, 30))
+        small = {"size": "24x16", "margin": 8, "eval.size": "16x16"}
+        jobs: dict[str, dict] = {image: {"src": people, "image": image} for image in STORAGES}
+        jobs["topdown"] = {"src": people, "recipe": "topdown", "limit": 2}
+        jobs["yolov2"] = {"src": boxes, "set": small | {"stride": 8}}
+        jobs["segmentation"] = {"src": masks, "source": "folders"}
+        jobs["cam2bev"] = {
+            "src": scenes,
+            "source": "cam2bev",
+            "set": {"size": "16x8", "flip": True},
+        }
+        for name, options in jobs.items():
+            out = build(out=target / name, **{"views": 2, "set": small} | options)
             shutil.rmtree(out / ".precomp")
             np.savez_compressed(out.with_suffix(".npz"), **passes(out))

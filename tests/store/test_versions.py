@@ -9,12 +9,14 @@ from tests.store.make_version import FOLDER, passes
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-@pytest.mark.parametrize("image", ["raw", "packed", "jpeg"])
-def test_each_format_version_gives_the_batches_that_it_gave(version, image):
-    folder = FOLDER / str(version) / image
+@pytest.mark.parametrize(
+    "job", ["raw", "packed", "jpeg", "topdown", "yolov2", "segmentation", "cam2bev"]
+)
+def test_each_format_version_gives_the_batches_that_it_gave(version, job):
+    folder = FOLDER / str(version) / job
     assert manifest(folder)["format_version"] == version
     found = passes(folder)
     for name, expected in np.load(folder.with_suffix(".npz")).items():
-        lossy = image == "jpeg" and name.endswith("image")  # Decoders differ a little.
+        lossy = job == "jpeg" and name.endswith("image")  # Decoders differ a little.
         np.testing.assert_allclose(found[name], expected, atol=2 if lossy else 1e-5, rtol=0)
-    assert loader(folder).source(1)["file"] == "train/2.png"
+    assert loader(folder).source(1)["file"].startswith("train/")

@@ -1,8 +1,11 @@
+import msgspec
 import numpy as np
 import pytest
 import torch
 
 from precomp import UsageError
+from precomp.recipes import load_recipe
+from precomp_schemas.recipe import parse_size
 from precomp.targets import heatmaps
 from tests import plain
 
@@ -120,3 +123,18 @@ def test_tensors_decode_as_arrays_do(dtype):
 def test_decoding_refuses_wrong_arguments(change, message):
     with pytest.raises(UsageError, match=message):
         heatmaps.decode(**{"heatmaps": np.ones((1, 1, 4, 4)), "stride": 4} | change)
+
+
+@pytest.mark.parametrize(
+    ("name", "largest", "relative"),
+    [("cpm-mobile", 1, 0.025), ("hourglass", 0.011, 1), ("topdown", 0.011, 1)],
+)
+def test_each_recipe_matches_the_project_that_it_follows(real, name, largest, relative):
+    recipe = load_recipe(name)
+    reference = np.load(real / "reference" / f"{name.replace('-', '_')}.npz")
+    settings = msgspec.structs.asdict(recipe.heatmaps)
+    assert len(reference["keypoints"]) == 16
+    for people, theirs in zip(reference["keypoints"], reference["heatmaps"].astype("f4"), strict=True):
+        ours = heatmaps.encode(people, parse_size(recipe.size), stride=recipe.stride, **settings)
+        assert abs(ours - theirs).max() <= largest
+        assert abs(ours - theirs).sum() <= relative * theirs.sum()

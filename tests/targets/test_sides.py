@@ -31,9 +31,22 @@ def test_partners_are_told_from_names(left, right):
         ["left_eye", "right_eye", "left_ear"],
         ["lknee", "rknee", "lwrist"],
         ["left_eye", "right_eye", "left eye"],
+        ["L_eye", "R_eye", "Lelbow", "Rellbow"],
+        ["left_ear", "right_ear", "flpaw", "frpaw"],
         ["L_R_paw", "R_R_paw", "L_L_paw", "R_L_paw"],
     ],
 )
 def test_unclear_names_are_never_guessed(names):
     with pytest.raises(UnclearSides):
         mirror_partners(names)
+
+
+def test_among_classes_only_whole_words_are_sides():
+    names = ["lock", "rock", "tower", "towel", "upright piano", "leftovers", "door", "door"]
+    assert mirror_partners(names, loose=False) == tuple(range(8))
+    names = ["Left-arm", "hat", "Right-arm", "leftshoe", "rightshoe", "l_eye", "r_eye"]
+    assert mirror_partners(names, loose=False) == (2, 1, 0, 4, 3, 6, 5)
+    with pytest.raises(UnclearSides, match="only letters"):
+        mirror_partners("KLMNOPQR", loose=False)
+    with pytest.raises(UnclearSides, match="turn left"):
+        mirror_partners(["stop", "turn left"], loose=False)

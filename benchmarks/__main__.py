@@ -1,4 +1,4 @@
-"""The `openpose` job's speed and memory, against their targets."""
+"""Speed and memory, against their targets."""
 
 import argparse
 import json
@@ -8,8 +8,11 @@ import sys
 import tempfile
 from pathlib import Path
 
+import precomp
 from benchmarks.build_speed import build_seconds
+from benchmarks.scenes import write_scenes
 from benchmarks.workload import VIEWS, make_workload
+from benchmarks.yolo_decode import decode_seconds
 from precomp.reports.bench import measure
 from precomp.store.manifest import read_manifest
 from precomp.text import size_text
@@ -21,27 +24,50 @@ def report(what: str, figure: str, ratio: float, target: float, least: bool = Fa
     print(f"| {what} | {figure} | {ratio:.2f} | {goal}{'' if met else ', MISSED'} |", flush=True)
 
 
-def loaders(src: Path | None, scratch: Path) -> None:
-    for storage, images in (("raw", 800), ("packed", 2400), ("jpeg", 4400)):
+def loader_speed(name: str, out: Path, seconds: float) -> None:
+    speed = measure(out, read_manifest(out), "train", seconds=seconds)
+    bare, against = (speed.decode, "decode") if speed.decode else (speed.floor, "floor")
+    figure = (
+        f"{speed.loader.cpu * 1e6:.0f} µs against a {against} of {bare.cpu * 1e6:.0f} µs; "
+        f"{1 / speed.loader.wall:,.0f} samples/s; first read {speed.first_read.cpu / bare.cpu:.1f}×"
+    )
+    what = f"{name}, {size_text(speed.bytes_read)}"
+    report(what, figure, speed.loader.cpu / bare.cpu, 1.25 if speed.decode else 2.5)
+
+
+def openpose(src: Path | None, scratch: Path) -> None:
+    for storage, images in (("raw", 600), ("packed", 1800), ("jpeg", 3400)):
         out = make_workload(src, images, scratch).build(scratch / storage, image=storage)
-        speed = measure(out, read_manifest(out), "train", seconds=30)
-        name = f"loader, {storage}, {size_text(speed.bytes_read)}"
-        bare, against = (speed.decode, "decode") if speed.decode else (speed.floor, "floor")
-        for what, timing, target in (
-            (name, speed.loader, 1.25 if speed.decode else 2.5),
-            (
-                "its first read",
-                speed.first_read,
-                {"raw": 3.5, "packed": 2.5, "jpeg": 1.25}[storage],
-            ),
-        ):
-            figure = f"{timing.cpu * 1e6:.0f} µs, {1 / timing.wall:,.0f}/s"
-            report(
-                what, f"{figure}; {against} {bare.cpu * 1e6:.0f} µs", timing.cpu / bare.cpu, target
-            )
+        loader_speed(f"`openpose`, {storage}", out, seconds=15)
         if storage == "packed" and sys.platform == "linux":
             memory(out)
         shutil.rmtree(out)
+
+
+def recipes(src: Path | None, scratch: Path) -> None:
+    """The numbers of images make over 1 GB of shards in 8 views, from COCO."""
+    for recipe, raw, packed in (
+        ("hourglass", 250, 800),
+        ("topdown", 320, 900),
+        ("cpm-mobile", 850, 2200),
+        ("segmentation", 130, 260),
+        ("yolov2", 230, 750),
+    ):
+        for storage, images in (("raw", raw), ("packed", packed)):
+            workload = make_workload(src, images, scratch, recipe)
+            out = workload.build(scratch / "shards", image=storage, views=8)
+            loader_speed(f"`{recipe}`, {storage}", out, seconds=8)
+            shutil.rmtree(out)
+    config = write_scenes(scratch / "scenes", {"train": 1700})
+    out = precomp.build("cam2bev", src=config, out=scratch / "shards", quiet=True)
+    loader_speed("`cam2bev`", out, seconds=8)
+    shutil.rmtree(out)
+
+
+def yolo(src: Path | None, scratch: Path) -> None:
+    ours, theirs = decode_seconds()
+    figure = f"{theirs * 1e3:.1f} and {ours * 1e3:.2f} ms a batch"
+    report("torch's YOLO post-processing over ours", figure, theirs / ours, 10, least=True)
 
 
 def memory(out: Path) -> None:
@@ -69,9 +95,11 @@ def builds(src: Path | None, scratch: Path, images: int = 2400) -> None:
 
 
 def main() -> None:
-    parts = {"loaders": loaders, "builds": builds}
+    parts = {"openpose": openpose, "recipes": recipes, "builds": builds, "yolo": yolo}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--src", type=Path, help="COCO keypoints; else the demo's figures")
+    parser.add_argument(
+        "--src", type=Path, help="a dataset in COCO's layout; else the demo's figures"
+    )
     parser.add_argument("--scratch", type=Path, help="a folder on the disk to use, with 7 GB free")
     parser.add_argument("--only", choices=parts)
     arguments = parser.parse_args()

@@ -1,0 +1,58 @@
+import json
+
+import numpy as np
+
+from tests.datasets import build, in_source, loader, manifest, picture, plain_batch, save
+
+
+def entry(flags):
+    joints = [value for n, flag in enumerate(flags) for value in (30 + 4 * n, 20 + n, flag)]
+    people = {
+        "keypoint_annotations": {"human1": joints},
+        "human_annotations": {"human1": [9, 9, 99, 80]},
+    }
+    return {"image_id": "0a", "url": ""} | people
+
+
+def test_flags_and_joint_order_in_the_official_layout(tmp_path):
+    for split in ("train", "validation"):
+        folder = tmp_path / "data" / f"ai_challenger_keypoint_{split}_20170909"
+        save(folder / f"keypoint_{split}_images_20170902" / "0a.jpg", picture(0))
+        text = json.dumps([entry([1, 2, 3] + [1] * 11)])
+        (folder / f"keypoint_{split}_annotations_20170909.json").write_text(text)
+    out = build(tmp_path / "data", tmp_path / "out", "aic")
+    assert loader(out).info["joints"][:5] == [
+        "head_top",
+        "neck",
+        "right_shoulder",
+        "right_elbow",
+        "right_wrist",
+    ]
+    for split in ("train", "val"):
+        batch = plain_batch(out, split)
+        assert batch["keypoints"][0, 0, :6, 2].tolist() == [2, 2, 2, 1, 0, 2]
+        np.testing.assert_allclose(in_source(batch)[0, 0, :3, 0], [78.5, 82.5, 30.5], atol=0.01)
+        assert f"keypoint_{split}" in loader(out, split).source(0)["file"]
+
+
+def test_a_flag_of_no_known_meaning_is_a_bad_annotation(tmp_path):
+    save(tmp_path / "0a.jpg", picture(0))
+    values = entry([1] * 14)
+    values["keypoint_annotations"]["human2"] = [5, 5, 4] * 14
+    (tmp_path / "a.json").write_text(json.dumps([values]))
+    split = manifest(build(tmp_path, tmp_path / "out", "aic"))["splits"]["train"]
+    assert split["bad_annotations"][0]["detail"].startswith("human2 of 0a in a.json")
+
+
+def test_the_public_files_own_form_and_its_coco_form_hold_the_same_people(real, tmp_path):
+    def people(source):
+        whole = {"view.fit": "long", "size": "64x64"}
+        out = build(
+            real / "data" / "aic", tmp_path / source, source, recipe="cpm-mobile", set=whole
+        )
+        batch = plain_batch(out)
+        rows = (in_source(batch) * (batch["keypoints"][..., 2:] > 0)).round(1)
+        joints = np.concatenate([rows, batch["keypoints"][..., 2:] > 0], axis=-1)
+        return {loader(out).source(n)["file"]: sorted(joints[n].tolist()) for n in range(3)}
+
+    assert people("aic") == people("coco")

@@ -1,0 +1,101 @@
+import json
+
+import pytest
+
+from precomp import DataError
+from precomp.sources.class_files import read_class_table
+
+SKY, ROAD = (70, 130, 180), (128, 64, 128)
+XML = '<SLabel Name="sky" fromColour=" 70 130 180" toValue=" 2"/>'
+XML += '<SLabel Name="wet road" fromColour="128 64 128" toValue="1"/>'
+
+
+def read(tmp_path, text, name="classes.csv"):
+    (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return read_class_table(tmp_path / name)[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,r,g,b\nsky,70,130,180\nwet road,128,64,128",
+        "sky,70,130,180\nwet road,128,64,128\n",
+        'Name;R;G;B;used\r\n"sky"; 70; 130; 180; 1\r\n\r\n"wet road"; 128; 64; 128; 0\r\n'.encode(
+            "utf-16"
+        ),
+        "sep=;\nMy classes;;;\nblue;green;red;class\n180;130;70;sky\n128;64;128;wet road\n;;;",
+        "70 130 180\tsky\n128 64 128\twet road",
+        "sky 70 130 180\nwet road 128 64 128",
+        "1,wet road,128,64,128\n0,sky,70.0,130.0,180.0",
+        "id|label|color\n0|sky|#4682b4\n1|wet road|#804080",
+        "sky,#4682B4\nwet road,#804080",
+        "# label:color_rgb:parts:actions\nsky:70,130,180::\nwet road:128,64,128::",
+        json.dumps({"sky": SKY, "wet road": ROAD}),
+        json.dumps([{"name": "sky", "color": SKY}, {"name": "wet road", "color": "#804080"}]),
+        json.dumps(
+            {
+                "labels": [
+                    {"name": "wet road", "id": 1, "rgb": ROAD},
+                    {"name": "sky", "id": 0, "rgb": SKY},
+                ]
+            }
+        ),
+        f"<IKALabelDefinition>{XML}</IKALabelDefinition>",
+    ],
+    ids=range(14),
+)
+def test_every_form_gives_the_same_classes_and_colours(tmp_path, text):
+    table = read(tmp_path, text)
+    assert [(c.name, c.source_id) for c in table.classes] == [("sky", 0), ("wet road", 1)]
+    assert dict(table.colours) == {SKY: 0, ROAD: 1}
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "ids"),
+    [
+        ("sky\nroad", ["sky", "road"], {0: 0, 1: 1}),
+        ("name\nsky\nroad", ["sky", "road"], {0: 0, 1: 1}),
+        ("__ignore__\n_background_\nroad", ["_background_", "road"], {0: 0, 1: 1}),
+        ("stop\nlimit 30\nlimit 50", ["stop", "limit 30", "limit 50"], {0: 0, 1: 1, 2: 2}),
+        ("7 road\n3 sky\n255 void", ["sky", "road"], {3: 0, 7: 1, 255: None}),
+        ("Pixel Value, Class\n0, background\n1, road", ["background", "road"], {0: 0, 1: 1}),
+        ("grade 1\ngrade 2", ["grade 1", "grade 2"], {0: 0, 1: 1}),
+        ("id,name\n0,background\n255,polyp", ["background", "polyp"], {0: 0, 255: 1}),
+        ("Id,Class\n0,0\n1,1", ["0", "1"], {0: 0, 1: 1}),
+        ('{"id2label": {"0": "sky", "1": "road"}}', ["sky", "road"], {0: 0, 1: 1}),
+        ('["sky", "road"]', ["sky", "road"], {0: 0, 1: 1}),
+        ('{"7": "road", "3": "sky"}', ["sky", "road"], {3: 0, 7: 1}),
+        ('{"road": 7, "sky": 3}', ["sky", "road"], {3: 0, 7: 1}),
+    ],
+)
+def test_tables_without_colours_give_ids(tmp_path, text, names, ids):
+    table = read(tmp_path, text)
+    assert ([c.name for c in table.classes], dict(table.ids), table.colours) == (names, ids, ())
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "lists no class"),
+        ("sky,70,130,300", "line 1 has a colour"),
+        ("sky,70,130,180\nroad", "line 2"),
+        ("name,r,g,b\nsky,70,130", "line 2 has too few"),
+        ("sky,1,70,130,180", "add a line of headings"),
+        ("id,name\n1,sky\n1,road", "same id"),
+        ("[3.5, null", "not valid JSON"),
+    ],
+)
+def test_an_unclear_table_is_refused(tmp_path, text, cause):
+    with pytest.raises(DataError, match=rf"classes\.csv.*{cause}"):
+        read(tmp_path, text)
+
+
+def test_cam2bevs_palettes_give_its_classes(real):
+    folder = real / "data" / "cam2bev"
+    answers = json.loads((folder / "classes.json").read_text())
+    assert len(answers) == 6
+    for name, classes in answers.items():
+        table, warnings = read_class_table(folder / "model" / "one_hot_conversion" / name)
+        first = {tuple(c): n for n, colours in reversed(list(enumerate(classes))) for c in colours}
+        assert (len(table.classes), dict(table.colours)) == (len(classes), first)
+        assert len(warnings) == (name == "convert_30.xml")
