@@ -80,7 +80,7 @@ def memory(out: Path) -> None:
     report("its 10th epoch over its 2nd", f"{figure} MB", peaks[-1] / peaks[1], 1.05)
 
 
-def builds(src: Path | None, scratch: Path, images: int = 2400) -> None:
+def builds(src: Path | None, scratch: Path, images: int = 1800) -> None:
     seconds = build_seconds(make_workload(src, images, scratch), scratch, rounds=3)
     for what, over, under, target, least in (
         ("raw build over bare", "raw", "bare", 2, False),
@@ -89,9 +89,10 @@ def builds(src: Path | None, scratch: Path, images: int = 2400) -> None:
         ("one worker over two, packed", "packed", "packed, 2 workers", 1.6, True),
     ):
         each = [f"{seconds[name] / images / VIEWS * 1e3:.2f}" for name in (over, under)]
-        report(
-            what, f"{' and '.join(each)} ms a view", seconds[over] / seconds[under], target, least
-        )
+        figure = f"{' and '.join(each)} ms a view"
+        if under == "raw, 2 workers":
+            figure += f"; the bare build gains {seconds['bare'] / seconds['bare, 2 workers']:.2f}×"
+        report(what, figure, seconds[over] / seconds[under], target, least)
 
 
 def main() -> None:

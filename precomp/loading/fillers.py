@@ -156,12 +156,9 @@ def _points(field: PointsField, layout: Layout, column: int) -> Filler:
 
 
 def _weights(field: WeightsField, layout: Layout) -> Filler:
-    width, height = layout.size
-
     def fill(making: Making, out: Floats) -> None:
-        x, y, v = making.batch[field.of][:, 0].transpose(2, 0, 1)
-        inside = (v > 0) & (x >= 0) & (x < width) & (y >= 0) & (y < height)
-        out[:] = np.where(v < 2, field.occluded, 1) * (inside & making.picks.valid[:, None])
+        points = making.batch[field.of]
+        labels.weigh_joints(points, layout.size, field.occluded, making.picks.valid, out)
 
     return fill
 

@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 from precomp import simd
-from precomp.arrays import Array, Bytes, Floats, Ints
+from precomp.arrays import Array, Bytes, Flags, Floats, Ints
 from precomp.jit import kernel
 
 
@@ -36,6 +36,7 @@ def scatter_maps(
     blank = np.empty(len(plane) if group > 1 else 0, np.uint32)
     for place in range(len(blank)):
         blank[place] = fill_bits[place % group]
+    held, first, end = fill_bits[0], 0, len(plane)  # It is all `held`, but from `first` to `end`.
     for n in range(len(out)):
         left, top, mirrored = crops[n, 0] // stride, crops[n, 1] // stride, crops[n, 2]
         cells = numba.carray(simd.pointer(addresses[n]), (sizes[n] // 8, 4), np.uint16)
@@ -44,8 +45,10 @@ def scatter_maps(
             to = mirror_channels[channel] if mirrored else channel
             usual, sign = fill_bits[channel], mirror_signs[channel] * mirrored
             if group == 1:
-                for place in range(len(plane)):
-                    plane[place] = usual
+                dirty = plane[first:end] if usual == held else plane
+                for place in range(len(dirty)):
+                    dirty[place] = usual
+                held, first, end = usual, len(plane), 0
             else:
                 lane, to = to, 0
                 for place in range(len(plane) if channel == 0 else 0):
@@ -61,7 +64,9 @@ def scatter_maps(
                     # No stored float16 is subnormal, so a shift and a new bias widen it.
                     size = half & 0x7FFF
                     value = (half & 0x8000) << 16 | ((size << 13) + 0x38000000 if size else 0)
-                    plane[np.uint64((y * width + x) * group + lane)] = value ^ sign
+                    place = (y * width + x) * group + lane
+                    plane[np.uint64(place)] = value ^ sign
+                    first, end = min(first, place), max(end, place + 1)
             if group == 1 or channel == channels - 1:
                 start = 4 * (n * channels + to) * height * width
                 simd.stream(simd.address(out) + start, simd.address(plane), plane.nbytes)
@@ -89,6 +94,18 @@ def move_points(
                     out[n, row, to, 0] = x
                     out[n, row, to, 1] = points[row, joint, 1] - crops[n, 1]
                     out[n, row, to, 2] = points[row, joint, 2]
+
+
+@kernel
+def weigh_joints(
+    points: Floats, size: tuple[int, int], occluded: float, valid: Flags, out: Floats
+) -> None:
+    """`(B, K)`, from the first row of `(B, P, K, 3)`."""
+    for n in range(len(out)):
+        for joint in range(out.shape[1]):
+            x, y, v = points[n, 0, joint, 0], points[n, 0, joint, 1], points[n, 0, joint, 2]
+            counts = valid[n] and v > 0 and 0 <= x < size[0] and 0 <= y < size[1]
+            out[n, joint] = (1.0 if v >= 2 else occluded) if counts else 0.0
 
 
 @kernel

@@ -12,8 +12,8 @@ from precomp.arrays import Array, Bytes, Ints
 from precomp.jit import kernel
 from precomp.simd import WIDE
 
-_AHEAD = 12
-"""Rows between a prefetch and its use."""
+_AHEAD = 6144
+"""Bytes between a prefetch and its use."""
 
 
 @kernel
@@ -22,35 +22,43 @@ def crop_planes(
 ) -> None:
     """A flip takes plane `c` from `origins[c]`, and reverses rows if `upend`, or else columns."""
     planes, height, width = out.shape[1:]
+    starts = np.empty(len(out) * planes, np.int64)
+    pitches = np.full(len(starts), canvas[0])
+    for n in range(len(starts)):
+        sample, plane = divmod(n, planes)
+        left, top, flipped = crops[sample, 0], crops[sample, 1], crops[sample, 2]
+        if flipped and upend:
+            top, pitches[n] = top + height - 1, -canvas[0]
+        plane = origins[plane] if flipped else plane
+        starts[n] = images[sample] + (plane * canvas[1] + top) * canvas[0] + left
+
     run = WIDE if width >= WIDE else 4
     band = np.empty((4, width), np.uint8)
-    for n in range(len(out)):
-        left, top, flipped = crops[n, 0], crops[n, 1], crops[n, 2] != 0
-        mirrored, pitch = flipped and not upend, canvas[0]
-        if flipped and upend:
-            top, pitch = top + height - 1, -pitch
-        ahead = _AHEAD * pitch
-        for channel in range(planes):
-            plane = origins[channel] if flipped else channel
-            row = images[n] + (plane * canvas[1] + top) * canvas[0] + left
-            for y in range(height):
-                to = simd.address(band) + (y & 3) * width
-                for start in range(0, width, run):
-                    x = min(start, width - run)
-                    simd.prefetch(row + ahead + start)
-                    if run == WIDE and mirrored:
-                        simd.copy_wide_mirrored(to + width - run - x, row + x)
-                    elif run == WIDE:
-                        simd.copy_wide(to + x, row + x)
-                    elif mirrored:
-                        simd.copy_narrow_mirrored(to + width - run - x, row + x)
-                    else:
-                        simd.copy_narrow(to + x, row + x)
-                simd.prefetch(row + ahead + width - 1)
-                row += pitch
-                if y & 3 == 3:
-                    done = ((planes * n + channel) * height + y - 3) * width
-                    simd.stream(simd.address(out) + done, simd.address(band), band.size)
+    ahead_plane, ahead_y = divmod(_AHEAD // width, height)
+    for n in range(len(starts)):
+        mirrored = crops[n // planes, 2] != 0 and not upend
+        for y in range(height):
+            row, to = starts[n] + y * pitches[n], simd.address(band) + (y & 3) * width
+            later = min(ahead_plane, len(starts) - 1)
+            ahead = starts[later] + ahead_y * pitches[later]
+            ahead_plane, ahead_y = (
+                (ahead_plane, ahead_y + 1) if ahead_y + 1 < height else (later + 1, 0)
+            )
+            for start in range(0, width, run):
+                x = min(start, width - run)
+                simd.prefetch(ahead + start)
+                if run == WIDE and mirrored:
+                    simd.copy_wide_mirrored(to + width - run - x, row + x)
+                elif run == WIDE:
+                    simd.copy_wide(to + x, row + x)
+                elif mirrored:
+                    simd.copy_narrow_mirrored(to + width - run - x, row + x)
+                else:
+                    simd.copy_narrow(to + x, row + x)
+            simd.prefetch(ahead + width - 1)
+            if y & 3 == 3:
+                done = (n * height + y - 3) * width
+                simd.stream(simd.address(out) + done, simd.address(band), band.size)
     simd.fence()
 
 
@@ -75,7 +83,7 @@ def crop_packed(
                     for row in range(4):
                         to = simd.address(band) + row * width + (width - run - x if mirrored else x)
                         index = nibbles + ((row * canvas[0] + x) >> 1)
-                        simd.prefetch(index + _AHEAD * canvas[0])
+                        simd.prefetch(index + _AHEAD)
                         if run == WIDE and mirrored:
                             simd.unpack_wide_mirrored(to, base, step, index)
                         elif run == WIDE:

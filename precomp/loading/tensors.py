@@ -25,7 +25,9 @@ def converter(tensors: str | None, device: Any) -> Callable[[Batch], Batch]:
         raise UsageError('torch is not installed. Install it, or pass tensors="numpy".')
     import torch
 
-    place = _torch_device("cpu" if device is None else device)
+    if on_host:
+        return lambda batch: {key: torch.from_numpy(array) for key, array in batch.items()}
+    place = _torch_device(device)
     return lambda batch: {key: torch.from_numpy(array).to(place) for key, array in batch.items()}
 
 
