@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import unicodedata
 from collections.abc import Sequence
 from os import PathLike
 
@@ -9,6 +10,11 @@ from os import PathLike
 def printable(text: str) -> str:
     """`text` with control characters spelled out, so that a name cannot steer the terminal."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def tidy_name(name: object) -> str:
+    """A class's or joint's name in one Unicode form, with plain single spaces."""
+    return " ".join(unicodedata.normalize("NFC", str(name)).replace("\0", "").split())
 
 
 def shell_word(path: str | PathLike[str]) -> str:

@@ -24,7 +24,8 @@ class Console:
 
     def say(self, lines: Iterable[str]) -> None:
         if not self.quiet:
-            print(*map(printable, lines), sep="\n", flush=True)
+            text, encoding = "\n".join(map(printable, lines)), sys.stdout.encoding or "utf-8"
+            print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
     def warn(self, warnings: Iterable[str]) -> None:
         for warning in warnings:

@@ -12,6 +12,7 @@ from precomp.sources import jsonfile
 from precomp.sources.classes import ClassTable, Colour
 from precomp.sources.jsonfile import number
 from precomp.sources.textfile import decoded, lines, parse_xml, read_text
+from precomp.text import tidy_name
 from precomp_schemas.manifest import Category
 from precomp_schemas.recipe import IGNORE
 
@@ -94,7 +95,7 @@ def _table(rows: list[_Row], path: Path) -> tuple[ClassTable, list[str]]:
                     f"{row.name!r}. The first has it."
                 )
     table = ClassTable(
-        tuple(Category(ids[value].name, value) for value in real),
+        tuple(Category(tidy_name(ids[value].name) or f"class_{value}", value) for value in real),
         tuple((colour, numbers.get(value)) for colour, value in colours.items()),
         tuple((value, numbers.get(value)) for value in ids if value >= 0),
     )

@@ -10,7 +10,7 @@ from precomp.sources.coco_document import CategoryEntry, Document, has_numbers
 from precomp.sources.jsonfile import number
 from precomp.sources.listing import category_key
 from precomp.sources.object_classes import as_category, listed_categories
-from precomp.text import shell_word
+from precomp.text import shell_word, tidy_name
 from precomp_schemas.manifest import Category, Skeleton
 
 
@@ -70,7 +70,7 @@ def joint_difference(one: tuple[str, ...], other: tuple[str, ...]) -> str:
 def _joints(entry: CategoryEntry, document: Document) -> tuple[str, ...]:
     """Where the category has no names, as many joints as most of its annotations have."""
     if entry.keypoints:
-        return tuple(str(name).strip() for name in entry.keypoints)
+        return tuple(map(tidy_name, entry.keypoints))
     key = category_key(entry.id)
     counts: Counter[int] = Counter()
     for annotation in document.annotations:

@@ -8,6 +8,7 @@ from precomp.errors import DataError
 from precomp.sources.coco_document import CategoryEntry, Document
 from precomp.sources.jsonfile import given_id, number
 from precomp.sources.listing import category_key
+from precomp.text import tidy_name
 from precomp_schemas.manifest import Category
 
 
@@ -25,8 +26,9 @@ def listed_categories(document: Document) -> dict[str | None, CategoryEntry]:
 
 
 def as_category(entry: CategoryEntry) -> Category:
-    name = str(entry.name if entry.name is not None else category_key(entry.id) or "object")
-    return Category(name.strip(), 1 if entry.id is None else given_id(entry.id))
+    source_id = 1 if entry.id is None else given_id(entry.id)
+    name = "" if entry.name is None else tidy_name(entry.name)
+    return Category(name or f"class_{source_id}", source_id)
 
 
 class SharedClasses:

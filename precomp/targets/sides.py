@@ -3,10 +3,12 @@
 import difflib
 import itertools
 import re
+import unicodedata
 from collections.abc import Sequence
 
 _OTHER = {"left": "right", "right": "left", "l": "r", "r": "l"}
-_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\WA-Za-z_]+")
+_WORDS = re.compile(r"A+(?!a)|A?a+|0+")
+"""In a name's pattern of capitals, other letters and digits."""
 
 
 class UnclearSides(Exception):
@@ -19,7 +21,7 @@ def mirror_partners(names: Sequence[str], loose: bool = True) -> tuple[int, ...]
     Joints are matched `loose`ly: "lknee" has a side, and some name must. Among classes and cameras
     only a whole word is a side, since a lock is no mirrored rock.
     """
-    words = [[word.lower() for word in _WORDS.findall(name)] for name in names]
+    words = [_words(name) for name in names]
     if not loose:
         words = [[part for word in parts for part in _unglued(word, words)] for parts in words]
     keys = ["".join(parts) for parts in words]
@@ -53,6 +55,15 @@ def mirror_partners(names: Sequence[str], loose: bool = True) -> tuple[int, ...]
         if _look_mirrored(keys[a], keys[b]):
             raise UnclearSides(f"{names[a]!r} and {names[b]!r} may be partners")
     return tuple(partners)
+
+
+def _words(name: str) -> list[str]:
+    """In any script, so that no accent cuts a lone "r" out of a word."""
+    name = unicodedata.normalize("NFC", name)
+    pattern = "".join(
+        "A" if c.isupper() else "0" if c.isdigit() else "a" if c.isalpha() else " " for c in name
+    )
+    return [name[word.start() : word.end()].lower() for word in _WORDS.finditer(pattern)]
 
 
 def _look_mirrored(a: str, b: str) -> bool:

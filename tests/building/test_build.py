@@ -1,3 +1,4 @@
+import io
 import json
 import shutil
 import subprocess
@@ -171,3 +172,10 @@ def test_labels_for_resized_images_fail_before_anything_is_written(flawed, tmp_p
 def test_wrong_arguments_are_refused(source, tmp_path, options, message):
     with pytest.raises(UsageError, match=message):
         build(source, tmp_path, **options)
+
+
+def test_a_name_that_the_output_cannot_encode_does_not_stop_a_build(source, tmp_path, monkeypatch):
+    printed = io.TextIOWrapper(io.BytesIO(), "ascii")
+    monkeypatch.setattr(sys, "stdout", printed)
+    build(source, tmp_path / "é", limit=1, quiet=False)
+    assert b"/\\xe9" in printed.buffer.getvalue()

@@ -59,6 +59,7 @@ def test_every_form_gives_the_same_classes_and_colours(tmp_path, text):
         ("stop\nlimit 30\nlimit 50", ["stop", "limit 30", "limit 50"], {0: 0, 1: 1, 2: 2}),
         ("7 road\n3 sky\n255 void", ["sky", "road"], {3: 0, 7: 1, 255: None}),
         ("Pixel Value, Class\n0, background\n1, road", ["background", "road"], {0: 0, 1: 1}),
+        ("Tu\u0308r\nwet\u00a0road", ["Tür", "wet road"], {0: 0, 1: 1}),
         ("grade 1\ngrade 2", ["grade 1", "grade 2"], {0: 0, 1: 1}),
         ("id,name\n0,background\n255,polyp", ["background", "polyp"], {0: 0, 255: 1}),
         ("Id,Class\n0,0\n1,1", ["0", "1"], {0: 0, 1: 1}),

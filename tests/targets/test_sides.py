@@ -44,6 +44,7 @@ def test_unclear_names_are_never_guessed(names):
 def test_among_classes_only_whole_words_are_sides():
     names = ["lock", "rock", "tower", "towel", "upright piano", "leftovers", "door", "door"]
     assert mirror_partners(names, loose=False) == tuple(range(8))
+    assert mirror_partners(["Tür", "Öl", "Tu\u0308ren", "左手"], loose=False) == (0, 1, 2, 3)
     names = ["Left-arm", "hat", "Right-arm", "leftshoe", "rightshoe", "l_eye", "r_eye"]
     assert mirror_partners(names, loose=False) == (2, 1, 0, 4, 3, 6, 5)
     with pytest.raises(UnclearSides, match="only letters"):
