@@ -24,6 +24,8 @@ Routine = Callable[[Task, Report], Receipt]
 Listener = Callable[[Task, Problem | None], None]
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+# Or else glibc gives each view's arrays back to the system, and faults them in again for the next.
+_KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**27), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
 
 
 def execute(
@@ -84,7 +86,7 @@ class _Worker:
                 [sys.executable, "-P", "-m", "precomp.building.worker", str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 pass_fds=(theirs.fileno(), lock),
-                env={**os.environ, **_ONE_THREAD, "PYTHONPATH": path},
+                env={**_KEEP_MEMORY, **os.environ, **_ONE_THREAD, "PYTHONPATH": path},
                 process_group=0,  # Ctrl-C goes to the parent alone.
             )
 
