@@ -78,5 +78,3 @@ def _best(work: Callable[[], object], rounds: int) -> float:
         work()
         seconds.append(time.perf_counter() - start)
     return min(seconds)
-
-

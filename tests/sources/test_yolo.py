@@ -1,7 +1,16 @@
 import pytest
 
 from precomp import DataError
-from tests.datasets import build, class_names, loader, manifest, picture, save, source_boxes, stock_samples
+from tests.datasets import (
+    build,
+    class_names,
+    loader,
+    manifest,
+    picture,
+    save,
+    source_boxes,
+    stock_samples,
+)
 
 ROW, BOX = "1 0.25 0.5 0.25 0.4", [15, 27, 45, 63, 1]
 YAML = "train: images/train\nval: images/val\nnames: [cat, no]\n"
@@ -19,7 +28,11 @@ def make(root, files, **options):
 
 def usual(val=ROW, config=YAML):
     files = {"images/train/a.png": None, "images/val/a.png": None, "data.yaml": config}
-    return files | {"labels/train/a.txt": "0 .5 .5 1 1"} | ({} if val is None else {"labels/val/a.txt": val})
+    return (
+        files
+        | {"labels/train/a.txt": "0 .5 .5 1 1"}
+        | ({} if val is None else {"labels/val/a.txt": val})
+    )
 
 
 @pytest.mark.parametrize(
@@ -39,13 +52,20 @@ def test_rows_become_boxes(tmp_path, text, boxes):
     assert source_boxes(out) == [boxes]
     assert class_names(out) == ["cat", "no"]
     scored = stock_samples(out, "val")[0]["annotations"]["annotations"]
-    assert [a["bbox"] for a in scored] == [pytest.approx([a, b, c - a, d - b]) for a, b, c, d, _ in boxes]
+    assert [a["bbox"] for a in scored] == [
+        pytest.approx([a, b, c - a, d - b]) for a, b, c, d, _ in boxes
+    ]
 
 
 @pytest.mark.parametrize(
     ("row", "cause"),
-    [("1 30 45 30 36", "pixels"), ("1,0.2,0.5,0.2,0.4", "commas"), ("cat .2 .5 .2 .4", "words"), ("1 .2 .5", "neither"),
-        ("1 .2 .5 .2 .4 .2 .5 2", "kpt_shape")],
+    [
+        ("1 30 45 30 36", "pixels"),
+        ("1,0.2,0.5,0.2,0.4", "commas"),
+        ("cat .2 .5 .2 .4", "words"),
+        ("1 .2 .5", "neither"),
+        ("1 .2 .5 .2 .4 .2 .5 2", "kpt_shape"),
+    ],
 )
 def test_a_row_of_another_format_is_an_error_with_file_and_line(tmp_path, row, cause):
     with pytest.raises(DataError, match=rf"val/a\.txt, line 3 .*{cause}"):
@@ -55,7 +75,9 @@ def test_a_row_of_another_format_is_an_error_with_file_and_line(tmp_path, row, c
 def test_a_bad_row_costs_only_itself(tmp_path):
     out = make(tmp_path, usual(f"{ROW}\n5 .5 .5 .1 .1\n0 .5 .5 0 .1\n0 nan .5 .1 .1"))
     assert source_boxes(out) == [[BOX]]
-    details = [problem["detail"][:26] for problem in manifest(out)["splits"]["val"]["bad_annotations"]]
+    details = [
+        problem["detail"][:26] for problem in manifest(out)["splits"]["val"]["bad_annotations"]
+    ]
     assert details == [f"line {n} of labels/val/a.txt" for n in (2, 3, 4)]
 
 
@@ -63,18 +85,22 @@ LAYOUTS = {
     "names as a map": usual(config=YAML.replace("[cat, no]", "\n  1: no\n  0: cat")),
     "another machine's path": usual(config=f"path: /home/me/datasets/pets\n{YAML}"),
     "keypoints after the box": usual(f"{ROW} .2 .5 2", f"kpt_shape: [1, 3]\n{YAML}"),
-    "no config": {k: v for k, v in usual().items() if k != "data.yaml"} | {"classes.txt": "cat\nno\n"},
+    "no config": {k: v for k, v in usual().items() if k != "data.yaml"}
+    | {"classes.txt": "cat\nno\n"},
     "Roboflow": {
-        "data.yaml": "train: ../train/images\nval: ../valid/images\ntest: ../test/images\nnames: ['cat', 'no']",
+        "data.yaml": "train: ../train/images\nval: ../valid/images\ntest: ../test/images\n"
+        "names: ['cat', 'no']",
         "train/images/a.png": None,
         "train/labels/a.txt": ROW,
         "../train/images/other.png": None,
         "valid/images/a.png": None,
         "valid/labels/a.txt": ROW,
     },
-    "CVAT": usual(config="Train: Train.txt\nValidation: images/val\ntest: []\nnames: [cat, no]") | {"Train.txt": "data/images/train/a.png"},
+    "CVAT": usual(config="Train: Train.txt\nValidation: images/val\ntest: []\nnames: [cat, no]")
+    | {"Train.txt": "data/images/train/a.png"},
     "Darknet": {
-        "obj.data": "classes = 2\ntrain = data/train.txt\nvalid = data/test.txt\nnames = data/obj.names",
+        "obj.data": "classes = 2\ntrain = data/train.txt\nvalid = data/test.txt\n"
+        "names = data/obj.names",
         "obj.names": "cat\nno\n",
         "train.txt": "data/obj/a.png\n",
         "test.txt": "C:\\darknet\\data\\obj\\b.png\n",
@@ -95,7 +121,9 @@ def test_layouts_are_found_without_flags(tmp_path, layout):
 
 def test_labels_that_are_nowhere_are_an_error_and_not_a_dataset_of_backgrounds(tmp_path):
     with pytest.raises(DataError, match="has a label"):
-        make(tmp_path, {k.replace("labels/train", "labels/train2017"): v for k, v in usual().items()})
+        make(
+            tmp_path, {k.replace("labels/train", "labels/train2017"): v for k, v in usual().items()}
+        )
 
 
 def test_a_split_whose_folder_is_gone_does_not_become_all_images(tmp_path):
@@ -104,7 +132,9 @@ def test_a_split_whose_folder_is_gone_does_not_become_all_images(tmp_path):
 
 
 def test_coco128_has_its_boxes_its_backgrounds_and_its_stray_labels(real, tmp_path):
-    out = build(real / "data" / "yolo_coco128", tmp_path, "yolo", split="val", set={"size": "96x96"})
+    out = build(
+        real / "data" / "yolo_coco128", tmp_path, "yolo", split="val", set={"size": "96x96"}
+    )
     counts = [len(boxes) for boxes in source_boxes(out)]
     labels = real / "data" / "yolo_coco128" / "labels" / "train2017"
     files = [labels / f"{loader(out, 'val').source(n)['image_id']}.txt" for n in range(20)]

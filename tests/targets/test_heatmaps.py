@@ -5,8 +5,8 @@ import torch
 
 from precomp import UsageError
 from precomp.recipes import load_recipe
-from precomp_schemas.recipe import parse_size
 from precomp.targets import heatmaps
+from precomp_schemas.recipe import parse_size
 from tests import plain
 
 
@@ -126,15 +126,17 @@ def test_decoding_refuses_wrong_arguments(change, message):
 
 
 @pytest.mark.parametrize(
-    ("name", "largest", "relative"),
-    [("cpm-mobile", 1, 0.025), ("hourglass", 0.011, 1), ("topdown", 0.011, 1)],
+    ("name", "relative", "limit"),
+    [("cpm-mobile", True, 0.025), ("hourglass", False, 0.011), ("topdown", False, 0.011)],
 )
-def test_each_recipe_matches_the_project_that_it_follows(real, name, largest, relative):
+def test_each_recipe_matches_the_project_that_it_follows(real, name, relative, limit):
     recipe = load_recipe(name)
     reference = np.load(real / "reference" / f"{name.replace('-', '_')}.npz")
     settings = msgspec.structs.asdict(recipe.heatmaps)
     assert len(reference["keypoints"]) == 16
-    for people, theirs in zip(reference["keypoints"], reference["heatmaps"].astype("f4"), strict=True):
+    for people, theirs in zip(
+        reference["keypoints"], reference["heatmaps"].astype("f4"), strict=True
+    ):
         ours = heatmaps.encode(people, parse_size(recipe.size), stride=recipe.stride, **settings)
-        assert abs(ours - theirs).max() <= largest
-        assert abs(ours - theirs).sum() <= relative * theirs.sum()
+        error = abs(ours - theirs)
+        assert (error.sum() / theirs.sum() if relative else error.max()) <= limit
