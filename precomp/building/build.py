@@ -98,6 +98,7 @@ def build(
             limit,
             on_error == "fail",
         )
+        console.remark("Planning. A first run also compiles the kernels, once.")
         plan = make_plan(dataset.read(chosen), options)
         del dataset  # With the parsed annotation files.
         found = folder.survey(plan, overwrite)

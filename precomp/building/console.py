@@ -27,6 +27,10 @@ class Console:
             text, encoding = "\n".join(map(printable, lines)), sys.stdout.encoding or "utf-8"
             print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
+    def remark(self, line: str) -> None:
+        if not self.quiet:
+            print(line, file=sys.stderr, flush=True)
+
     def warn(self, warnings: Iterable[str]) -> None:
         for warning in warnings:
             print(f"Warning: {printable(warning)}", file=sys.stderr, flush=True)

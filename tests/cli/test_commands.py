@@ -49,6 +49,7 @@ def test_the_main_job_on_coco(real):
 def test_the_lines_that_a_build_prints_can_be_pasted(source, out):
     result = run("build", "coco", "--src", source, "--out", out, "--limit", "5", *TINY)
     assert result.exit_code == 0
+    assert result.stderr.startswith("Planning")
     assert "10 of 10 images" in result.stderr
     assert "images/s" not in result.stdout
     *_, command, _, imports, line = (line.strip() for line in result.stdout.splitlines())
