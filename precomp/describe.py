@@ -1,7 +1,10 @@
 """What both a build and `precomp inspect` say about a dataset."""
 
+import json
 from collections.abc import Sequence
+from pathlib import Path
 
+from precomp.targets.pairs import swapped_pairs
 from precomp.text import counted
 from precomp_schemas.manifest import (
     BoxesField,
@@ -70,11 +73,20 @@ def class_flip_pairs(layout: Layout) -> list[tuple[int, int]]:
                 partners = flip.classes
             case BoxesField(name="boxes", flip=order) if order and not partners:
                 partners = order
-    return [(a, b) for a, b in enumerate(partners) if a < b]
+    return list(swapped_pairs(partners))
 
 
 def _some(names: Sequence[str], most: int = 6) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def load_lines(root: Path, split: str) -> list[str]:
+    folder = json.dumps(str(root), ensure_ascii=False)
+    return [
+        "Load it",
+        "  from precomp import Loader",
+        f'  loader = Loader({folder}, split="{split}", batch_size=32)',
+    ]
 
 
 def left_out_lines(splits: dict[str, Split]) -> list[str]:

@@ -1,6 +1,5 @@
 """Numbers, tables and users' names as text for a terminal."""
 
-import json
 import shlex
 import unicodedata
 from collections.abc import Sequence
@@ -21,11 +20,6 @@ def shell_word(path: str | PathLike[str]) -> str:
     """`path` as one word of a command that users may paste."""
     word = str(path)
     return shlex.quote(f"./{word}" if word.startswith("-") else word)
-
-
-def loader_line(path: str | PathLike[str], split: str) -> str:
-    folder = json.dumps(str(path), ensure_ascii=False)
-    return f'Loader({folder}, split="{split}", batch_size=32)'
 
 
 def size_text(size: float) -> str:

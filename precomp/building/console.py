@@ -11,8 +11,8 @@ from tqdm import tqdm
 from precomp.building.estimate import STORAGES
 from precomp.building.folder import Survey
 from precomp.building.plan import Plan
-from precomp.describe import crop_text, left_out_lines, recipe_lines
-from precomp.text import counted, loader_line, printable, shell_word, size_text, table
+from precomp.describe import crop_text, left_out_lines, load_lines, recipe_lines
+from precomp.text import counted, printable, shell_word, size_text, table
 from precomp_schemas.manifest import Manifest
 
 _SECONDS_BETWEEN_LINES = 10
@@ -112,7 +112,5 @@ def summary_lines(plan: Plan, manifest: Manifest, seconds: float | None) -> list
         *left_out_lines(splits),
         "Look at it",
         f"  precomp inspect {shell_word(out)} --preview preview.png",
-        "Load it",
-        "  from precomp import Loader",
-        f"  loader = {loader_line(out, next(iter(splits)))}",
+        *load_lines(out, next(iter(splits))),
     ]

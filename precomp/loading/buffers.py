@@ -10,8 +10,7 @@ from collections import deque
 import numpy as np
 
 from precomp.arrays import Array, Bytes
-
-_CACHE_LINE = 64
+from precomp.simd import LINE
 
 
 class _Lease:
@@ -23,7 +22,7 @@ class _Lease:
         self._memory, self._spare = memory, spare
         address = memory.ctypes.data
         self.__array_interface__ = {
-            "data": (address + -address % _CACHE_LINE, False),
+            "data": (address + -address % LINE, False),
             "shape": shape,
             "typestr": dtype,
             "version": 3,
@@ -47,7 +46,7 @@ class Buffers:
         try:
             memory = self._spare.pop()
         except IndexError:
-            memory = np.empty(math.prod(self._shape) * self._dtype.itemsize + _CACHE_LINE, np.uint8)
+            memory = np.empty(math.prod(self._shape) * self._dtype.itemsize + LINE, np.uint8)
         return np.asarray(_Lease(memory, self._spare, (rows, *self._shape[1:]), self._dtype.str))
 
     def release(self) -> None:

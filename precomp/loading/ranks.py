@@ -2,15 +2,22 @@
 
 import os
 import sys
+from types import ModuleType
 
 from precomp.errors import UsageError, whole_number
 from precomp.machine import usable_cores
 
 
+def joined_distributed() -> ModuleType | None:
+    """torch.distributed, if this process has initialised it. This never imports torch."""
+    distributed = sys.modules.get("torch.distributed")
+    joined = distributed and distributed.is_available() and distributed.is_initialized()
+    return distributed if joined else None
+
+
 def find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
     """What is given, else what torch.distributed says, else torchrun's variables."""
-    distributed = sys.modules.get("torch.distributed")
-    if distributed and distributed.is_available() and distributed.is_initialized():
+    if distributed := joined_distributed():
         found, size = distributed.get_rank(), distributed.get_world_size()
     else:
         found, size = variable("RANK"), variable("WORLD_SIZE") or 1

@@ -1,11 +1,11 @@
 """Gather the ranks' predictions, and check that they are one whole pass."""
 
-import sys
 from typing import TypeVar
 
 import numpy as np
 
 from precomp.errors import UsageError
+from precomp.loading.ranks import joined_distributed
 from precomp.text import counted
 
 Prediction = TypeVar("Prediction")
@@ -35,13 +35,8 @@ def whole_pass(
 
 
 def _gathered(own: list[Prediction], world_size: int) -> list[Prediction]:
-    distributed = sys.modules.get("torch.distributed")
-    if not (
-        distributed
-        and distributed.is_available()
-        and distributed.is_initialized()
-        and distributed.get_world_size() == world_size
-    ):
+    distributed = joined_distributed()
+    if not (distributed and distributed.get_world_size() == world_size):
         raise UsageError(
             f"The pass is incomplete: the Loader shares it among {world_size} ranks, and "
             "torch.distributed is not initialised with as many. To evaluate in one process, make "

@@ -1,6 +1,5 @@
 """How far each joint may stray in OKS."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from precomp.arrays import Doubles
 from precomp.errors import UsageError
 from precomp.targets.checks import checked_numbers
+from precomp.targets.sides import joint_key
 
 # fmt: off
 _SIDED = {
@@ -25,10 +25,7 @@ _OTHERS = 0.067
 def oks_sigmas(joints: Sequence[str], given: Any) -> Doubles:
     """Those given, else COCO's if these are its 17 joints in any order or spelling."""
     if given is None:
-        names = [
-            re.sub(r"[\W_]", "", name.lower()).replace("left", "l").replace("right", "r")
-            for name in joints
-        ]
+        names = [joint_key(name) for name in joints]
         if sorted(names) == sorted(_COCO):
             return np.array([_COCO[name] for name in names])
         given = _OTHERS

@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
-from precomp.describe import crop_text, left_out_lines, recipe_lines
+from precomp.describe import crop_text, left_out_lines, load_lines, recipe_lines
 from precomp.store.keys import batch_keys
-from precomp.text import loader_line, size_text, table
+from precomp.text import size_text, table
 from precomp_schemas.manifest import Manifest, Split
 
 
@@ -73,7 +73,5 @@ def summary_lines(root: Path, manifest: Manifest) -> list[str]:
         "Batches",
         *table(fields),
         *left_out_lines(splits),
-        "Load it",
-        "  from precomp import Loader",
-        f"  loader = {loader_line(root, first_name)}",
+        *load_lines(root, first_name),
     ]

@@ -9,7 +9,7 @@ import msgspec
 
 from precomp.errors import DataError
 from precomp.sources import jsonfile
-from precomp.sources.annotation_files import candidates, dataset_root, own_name, read_files
+from precomp.sources.annotation_files import candidates, dataset_root, pick_documents, read_files
 from precomp.sources.coco_document import (
     Annotation,
     CategoryEntry,
@@ -24,7 +24,6 @@ from precomp.sources.jsonfile import number
 from precomp.sources.listing import numbers
 from precomp.sources.places import IMAGE_SUFFIXES
 from precomp.sources.record import Dataset, Request, Source
-from precomp.sources.splits import pick_splits
 from precomp_schemas.recipe import Recipe
 
 _ARMS, _LEGS = ("shoulder", "elbow", "wrist"), ("hip", "knee", "ankle")
@@ -52,11 +51,9 @@ def open_dataset(request: Request) -> Dataset:
     found, unread, warnings = read_files(
         src, candidates(src, ".json"), request.splits, _parse, "AI Challenger files"
     )
-    documents = {document.path: document for document in found}
 
     def read(recipe: Recipe) -> Source:
-        splits = pick_splits({path: own_name(path) for path in documents}, request.splits, unread)
-        chosen = {name: (own_name(path), documents[path]) for name, path in splits.items()}
+        chosen = pick_documents(found, request.splits, unread)
         return read_source(dataset_root(src), chosen, recipe, warnings)
 
     return Dataset(src, ("keypoints", "boxes"), "cpm-mobile", read)

@@ -7,7 +7,7 @@ from pathlib import Path
 from precomp.errors import DataError
 from precomp.sources.coco_document import Document, OtherFormat
 from precomp.sources.places import NothingHere, entries, subfolders
-from precomp.sources.splits import is_wanted, usual_split
+from precomp.sources.splits import is_wanted, pick_splits, usual_split
 from precomp.sources.textfile import read_text
 
 OFFICIAL = re.compile(r"(person_keypoints|instances|captions|stuff|panoptic|image_info)_")
@@ -88,3 +88,13 @@ def read_files(
             "test/ folders. Name the annotation file with --src, or try `precomp demo`."
         )
     return documents, unread, [f"Passed over: {text}" for text in others[:3]]
+
+
+def pick_documents(
+    documents: list[Document], wanted: Sequence[str], unread: list[str]
+) -> dict[str, tuple[str, Document]]:
+    """Each wanted split's own name and document."""
+    by_path = {document.path: document for document in documents}
+    own = {path: own_name(path) for path in by_path}
+    picked = pick_splits(own, wanted, unread)
+    return {name: (own[path], by_path[path]) for name, path in picked.items()}

@@ -8,13 +8,12 @@ from precomp.sources.annotation_files import (
     OFFICIAL,
     candidates,
     dataset_root,
-    own_name,
+    pick_documents,
     read_files,
 )
 from precomp.sources.coco_document import Document, read_document
 from precomp.sources.documents import read_source
 from precomp.sources.record import Dataset, Request, Source
-from precomp.sources.splits import pick_splits
 from precomp_schemas.recipe import Reads, Recipe
 
 _DEFAULTS: dict[Reads, str] = {
@@ -37,14 +36,12 @@ def open_dataset(request: Request) -> Dataset:
         documents, unread, warnings = parsed(
             "person_keypoints_" if posed or not both else "instances_"
         )
-        usable = {d.path: d for d in documents if d.has_keypoints or not posed}
-        warnings += [
-            f"Passed over: {d.path} has no keypoints." for d in documents if d.path not in usable
-        ]
+        passed = [d.path for d in documents if posed and not d.has_keypoints]
+        usable = [d for d in documents if d.path not in passed]
+        warnings += [f"Passed over: {path} has no keypoints." for path in passed]
         if documents and not usable:
             raise DataError(f"{documents[0].path} has no keypoints. Name another file with --src.")
-        splits = pick_splits({path: own_name(path) for path in usable}, request.splits, unread)
-        chosen = {name: (own_name(path), usable[path]) for name, path in splits.items()}
+        chosen = pick_documents(usable, request.splits, unread)
         return read_source(dataset_root(src), chosen, recipe, warnings)
 
     # Official COCO's files are large, and their names say what they hold.

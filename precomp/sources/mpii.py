@@ -11,7 +11,13 @@ import numpy as np
 
 from precomp.errors import DataError
 from precomp.sources import jsonfile
-from precomp.sources.annotation_files import candidates, dataset_root, own_name, read_files
+from precomp.sources.annotation_files import (
+    candidates,
+    dataset_root,
+    own_name,
+    pick_documents,
+    read_files,
+)
 from precomp.sources.coco_document import (
     Annotation,
     CategoryEntry,
@@ -24,7 +30,7 @@ from precomp.sources.documents import read_source
 from precomp.sources.jsonfile import number
 from precomp.sources.listing import flag
 from precomp.sources.record import Dataset, Request, Source
-from precomp.sources.splits import TRAIN, pick_named, pick_splits
+from precomp.sources.splits import TRAIN, pick_named
 from precomp.sources.textfile import read_text
 from precomp_schemas.manifest import Problem
 from precomp_schemas.recipe import Recipe
@@ -76,8 +82,13 @@ def open_dataset(request: Request) -> Dataset:
     paths = candidates(src, ".json", ".h5")
     others = [path for path in paths if path.suffix.lower() != ".h5"]
     # The forms hold the same people, so one is read. A file that marks its splits is always needed.
-    marked = [path for path in others if b'"isValidation"' in read_text(path)]
-    hrnet = [path for path in others if path not in marked and b'"center"' in read_text(path)]
+    marked, hrnet = [], []
+    for path in others:
+        text = read_text(path)
+        if b'"isValidation"' in text:
+            marked.append(path)
+        elif b'"center"' in text:
+            hrnet.append(path)
     chosen = marked[:1] or hrnet or [path for path in paths if path not in others] or paths
     wanted = () if marked else request.splits
     people: dict[Path, list[_Person]] = {}
@@ -95,20 +106,17 @@ def open_dataset(request: Request) -> Dataset:
         if path not in chosen and (path in marked + hrnet or path not in others)
     ]
     warnings += [f"Passed over: {path}, since {chosen[0].name} is read." for path in twins[:3]]
-    documents = {document.path: document for document in found}
 
     def read(recipe: Recipe) -> Source:
-        parts: dict[str, tuple[Path, list[_Person]]] = {}
         if marked:
+            parts: dict[str, list[_Person]] = {}
             for person in people[marked[0]]:
-                parts.setdefault("val" if person.validation else TRAIN, (marked[0], []))[1].append(
-                    person
-                )
-            parts = {name: parts[name] for name in pick_named(parts, request.splits)}
+                parts.setdefault("val" if person.validation else TRAIN, []).append(person)
+            names = pick_named(parts, request.splits)
+            splits = {n: (own_name(marked[0]), _document(found[0], parts[n])) for n in names}
         else:
-            own = {path: own_name(path) for path in documents}
-            parts = {n: (p, people[p]) for n, p in pick_splits(own, request.splits, unread).items()}
-        splits = {n: (own_name(p), _document(documents[p], some)) for n, (p, some) in parts.items()}
+            picked = pick_documents(found, request.splits, unread)
+            splits = {n: (own, _document(d, people[d.path])) for n, (own, d) in picked.items()}
         return read_source(dataset_root(src), splits, recipe, warnings)
 
     return Dataset(src, ("keypoints",), "hourglass", read)

@@ -69,9 +69,7 @@ def pick_splits(
                 f"{first} and {path} both hold the split {names[path]}. "
                 f"Choose one with --split {shell_word(own_names[path])}, or with --src."
             )
-    return {
-        name: splits[name] for name in sorted(splits, key=lambda n: (n != TRAIN, n != "val", n))
-    }
+    return {name: splits[name] for name in sorted(splits, key=_train_first)}
 
 
 def pick_named(names: Collection[str], wanted: Sequence[str]) -> list[str]:
@@ -80,7 +78,11 @@ def pick_named(names: Collection[str], wanted: Sequence[str]) -> list[str]:
         if split_name(name) not in names:
             raise UsageError(f"The dataset has no split {name!r}. {suggest(name, names)}")
     chosen = [name for name in names if not wanted or name in map(split_name, wanted)]
-    return sorted(chosen, key=lambda name: (name != TRAIN, name != "val", name))
+    return sorted(chosen, key=_train_first)
+
+
+def _train_first(name: str) -> tuple[bool, bool, str]:
+    return name != TRAIN, name != "val", name
 
 
 def _plain(name: str) -> str:

@@ -83,6 +83,12 @@ def _unglued(word: str, names: list[list[str]]) -> list[str]:
     return parts if parts and any(mirror in name for name in names) else [word]
 
 
+def joint_key(name: str) -> str:
+    """One spelling of a joint's name, as "lshoulder" for "Left Shoulder"."""
+    name = re.sub(r"[\W_]", "", name.lower()).replace("tophead", "headtop")
+    return name.replace("left", "l").replace("right", "r")
+
+
 def left_first(a: str, b: str) -> bool:
     """Of two partners, whether the first is the left one. True if their names do not say."""
     differing = (x for x, y in zip(a.lower(), b.lower(), strict=False) if x != y)

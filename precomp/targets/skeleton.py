@@ -1,6 +1,5 @@
 """The joints and limbs that targets are rendered for, from the source's and the recipe."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from precomp.arrays import Doubles
 from precomp.targets.pafs import mirror_limbs
 from precomp.targets.pairs import example, joint_partners, numbered, swapped_pairs
-from precomp.targets.sides import UnclearSides
+from precomp.targets.sides import UnclearSides, joint_key
 from precomp_schemas.manifest import Skeleton
 from precomp_schemas.recipe import Recipe
 
@@ -85,13 +84,8 @@ def _origins(joints: tuple[str, ...], wanted: Skeleton) -> tuple[tuple[int, int]
 
     OpenPose's are COCO's and a neck.
     """
-
-    def plain(name: str) -> str:
-        name = re.sub(r"[\W_]", "", name.lower()).replace("tophead", "headtop")
-        return name.replace("left", "l").replace("right", "r")
-
-    origins = {plain(name): (n, n) for n, name in enumerate(joints)}
-    names = [plain(name) for name in wanted.joints]
+    origins = {joint_key(name): (n, n) for n, name in enumerate(joints)}
+    names = [joint_key(name) for name in wanted.joints]
     made = {"neck"} if wanted is OPENPOSE else set()
     if len(origins) < len(joints) or set(origins) != set(names) - made:
         return None
