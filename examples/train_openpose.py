@@ -14,8 +14,8 @@ from torch import Tensor, nn
 from precomp import Loader, normalize
 
 
-def block(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Module:
-    convolution = nn.Conv2d(inputs, outputs, 3, stride, dilation, dilation, bias=False)
+def block(inputs: int, outputs: int, dilation: int) -> nn.Module:
+    convolution = nn.Conv2d(inputs, outputs, 3, padding=dilation, dilation=dilation, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 

@@ -157,9 +157,10 @@ def _receipt(task: Task, manifest: Manifest | None) -> Receipt | None:
     if manifest:  # A copy of a dataset may have come without its receipts.
         split = manifest.splits[task.split]
         files = {record.file for record in task.records}
+        paths = {task.shard_paths(view)[0] for view in range(task.views)}
         receipt = Receipt(
             task.job,
-            tuple(s for s in split.shards if s.files[0].path == task.shard_paths(s.view)[0]),
+            tuple(s for s in split.shards if s.files[0].path in paths),
             tuple(problem for problem in split.bad_samples if problem.file in files),
         )
     else:

@@ -34,7 +34,7 @@ class Selection:
     def most_rows(self) -> int:
         """The most people or boxes in any sample."""
         arrays = (a for r in self.records if not r.subjects for a in (r.people, r.boxes))
-        return max(1, *(len(array) for array in arrays if array is not None), 0)
+        return max([1, *(len(array) for array in arrays if array is not None)])
 
     def tally(self) -> Tally:
         """Of the samples that are known to be bad before any is decoded. Raises if too many are."""

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from precomp.arrays import Array, Bytes, Ints
+from precomp.arrays import Array, Bytes
 from precomp.jit import kernel
 from precomp.sources.classes import ClassTable, Colour
 from precomp.sources.images import opened, orientation, turned
@@ -106,9 +106,9 @@ def read_label(label: LabelFile, table: ClassTable, tolerance: int, counts: Coun
 def classify(values: Array, table: ClassTable, tolerance: int) -> tuple[Bytes, int, int]:
     """The class numbers, and how many pixels were snapped and how many unknown."""
     codes = _colour_codes(table, tolerance) if values.ndim == 3 else _id_codes(table)
-    classes, counts = np.empty(values.shape[:2], np.uint8), np.zeros(3, np.int64)
-    _look_up(_keys(values).reshape(-1), values.ndim == 3, codes, classes.reshape(-1), counts)
-    return classes, int(counts[2]), int(counts[0])
+    classes = np.empty(values.shape[:2], np.uint8)
+    keys = _keys(values).reshape(-1)
+    return classes, *_look_up(keys, values.ndim == 3, codes, classes.reshape(-1))
 
 
 def _keys(values: Array) -> Array:
@@ -118,7 +118,8 @@ def _keys(values: Array) -> Array:
 
 
 @kernel
-def _look_up(keys: Array, colours: bool, codes: Array, classes: Bytes, counts: Ints) -> None:
+def _look_up(keys: Array, colours: bool, codes: Array, classes: Bytes) -> tuple[int, int]:
+    """Fill `classes`, and count the pixels that were snapped and those that are unknown."""
     unknown = near = 0
     for at in range(len(keys)):
         key = np.uint64(keys[at])
@@ -128,7 +129,7 @@ def _look_up(keys: Array, colours: bool, codes: Array, classes: Bytes, counts: I
         classes[at] = code & 255 if code >= _EXACT else IGNORE
         unknown += code < _EXACT
         near += code >= _NEAR
-    counts[0], counts[2] = unknown, near
+    return near, unknown
 
 
 @lru_cache(maxsize=4)

@@ -39,23 +39,24 @@ def find_table(
     file = Path(given).expanduser() if given else next(filter(None, found), None)
     if not file and any(word in labels[0].name.lower() for word in ("_gtfine_", "_gtcoarse_")):
         return cityscapes_table(train_ids), []
-    table, warnings = read_class_table(file) if file else (usual, [])
+    listed, warnings = read_class_table(file) if file else (None, [])
+    table = listed or usual
 
     counts = _count_ids(labels, only_while_two=table is not None)
     if counts is None:
         return _for_colours(table, labels, warnings)
-    if _black_and_white(counts) and not (file and table and len(table.classes) != 2):
-        dark, bright = table.classes if file and table else _TWO
-        note = f"The labels are black and white, and are read as {dark.name} and {bright.name}."
+    if _black_and_white(counts):
+        classes = listed.classes if listed else _TWO
         # A table of colours says itself which is which.
-        if not (
-            file and table and (255, 255, 255) in dict(table.colours) and not counts[1:255].any()
-        ):
+        told = listed and (255, 255, 255) in dict(listed.colours) and not counts[1:255].any()
+        if len(classes) == 2 and not told:
+            dark, bright = classes
+            note = f"The labels are black and white, and are read as {dark.name} and {bright.name}."
             return threshold_table(dark, bright), [*warnings, note]
-    elif _black_and_white(counts) and table and not table.colours and IGNORE not in dict(table.ids):
-        warnings.append(
-            f"The labels hold only 0 and 255, so all but one class of {file} is absent."
-        )
+        if listed and not listed.colours and IGNORE not in dict(listed.ids):
+            warnings.append(
+                f"The labels hold only 0 and 255, so all but one class of {file} is absent."
+            )
     if table:
         return table, warnings
     counts[IGNORE] = 0

@@ -158,10 +158,11 @@ class _Tree:
         scores = {
             path: score
             for parts, path in self._files.get(wanted[-1] if wanted else "", ())
-            if (parts[1:] == wanted or not in_place) and size in (None, _size(path))
+            if (parts[1:] == wanted or not in_place) and (size is None or size == _size(path))
             if (score := self._score(wanted, parts))
         }
-        best = [path for path, score in scores.items() if score == max(scores.values())]
+        highest = max(scores.values(), default=0)
+        best = [path for path, score in scores.items() if score == highest]
         if len(best) > 1 and size is None:
             raise DataError(
                 f"{self._split.file} names {name}, which could be {best[0]} or {best[1]}. "

@@ -14,8 +14,10 @@ from precomp_schemas.manifest import Category
 
 def listed_categories(document: Document) -> dict[str | None, CategoryEntry]:
     """By their keys. A file that lists none has those that its annotations use."""
-    used = {category_key(a.category_id): a.category_id for a in document.annotations}
-    entries = document.categories or [CategoryEntry(id=value) for value in used.values()]
+    entries = document.categories
+    if not entries:
+        used = {category_key(a.category_id): a.category_id for a in document.annotations}
+        entries = [CategoryEntry(id=value) for value in used.values()]
     keys = [category_key(entry.id) for entry in entries]
     if len(set(keys)) < len(keys):
         raise DataError(

@@ -106,7 +106,9 @@ def _boxes(
     for n, annotation, category in found:
         if category is None:
             continue
-        box = given_box(annotation) if numbers(annotation.bbox) else _derived_box(annotation)
+        box = given_box(annotation)
+        if box is None and not numbers(annotation.bbox):
+            box = _derived_box(annotation)
         if box is None:
             listing.drop(n, place, "empty box", "has no box of four numbers with an area")
             continue

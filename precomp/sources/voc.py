@@ -121,13 +121,11 @@ def _own_name(folder: Path, root: Path) -> str:
 
 def _image_folder(xmls: Path, root: Path, request: Request) -> Path:
     own = _own_name(xmls, root)
-    tops = [request.images] if request.images else [xmls.parent, root]
-    places = [] if request.images else [xmls]
-    for top in tops:
-        for folder in (
-            (top,) if request.images else filter(None, (child(top, "JPEGImages", "images"),))
-        ):
-            places += [folder / own, folder]
+    if request.images:
+        places = [request.images / own, request.images]
+    else:
+        found = filter(None, (child(top, "JPEGImages", "images") for top in (xmls.parent, root)))
+        places = [xmls, *(place for folder in found for place in (folder / own, folder))]
     filled = (f for f in places if files_below(f))
     return next(filled, request.images or root)
 

@@ -1,7 +1,6 @@
 """VOC's XML files, as documents."""
 
 import hashlib
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from xml.etree.ElementTree import Element
@@ -120,10 +119,12 @@ def _image_name(
 ) -> str:
     """The XML's own name comes first, since its `filename` goes stale when files are renamed."""
     stated = Path(file.filename.replace("\\", "/"))
-    with suppress(KeyError):
-        names = found[folded(stem)]
-        if len(names) == 1 or stated.name in names:
-            return names[0] if len(names) == 1 else stated.name
+    names = found.get(folded(stem), [])
+    if len(names) == 1:
+        return names[0]
+    if stated.name in names:
+        return stated.name
+    if names:
         raise DataError(f"{stem}.xml could be for {names[0]} or {names[1]}. Move one away.")
     free = stated.stem not in stems and stated.name in found.get(folded(stated.stem), ())
     return stated.name if free else f"{stem}.jpg"

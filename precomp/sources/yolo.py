@@ -93,7 +93,7 @@ def _read_split(config: Config, split: str) -> Document:
         images.append(ImageEntry(image_id, os.path.relpath(file, root)))
         if label := labels[file.parent].get(folded(file.stem)):
             read.add(label)
-            text = read_text(label)
+            text, name = read_text(label), relative(label, root)
             digest.update(repr((image_id, text)).encode())
             for n, line in lines(text, label):
                 category, box = _row(line, f"{label}, line {n}", config.posed)
@@ -101,7 +101,7 @@ def _read_split(config: Config, split: str) -> Document:
                     Annotation(len(annotations) + 1, image_id, category, bbox=as_raw(box))
                 )
                 flagged += _has_flags(line)
-                origins.append(f"line {n} of {relative(label, root)}")
+                origins.append(f"line {n} of {name}")
     if annotations and flagged == len(annotations) and not config.posed:
         raise DataError(f"Every row, from {origins[0]} on, could be a polygon or a box. {_POSED}")
     spare = {path for found in labels.values() for path in found.values()} - read

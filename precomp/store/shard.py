@@ -63,10 +63,10 @@ class MappedShard:
         self._sizes = dict(zip(self._paths, (file.size for file in files), strict=True))
         self.check_files()
         try:
-            self.maps = {path: map_file(Path(path)) for path in self._sizes}
+            maps = {path: map_file(Path(path)) for path in self._sizes}
         except OSError as error:
             raise damaged(error.filename, f"cannot be read ({error.strerror})") from error
-        self._data = [self.maps[path] for path in self._paths]
+        self._data = [maps[path] for path in self._paths]
         self.addresses: Ints = np.array([data.ctypes.data for data in self._data], np.int64)
         for column, member in enumerate(members):
             self._check_bounds(column, member)
