@@ -11,13 +11,15 @@ test: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ARGS)
 
 schemas: $(READY)
 	$(BIN)/python -m precomp_schemas
+
+include $(wildcard */*.mk)
 
 $(READY): pyproject.toml requirements-dev.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "precomp needs Python 3.11 or later: try make PYTHON=python3.11")'

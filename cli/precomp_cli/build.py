@@ -10,9 +10,10 @@ import precomp
 @click.option("--out", required=True, metavar="DIR", help="Where the shards go.")
 @click.option(
     "--src",
+    multiple=True,
     metavar="PATH",
-    help="The dataset's folder or annotation file. [default: here, SOURCE/, data/SOURCE/ or "
-    "datasets/SOURCE/]",
+    help="The dataset's folder or annotation file. Repeat it to join several. [default: here, "
+    "SOURCE/, data/SOURCE/ or datasets/SOURCE/]",
 )
 @click.option("--images", metavar="DIR", help="Where the images are, if they are not found.")
 @click.option("--labels", metavar="DIR", help="Where the label images are, for folders.")
@@ -23,13 +24,24 @@ import precomp
 @click.option("--set", multiple=True, metavar="KEY=VALUE", help="Change a key of the recipe.")
 @click.option("--split", multiple=True, metavar="NAME", help="Build only the splits named.")
 @click.option(
+    "--val-fraction",
+    type=float,
+    metavar="F",
+    help="Hold out this share of the images as val, where the dataset has no such split.",
+)
+@click.option(
     "--views",
     type=int,
     metavar="K",
     help="Scaled and rotated versions stored of each training sample. [default: 200,000 over "
     "the samples, within 4 to 16]",
 )
-@click.option("--format", default="wds", metavar="wds", help="WebDataset tar files.")
+@click.option(
+    "--format",
+    default="wds",
+    metavar="wds|zarr",
+    help="WebDataset tar files, or zarr. [default: wds]",
+)
 @click.option(
     "--image",
     default="auto",

@@ -13,20 +13,21 @@ from precomp.building.console import Console, plan_lines, summary_lines
 from precomp.building.estimate import STORAGES
 from precomp.building.executor import Routine, execute
 from precomp.building.plan import Options, Plan, SplitPlan, make_plan
+from precomp.building.reading import Wanted, read
 from precomp.building.tally import count_reasons
 from precomp.building.task import Receipt, Task, check_task, run_task
 from precomp.errors import DataError, UsageError, check_choice, whole_number
 from precomp.machine import usable_cores
-from precomp.recipes import Changes, built_in_names, load_recipe
-from precomp.sources import READERS, open_dataset
-from precomp.sources.record import Dataset, Request
+from precomp.recipes import Changes
+from precomp.sources import READERS
+from precomp.sources.record import Request
 from precomp.sources.splits import TRAIN
+from precomp.store.files import write_file
 from precomp.store.formats import STORES
 from precomp.store.manifest import write_manifest
 from precomp.targets.own import own_target
 from precomp.targets.scene import Target
-from precomp_schemas.manifest import MAX_VIEWS, Manifest, Problem, Split, Storage
-from precomp_schemas.recipe import Recipe
+from precomp_schemas.manifest import MAX_VIEWS, Format, Manifest, Problem, Split, Storage
 
 PathLike = str | os.PathLike[str]
 
@@ -35,7 +36,7 @@ def build(
     source: str,
     *,
     out: PathLike,
-    src: PathLike | None = None,
+    src: PathLike | Iterable[PathLike] | None = None,
     images: PathLike | None = None,
     labels: PathLike | None = None,
     classes: PathLike | None = None,
@@ -43,8 +44,9 @@ def build(
     set: Changes = (),
     targets: Iterable[Target] = (),
     split: str | Iterable[str] | None = None,
+    val_fraction: float | None = None,
     views: int | None = None,
-    format: Literal["wds"] = "wds",
+    format: Format = "wds",
     image: Storage | Literal["auto"] = "auto",
     workers: int | None = None,
     seed: int = 0,
@@ -72,37 +74,22 @@ def build(
     limit = None if limit is None else whole_number("limit", limit, 1)
     seed, own = whole_number("seed", seed), tuple(map(own_target, targets))
     changes = set if isinstance(set, Mapping | str) else list(set)
-    if recipe:
-        load_recipe(recipe, changes)  # Its faults are told before a long read.
     request = Request(
         splits=[split] if isinstance(split, str) else list(split or ()),
         images=None if images is None else _folder("images", images, must_exist=True),
         labels=None if labels is None else _folder("labels", labels, must_exist=True),
         classes=None if classes is None else os.fspath(classes),
     )
+    named = [src] if isinstance(src, str | os.PathLike) else list(src or ())
+    sources = [_local("src", path) for path in named]
+    strict = on_error == "fail"
+    wanted = Wanted(source, sources, request, recipe, changes, own, limit, val_fraction, strict)
     console = Console(quiet)
     try:
-        dataset = open_dataset(source, None if src is None else _local("src", src), request)
-        chosen = load_recipe(recipe or dataset.default_recipe, changes, dataset.settings)
-        choice = _check_served(dataset, chosen, default=not recipe)
-        options = Options(
-            source,
-            out,
-            request.images,
-            chosen,
-            own,
-            views,
-            format,
-            image,
-            seed,
-            limit,
-            on_error == "fail",
-        )
         console.remark("Planning. A first run also compiles the kernels, once.")
-        plan = make_plan(dataset.read(chosen), options)
-        del dataset  # With the parsed annotation files.
+        plan = make_plan(read(wanted), Options(out, views, format, image, seed))
         found = folder.survey(plan, overwrite)
-        console.say(plan_lines(plan, found, choice))
+        console.say(plan_lines(plan, found))
         console.warn(_warnings(plan))
         if dry_run:
             try:
@@ -124,19 +111,6 @@ def build(
             "the same command, which goes on where this one stopped."
         ) from error
     return out
-
-
-def _check_served(dataset: Dataset, recipe: Recipe, default: bool) -> str:
-    """What the plan says about the choice of recipe."""
-    served = [name for name in built_in_names() if load_recipe(name).reads in dataset.offers]
-    if recipe.reads not in dataset.offers:
-        raise UsageError(
-            f"The recipe {recipe.name} is made from {recipe.reads}, and {dataset.path} has only "
-            f"{' and '.join(dataset.offers)}. Choose a --recipe from: {', '.join(served)}."
-        )
-    others = [name for name in served if name != recipe.name]
-    why = f", the default for these {recipe.reads}" if default else ""
-    return why + (f". The data would also serve {', '.join(others)}" if others else "")
 
 
 def _local(name: str, path: PathLike) -> Path:
@@ -167,7 +141,7 @@ def _warnings(plan: Plan) -> list[str]:
             f"Only a split named {TRAIN} gets augmented views, and there is none. To train on "
             f"{others[0].name}, build it alone with --src {others[0].file}."
         )
-    if plan.options.recipe.view.fit == "crop" and (plan.options.views or 1) > 1:
+    if plan.choice.recipe.view.fit == "crop" and (plan.options.views or 1) > 1:
         warnings.append("This recipe draws nothing at random, so it stores one view.")
     return list(dict.fromkeys(warnings))
 
@@ -195,7 +169,11 @@ def _carry_out(plan: Plan, workers: int, overwrite: bool, console: Console) -> M
                 )
                 for name, split in plan.splits.items()
             },
+            files=(),
         )
+        groups = STORES[manifest.format].group_files(manifest)
+        files = tuple(write_file(plan.options.out, path, data) for path, data in groups.items())
+        manifest = msgspec.structs.replace(manifest, files=files)
         write_manifest(plan.options.out, manifest)
     return manifest
 

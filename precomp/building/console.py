@@ -69,9 +69,8 @@ class _PlainProgress:
             )
 
 
-def plan_lines(plan: Plan, found: Survey, choice: str) -> list[str]:
-    """`choice` says why this recipe, and which others would serve."""
-    recipe, words = plan.options.recipe, plan.source.vocabulary
+def plan_lines(plan: Plan, found: Survey) -> list[str]:
+    recipe, words = plan.choice.recipe, plan.source.vocabulary
     storages = () if words.cameras else STORAGES
     rows = [["split", "samples", "views", "size", *storages]]
     origins = []
@@ -85,8 +84,9 @@ def plan_lines(plan: Plan, found: Survey, choice: str) -> list[str]:
     skeleton = plan.choice.rig.skeleton if plan.choice.rig else None
     layout = next(iter(plan.splits.values())).renderer.layout
     lines = [
-        f"Recipe {recipe.name}{choice}",
+        f"Recipe {recipe.name}{plan.reading.why_recipe}",
         *recipe_lines(recipe, layout, skeleton, words.classes, words.cameras),
+        *(f"  {remark}" for remark in plan.reading.remarks),
         "Plan",
         *origins,
         *table(rows),

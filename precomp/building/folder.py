@@ -146,10 +146,11 @@ def prepare(plan: Plan, found: Survey) -> None:
 
 
 def _shard_paths(job: Job) -> Iterator[str]:
+    yield from STORES[job.format].group_paths(job)
     for split, inputs in job.inputs.items():
         for view in range(inputs.views):
             for task in range(inputs.tasks):
-                yield from STORES[job.format].shard_paths(split, view, task)
+                yield from STORES[job.format].shard_paths(split, view, task, inputs.members)
 
 
 def _receipt(task: Task, manifest: Manifest | None) -> Receipt | None:

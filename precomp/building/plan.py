@@ -12,19 +12,18 @@ import msgspec
 import numpy as np
 
 from precomp.building.estimate import STORAGES, sample_bytes
+from precomp.building.reading import Reading
 from precomp.building.renderer import Renderer
-from precomp.building.selection import Selection, select
+from precomp.building.selection import Selection
 from precomp.building.tally import Tally
 from precomp.building.task import Task
 from precomp.errors import UsageError
-from precomp.sources.locate import check_apart
 from precomp.sources.record import Source
 from precomp.sources.splits import TRAIN
 from precomp.store.formats import STORES
 from precomp.store.layout import check_layout
-from precomp.targets.choice import Choice, choose
-from precomp.targets.own import OwnTarget
-from precomp_schemas.manifest import FORMAT_VERSION, Inputs, Job, Storage
+from precomp.targets.choice import Choice
+from precomp_schemas.manifest import FORMAT_VERSION, Format, Inputs, Job, Storage
 from precomp_schemas.recipe import Recipe
 
 RAW_UP_TO = 2 * 2**30
@@ -35,17 +34,11 @@ SHARD_BYTES = 256e6
 class Options:
     """The arguments of `build` that shape the plan."""
 
-    source: str
     out: Path
-    images: Path | None
-    recipe: Recipe
-    targets: tuple[OwnTarget, ...]
     views: int | None
-    format: Literal["wds"]
+    format: Format
     image: Storage | Literal["auto"]
     seed: int
-    limit: int | None
-    strict: bool
 
 
 @dataclass(frozen=True)
@@ -69,12 +62,19 @@ class SplitPlan:
 @dataclass(frozen=True)
 class Plan:
     options: Options
-    source: Source
-    choice: Choice
+    reading: Reading
     storage: Storage
     splits: dict[str, SplitPlan]
     warnings: tuple[str, ...]
     """About the targets, and so kept in the manifest."""
+
+    @property
+    def source(self) -> Source:
+        return self.reading.source
+
+    @property
+    def choice(self) -> Choice:
+        return self.reading.choice
 
     def total_bytes(self, storage: Storage) -> float:
         return sum(split.total_bytes(storage) for split in self.splits.values())
@@ -88,25 +88,27 @@ class Plan:
 
     @cached_property
     def job(self) -> Job:
-        options = self.options
+        options, wanted = self.options, self.reading.wanted
         inputs = {
             name: Inputs(
                 split.chosen.split.sha256,
                 _sha256([(record.file, record.file_size) for record in split.chosen.records]),
                 split.views,
                 split.task_count,
+                split.renderer.layout.members,
             )
             for name, split in self.splits.items()
         }
         return Job(
             FORMAT_VERSION,
             options.format,
-            options.source,
-            options.recipe,
-            {target.field.name: target.fingerprint for target in options.targets},
+            wanted.source,
+            self.choice.recipe,
+            {target.field.name: target.fingerprint for target in wanted.targets},
             self.storage,
             options.seed,
-            options.limit,
+            wanted.limit,
+            wanted.val_fraction,
             inputs,
         )
 
@@ -134,16 +136,11 @@ def default_views(samples: int) -> int:
     return min(max(round(200_000 / samples), 4), 16)
 
 
-def make_plan(source: Source, options: Options) -> Plan:
-    choice = choose(options.recipe, source.vocabulary, options.targets)
-    chosen = {
-        split.name: select(
-            split, source.root, options.images, options.recipe, options.limit, options.strict
-        )
-        for split in source.splits
+def make_plan(reading: Reading, options: Options) -> Plan:
+    source, choice = reading.source, reading.choice
+    splits = {
+        name: _plan_split(each, source, choice, options) for name, each in reading.splits.items()
     }
-    check_apart({name: each.images for name, each in chosen.items()})
-    splits = {name: _plan_split(each, source, choice, options) for name, each in chosen.items()}
     storage = options.image
     if storage == "auto":
         raw = sum(split.total_bytes("raw") for split in splits.values())
@@ -151,12 +148,12 @@ def make_plan(source: Source, options: Options) -> Plan:
     for name, split in splits.items():
         renderer = dataclasses.replace(split.renderer, storage=storage)
         splits[name] = dataclasses.replace(split, renderer=renderer)
-    warnings = choice.warnings + _warnings(options.recipe)
-    return Plan(options, source, choice, storage, splits, warnings)
+    warnings = choice.warnings + _warnings(choice.recipe)
+    return Plan(options, reading, storage, splits, warnings)
 
 
 def _plan_split(chosen: Selection, source: Source, choice: Choice, options: Options) -> SplitPlan:
-    name, recipe = chosen.split.name, options.recipe
+    name, recipe = chosen.split.name, choice.recipe
     varies = name == TRAIN and recipe.view.fit != "crop"
     views = (options.views or default_views(chosen.samples)) if varies else 1
     tables = source.table, source.input_table

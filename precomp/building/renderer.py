@@ -61,15 +61,17 @@ class Renderer:
         return load_samples(record, self.choice, self.table, self.input_table, counts)
 
     def render(self, sample: Sample, view: int) -> list[Array | bytes]:
+        return self.encode(sample, self.scene(sample, view))
+
+    def encode(self, sample: Sample, scene: Scene) -> list[Array | bytes]:
         """A value for each of the layout's members."""
-        scene = self._scene(sample, view)
         values: list[Array | bytes] = []
         for field, target in self.targets:
             values += encode_field(field, target.render(scene))
         notes = self.layout.members[self.layout.members.index(TO_SOURCE) + 1 :]
         return [*values, scene.to_source[:2], *(note(member, sample) for member in notes)]
 
-    def _scene(self, sample: Sample, view: int) -> Scene:
+    def scene(self, sample: Sample, view: int) -> Scene:
         canvas = self.layout.canvas
         matrix = self._matrix(sample, view)
         to_source = geometry.inverse(matrix)

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from precomp.building.renderer import Renderer
 from precomp.building.sample import Sample
+from precomp.building.statistics import Gatherer
 from precomp.sources.record import BadSample, Record
 from precomp.store.files import sync_folder, write_file
 from precomp.store.formats import STORES
@@ -52,13 +53,15 @@ class Task:
         return f"{RECEIPTS}/{self.split}-{self.number:05d}.json"
 
     def shard_paths(self, view: int) -> tuple[str, ...]:
-        return STORES[self.format].shard_paths(self.split, view, self.number)
+        members = self.renderer.layout.members
+        return STORES[self.format].shard_paths(self.split, view, self.number, members)
 
 
 def run_task(task: Task, report: Report) -> Receipt:
     members = layout_members(task.renderer.layout)
     bad: list[Problem] = []
     counts: Counter[str] = Counter()
+    gatherer = Gatherer(task.renderer)
     writers: list[ShardWriter] = []
     with ExitStack() as cleanup:
         for view in range(task.views):
@@ -68,9 +71,13 @@ def run_task(task: Task, report: Report) -> Receipt:
         for place, sample in _samples(task, report, bad, counts):
             count += 1
             for view, writer in enumerate(writers):
-                writer.add(f"{place:09d}", task.renderer.render(sample, view))
+                scene = task.renderer.scene(sample, view)
+                writer.add(f"{place:09d}", task.renderer.encode(sample, scene))
+                if view == 0:
+                    gatherer.add(sample, scene)
+        notes = dict(sorted(counts.items())), gatherer.result()
         shards = tuple(
-            Shard(view, count, writer.commit(), {} if view else dict(sorted(counts.items())))
+            Shard(view, count, writer.commit(), *(({}, None) if view else notes))
             for view, writer in enumerate(writers)
             if count
         )

@@ -8,17 +8,21 @@ from precomp.arrays import Array
 from precomp.store import tar
 from precomp.store.members import Member
 from precomp.store.shard import MappedShard, ShardWriter
-from precomp_schemas.manifest import Shard
+from precomp_schemas.manifest import Job, Manifest, Shard
 
 
 @dataclass(frozen=True)
 class Store:
-    shard_paths: Callable[[str, int, int], tuple[str, ...]]
-    """The files of one split's, view's and task's shard."""
+    shard_paths: Callable[[str, int, int, Sequence[str]], tuple[str, ...]]
+    """The files of one split's, view's and task's shard, with members of these names."""
     writer: Callable[[Path, Sequence[str], Sequence[Member]], ShardWriter]
     open_shard: Callable[[Path, Shard, Sequence[Member]], MappedShard]
     sample_size: Callable[[Sequence[Array | bytes]], int]
     """The bytes that a sample with these values takes on disk."""
+    group_paths: Callable[[Job], tuple[str, ...]] = lambda job: ()
+    """The files that belong to no shard."""
+    group_files: Callable[[Manifest], dict[str, bytes]] = lambda manifest: {}
+    """Their contents, by path. They are written after the shards, and before the manifest."""
 
 
 STORES = {"wds": Store(tar.shard_paths, tar.TarWriter, tar.open_shard, tar.sample_size)}

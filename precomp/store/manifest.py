@@ -126,7 +126,7 @@ def _check_split(split: Split, format: str) -> None:
     runs: dict[int, list[int]] = {}
     for shard in split.shards:
         runs.setdefault(shard.view, []).append(shard.samples)
-        if len(shard.files) != len(STORES[format].shard_paths("", 0, 0)):
+        if len(shard.files) != len(STORES[format].shard_paths("", 0, 0, split.layout.members)):
             raise ValueError("a shard lacks some of its files")
         for file in shard.files:
             path = PurePosixPath(file.path)

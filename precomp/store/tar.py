@@ -18,7 +18,7 @@ _NPY_HEADER = 128
 _AFTER_CHECKSUM = b"0" + bytes(100) + b"ustar\x0000" + bytes(247)
 
 
-def shard_paths(split: str, view: int, task: int) -> tuple[str, ...]:
+def shard_paths(split: str, view: int, task: int, members: Sequence[str]) -> tuple[str, ...]:
     stem = f"{split}/view{view:02d}-{task:05d}"
     return f"{stem}.tar", f"{stem}.index.npy"
 

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from precomp_schemas.recipe import IGNORE, MAX_CANVAS, Cells, Recipe, Share
+from precomp_schemas.statistics import Statistics
 
 FORMAT_VERSION = 1
 MAX_VIEWS = 200
@@ -17,6 +18,7 @@ Side = Annotated[int, Meta(ge=1, le=MAX_CANVAS)]
 Axis = Annotated[int, Meta(ge=1, le=65535)]
 Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
 Storage = Literal["raw", "packed", "jpeg"]
+Format = Literal["wds", "zarr"]
 
 
 class PixelsField(Struct, frozen=True, tag_field="kind", tag="pixels"):
@@ -124,13 +126,15 @@ class File(Struct, frozen=True):
 class Shard(Struct, frozen=True):
     """One view of a run of samples. In the `wds` format its files are a tar and its index.
 
-    View 0 has `counts` of what was mended in reading those samples, such as snapped pixels.
+    View 0 has `counts` of what was mended in reading those samples, such as snapped pixels,
+    and their `statistics`.
     """
 
     view: Count
     samples: Positive
     files: tuple[File, ...]
     counts: dict[str, int] = {}
+    statistics: Statistics | None = None
 
 
 class Problem(Struct, frozen=True):
@@ -207,24 +211,30 @@ class Inputs(Struct, frozen=True):
     images: str
     views: Positive
     tasks: Positive
+    members: tuple[str, ...]
 
 
 class Job(Struct, frozen=True):
     """All that decides a dataset's bytes. `own_targets` has a hash of each one's code."""
 
     format_version: int
-    format: Literal["wds"]
+    format: Format
     source: str
     recipe: Recipe
     own_targets: dict[Name, str]
     image: Storage
     seed: int
     limit: int | None
+    val_fraction: float | None
     inputs: dict[Name, Inputs]
 
 
 class Manifest(Job, frozen=True):
-    """A finished dataset. `checksum` is the CRC-32C of the file with those digits as zeros."""
+    """A finished dataset.
+
+    `files` are those that belong to no shard. `checksum` is the CRC-32C of the manifest with those
+    digits as zeros.
+    """
 
     skeleton: Skeleton | None
     source_joints: tuple[str, ...]
@@ -233,4 +243,5 @@ class Manifest(Job, frozen=True):
     input_classes: tuple[Category, ...]
     warnings: tuple[str, ...]
     splits: dict[Name, Split]
+    files: tuple[File, ...]
     checksum: Annotated[str, Meta(pattern=r"^[0-9a-f]{8}$")] = "00000000"
