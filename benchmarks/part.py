@@ -1,0 +1,78 @@
+"""What a part of the benchmark is given, and what it gives back.
+
+A part is a module with `run(setup) -> Iterator[Row]`. If it needs data that is slow to make, it
+also has `prepare(setup)`, which makes it through `setup.cached` and times nothing.
+"""
+
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from msgspec import Struct
+
+T = TypeVar("T")
+
+
+class Row(Struct, frozen=True):
+    """A ratio within one run. `ratio` is None when it was not run, and `measured` then says why."""
+
+    what: str
+    measured: str
+    ratio: float | None
+    at_most: float | None = None
+    at_least: float | None = None
+
+    @property
+    def missed(self) -> bool:
+        if self.ratio is None:
+            return False
+        too_high = self.at_most is not None and self.ratio > self.at_most
+        return too_high or (self.at_least is not None and self.ratio < self.at_least)
+
+    def cells(self) -> list[str]:
+        bounds = {"at most": self.at_most, "at least": self.at_least}
+        target = " and ".join(f"{word} {n:g}" for word, n in bounds.items() if n is not None)
+        ratio = "not run" if self.ratio is None else f"{self.ratio:.2f}"
+        if self.missed:
+            ratio, target = f"**{ratio}**", f"{target}: **missed**"
+        return [self.what, self.measured, ratio, target]
+
+    def __str__(self) -> str:
+        return f"| {' | '.join(self.cells())} |"
+
+
+@dataclass(frozen=True)
+class Setup:
+    src: Path | None
+    """A dataset in COCO's layout. Without one, parts use the demo's figures."""
+    scratch: Path
+    """A folder on the disk to be measured, which is kept between runs."""
+    scale: float = 1.0
+    """A factor on every size and duration. Figures count only at 1."""
+    peers: Path | None = None
+    """The environment in which the other loaders are installed."""
+
+    def scaled(self, count: int, least: int = 1) -> int:
+        return max(least, round(count * self.scale))
+
+    def cached(self, name: str, make: Callable[[Path], object]) -> Path:
+        """A folder that `make` has filled, now or in an earlier run."""
+        folder, done = self.scratch / name, self.scratch / f"{name}.done"
+        if not (done.exists() and folder.is_dir()):
+            done.unlink(missing_ok=True)
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir(parents=True)
+            make(folder)
+            done.touch()
+        return folder
+
+
+def turns(contenders: Iterable[T], rounds: int) -> Iterator[T]:
+    """Every contender once a round, and each round starts further along than the one before."""
+    order = list(contenders)
+    step = max(1, len(order) // rounds)
+    for number in range(rounds):
+        first = number * step % max(1, len(order))
+        yield from order[first:] + order[:first]
