@@ -1,11 +1,11 @@
 """The stores, by the name that a manifest gives."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from precomp.arrays import Array
-from precomp.store import tar
+from precomp.store import tar, zarr
 from precomp.store.members import Member
 from precomp.store.shard import MappedShard, ShardWriter
 from precomp_schemas.manifest import Job, Manifest, Shard
@@ -13,8 +13,8 @@ from precomp_schemas.manifest import Job, Manifest, Shard
 
 @dataclass(frozen=True)
 class Store:
-    shard_paths: Callable[[str, int, int, Sequence[str]], tuple[str, ...]]
-    """The files of one split's, view's and task's shard, with members of these names."""
+    shard_paths: Callable[[str, int, int, Mapping[str, int]], tuple[str, ...]]
+    """The files of one split's, view's and task's shard, given `member_axes`."""
     writer: Callable[[Path, Sequence[str], Sequence[Member]], ShardWriter]
     open_shard: Callable[[Path, Shard, Sequence[Member]], MappedShard]
     sample_size: Callable[[Sequence[Array | bytes]], int]
@@ -25,4 +25,14 @@ class Store:
     """Their contents, by path. They are written after the shards, and before the manifest."""
 
 
-STORES = {"wds": Store(tar.shard_paths, tar.TarWriter, tar.open_shard, tar.sample_size)}
+STORES = {
+    "wds": Store(tar.shard_paths, tar.TarWriter, tar.open_shard, tar.sample_size),
+    "zarr": Store(
+        zarr.shard_paths,
+        zarr.ZarrWriter,
+        zarr.open_shard,
+        zarr.sample_size,
+        zarr.group_paths,
+        zarr.group_files,
+    ),
+}

@@ -1,7 +1,7 @@
 """WebDataset shards: a plain ustar file, and beside it an index of where its members lie."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -9,8 +9,9 @@ import numpy as np
 
 from precomp.arrays import Array
 from precomp.store.files import NewFile, crc32c, write_file
+from precomp.store.index import read_index
 from precomp.store.members import Member
-from precomp.store.shard import MappedShard, damaged
+from precomp.store.shard import MappedShard
 from precomp_schemas.manifest import File, Shard
 
 _BLOCK = 512
@@ -18,7 +19,7 @@ _NPY_HEADER = 128
 _AFTER_CHECKSUM = b"0" + bytes(100) + b"ustar\x0000" + bytes(247)
 
 
-def shard_paths(split: str, view: int, task: int, members: Sequence[str]) -> tuple[str, ...]:
+def shard_paths(split: str, view: int, task: int, members: Mapping[str, int]) -> tuple[str, ...]:
     stem = f"{split}/view{view:02d}-{task:05d}"
     return f"{stem}.tar", f"{stem}.index.npy"
 
@@ -82,16 +83,6 @@ class TarWriter:
 
 def open_shard(root: Path, shard: Shard, members: Sequence[Member]) -> MappedShard:
     tar, index = shard.files
-    path = root / index.path
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise damaged(path, f"cannot be read ({error.strerror})") from error
     shape = (shard.samples, len(members), 3)
-    header = _npy_header("<u4", shape)
-    if crc32c(data) != index.crc32c:
-        raise damaged(path, "fails its checksum")
-    if not data.startswith(header) or len(data) != len(header) + 4 * np.prod(shape):
-        raise damaged(path, "is not the index that the manifest describes")
-    table = np.frombuffer(data, "<u4", offset=len(header)).reshape(shape)
+    table = read_index(root, index, shape, before=_npy_header("<u4", shape))
     return MappedShard(root, [tar] * len(members), table, members)

@@ -16,6 +16,7 @@ Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]
 Side = Annotated[int, Meta(ge=1, le=MAX_CANVAS)]
 Axis = Annotated[int, Meta(ge=1, le=65535)]
+Axes = Annotated[int, Meta(ge=1, le=4)]
 Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
 Storage = Literal["raw", "packed", "jpeg"]
 Format = Literal["wds", "zarr"]
@@ -204,14 +205,14 @@ class Inputs(Struct, frozen=True):
     """What a split is made from, and into how many pieces.
 
     `annotations` is the SHA-256 of the annotations' bytes, and `images` that of the images' names
-    and sizes.
+    and sizes. `members` has each one's number of axes in a shard, which zarr's file names follow.
     """
 
     annotations: str
     images: str
     views: Positive
     tasks: Positive
-    members: tuple[str, ...]
+    members: dict[str, Axes] | tuple[str, ...]
 
 
 class Job(Struct, frozen=True):
