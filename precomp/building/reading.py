@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from precomp.building.renderer import Renderer
 from precomp.building.selection import Selection, select
 from precomp.errors import UsageError
 from precomp.recipes import Changes, built_in_names, load_recipe
@@ -13,6 +14,7 @@ from precomp.sources.locate import check_apart
 from precomp.sources.record import Dataset, Request, Source
 from precomp.targets.choice import Choice, choose
 from precomp.targets.own import OwnTarget
+from precomp_schemas.manifest import Storage
 from precomp_schemas.recipe import Recipe
 
 
@@ -42,6 +44,23 @@ class Reading:
     """What the plan says after the recipe's name."""
     remarks: tuple[str, ...] = ()
     """Further lines of the plan."""
+
+    @property
+    def warnings(self) -> list[str]:
+        """About the user's files."""
+        warnings = list(self.source.warnings)
+        for split in self.splits.values():
+            warnings += split.images.warnings
+            if unknown := split.split.unknown_images:
+                warnings.append(
+                    f"{split.split.file}: {len(unknown):,} of its annotations are left out, "
+                    f"because their images are unknown: {unknown[0].detail}"
+                )
+        return warnings
+
+    def renderer(self, split: str, storage: Storage, seed: int) -> Renderer:
+        tables = self.source.table, self.source.input_table
+        return Renderer(split, self.choice, *tables, storage, self.splits[split].most_rows, seed)
 
 
 def read(wanted: Wanted) -> Reading:

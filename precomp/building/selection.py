@@ -26,6 +26,12 @@ class Selection:
     def records(self) -> list[Record]:
         return self.images.records
 
+    @property
+    def origins(self) -> list[str]:
+        """Where it comes from, for the plan."""
+        file, folder = self.split.file, self.images.folder
+        return [f"{file}{'' if folder == file else f', images in {folder}'}"]
+
     @cached_property
     def samples(self) -> int:
         return sum(record.samples for record in self.records)
