@@ -12,6 +12,7 @@ from precomp.arrays import Array, Bytes, Doubles
 from precomp.building.notes import note
 from precomp.building.sample import Sample, load_samples
 from precomp.draws import uniform
+from precomp.framing import evaluation_size, evaluation_view
 from precomp.sources.classes import ClassTable
 from precomp.sources.record import Record
 from precomp.sources.splits import TRAIN
@@ -47,7 +48,7 @@ class Renderer:
     @cached_property
     def layout(self) -> Layout:
         choice, recipe = self.choice, self.choice.recipe
-        size = parse_size(recipe.size if self.training else recipe.eval.size or recipe.size)
+        size = parse_size(recipe.size) if self.training else evaluation_size(recipe)
         margin = recipe.margin if self.training else 0
         canvas = size[0] + margin, size[1] + margin
         fields = (*(field for field, _ in self.targets), *choice.derived_fields())
@@ -97,18 +98,16 @@ class Renderer:
     def _matrix(self, sample: Sample, view: int) -> Doubles:
         recipe, record, subject = self.choice.recipe, sample.record, sample.subject
         size, canvas = self.layout.size, self.layout.canvas
+        if not self.training:
+            return evaluation_view(recipe, sample.size, subject.box if subject else None)
         if recipe.view.fit == "crop":
             return geometry.centre_crop(sample.size, canvas)
-        draw = geometry.Draw()
-        if self.training:
-            image = record.file if record.image_id is None else str(record.image_id)
-            identity = (self.split, image, subject.place) if subject else (self.split, image)
-            draws = uniform(geometry.VIEW_DRAWS, "view", self.seed, view, *identity)
-            draw = geometry.draw_view(recipe.view, draws.tolist(), plain=view == 0)
+        image = record.file if record.image_id is None else str(record.image_id)
+        identity = (self.split, image, subject.place) if subject else (self.split, image)
+        draws = uniform(geometry.VIEW_DRAWS, "view", self.seed, view, *identity)
+        draw = geometry.draw_view(recipe.view, draws.tolist(), plain=view == 0)
         if subject and recipe.person:
             return geometry.person_view(subject.box, recipe.person.padding, size, canvas, draw)
-        if not self.training:
-            return geometry.whole_view(sample.size, canvas)
         seen = sample.people[..., 2:] > 0
         anchors = (sample.people[..., :2] * seen).sum(axis=1) / seen.sum(axis=1)
         return geometry.window_view(

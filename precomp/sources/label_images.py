@@ -8,8 +8,8 @@ import numpy as np
 
 from precomp.arrays import Array, Bytes
 from precomp.jit import kernel
+from precomp.photos import opened, orientation, turned
 from precomp.sources.classes import ClassTable, Colour
-from precomp.sources.images import opened, orientation, turned
 from precomp.sources.record import BadSample, LabelFile
 from precomp_schemas.recipe import IGNORE
 

@@ -10,6 +10,7 @@ import numpy as np
 from precomp.arrays import Array, Ints
 from precomp.errors import DataError
 from precomp.machine import usable_cores
+from precomp.photos import strict_pillow
 from precomp.sources.class_files import USUAL_NAMES, read_class_table
 from precomp.sources.classes import (
     ClassTable,
@@ -18,7 +19,6 @@ from precomp.sources.classes import (
     threshold_table,
     voc_table,
 )
-from precomp.sources.images import strict_pillow
 from precomp.sources.label_images import LabelImage, classify, open_label
 from precomp.sources.places import child
 from precomp.sources.record import BadSample, LabelFile

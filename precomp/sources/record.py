@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from precomp.arrays import Doubles
 from precomp.geometry import Box
+from precomp.photos import BadSample as BadSample
 from precomp.sources.classes import ClassTable
 from precomp.targets.choice import Vocabulary
 from precomp_schemas.manifest import Problem
@@ -121,12 +122,3 @@ class Dataset:
     read: Callable[[Recipe], Source]
     settings: dict[str, Any] = field(default_factory=dict)
     """Recipe keys that the dataset's own config sets."""
-
-
-class BadSample(Exception):
-    """An image that cannot be used. Its `reason` is one of a few, and is counted."""
-
-    def __init__(self, reason: str, detail: str) -> None:
-        super().__init__(detail)
-        self.reason = reason
-        self.detail = detail
