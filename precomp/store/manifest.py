@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
 
 import msgspec
@@ -11,8 +12,10 @@ from precomp.errors import DataError
 from precomp.store.files import crc32c, sync_folder, write_file
 from precomp.store.formats import STORES
 from precomp.store.layout import check_layout
-from precomp.store.shard import check_size
-from precomp_schemas.manifest import FORMAT_VERSION, Job, Manifest, Split
+from precomp.store.remote import Remote, Root, is_url, parse_url
+from precomp.store.remote_retry import RemoteError
+from precomp.store.shard import check_size, damaged
+from precomp_schemas.manifest import FORMAT_VERSION, File, Job, Manifest, Split
 
 MANIFEST = "manifest.json"
 WORK_FOLDER = ".precomp"
@@ -38,24 +41,25 @@ def write_manifest(root: Path, manifest: Manifest) -> None:
     sync_folder(root)
 
 
-def find_dataset(path: str | os.PathLike[str] | None) -> Path:
-    """A dataset's folder, from that folder or its manifest. The default is shards/, else here."""
+def find_dataset(path: str | os.PathLike[str] | Remote | None) -> Root:
+    """A dataset's folder or URL, from that or its manifest. The default is shards/, else here."""
     if path is None:
         return Path("shards") if Path("shards").is_dir() else Path()
-    if "://" in os.fspath(path):
-        raise DataError(f"{path} is a URL. Copy the dataset to a local folder, and name that.")
-    folder = Path(path).expanduser()
+    if isinstance(path, Remote):
+        return path
+    text = os.fspath(path)
+    folder = parse_url(text) if is_url(text) else Path(text).expanduser()
     return folder.parent if folder.name == MANIFEST else folder
 
 
-def read_manifest(root: Path) -> Manifest:
+def read_manifest(root: Root) -> Manifest:
     path = root / MANIFEST
     try:
-        data = path.read_bytes()
-    except (FileNotFoundError, NotADirectoryError):
-        raise DataError(_why_no_manifest(root)) from None
+        data = _read_if_there(path)
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from error
+    if data is None:
+        raise DataError(_why_no_manifest(root))
     try:
         version = msgspec.json.decode(data, type=_Version).format_version
         if version > FORMAT_VERSION:
@@ -69,7 +73,7 @@ def read_manifest(root: Path) -> Manifest:
             _check_split(split, manifest.format)
     except (ValueError, RecursionError) as error:
         again = "build it again into a new folder"
-        if (root / JOB).exists():
+        if _seen(root / JOB):
             again = "delete it and run the same build command, which remakes only what is missing"
         raise DataError(
             f"{path} is damaged, or is not precomp's manifest ({error}). Copy it again, or {again}."
@@ -77,34 +81,81 @@ def read_manifest(root: Path) -> Manifest:
     return manifest
 
 
-def check_files(root: Path, splits: Iterable[Split]) -> None:
+def check_files(root: Root, splits: Iterable[Split]) -> None:
     """That every file is there at its full size, which a copy that was cut short is not."""
-    for split in splits:
-        for shard in split.shards:
-            for file in shard.files:
-                check_size(root / file.path, file.size)
+    check_sizes(root, [file for split in splits for shard in split.shards for file in shard.files])
 
 
-def read_job(root: Path) -> Job | None:
+def check_sizes(root: Root, files: Iterable[File]) -> None:
+    if isinstance(root, Path):
+        for file in files:
+            check_size(root / file.path, file.size)
+        return
+    listed = root.listing() or {}
+
+    def check(file: File) -> None:
+        found = (root / file.path).size()
+        if found not in (None, file.size):
+            cause = f"has {found:,} bytes, but the manifest says {file.size:,}"
+            raise damaged(str(root / file.path), cause)
+
+    with ThreadPoolExecutor(16, "precomp-check") as pool:
+        list(pool.map(check, [file for file in files if listed.get(file.path) != file.size]))
+
+
+def read_job(root: Root) -> Job | None:
     """What the build in `root`, finished or not, was asked to make."""
     for name in (MANIFEST, JOB):
         try:
-            return msgspec.json.decode((root / name).read_bytes(), type=Job)
-        except (FileNotFoundError, NotADirectoryError, ValueError, RecursionError):
+            return msgspec.json.decode(_read_if_there(root / name) or b"", type=Job)
+        except (ValueError, RecursionError):
             continue
     return None
 
 
-def _why_no_manifest(root: Path) -> str:
-    if job := read_job(root):
-        done = len(list((root / RECEIPTS).glob("*.json")))
+def receipt_names(root: Root) -> list[str] | None:
+    """The files of the tasks that are done. None if the server does not list them."""
+    if isinstance(root, Path):
+        return sorted(path.name for path in (root / RECEIPTS).glob("*.json"))
+    names = (root / RECEIPTS).listing()
+    return None if names is None else sorted(name for name in names if name.endswith(".json"))
+
+
+def _read_if_there(path: Root) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except RemoteError as error:
+        if error.status != 404:
+            raise
+        return None
+
+
+def _seen(path: Root) -> bool:
+    """For a hint, so a refusal is no error: many servers refuse names that begin with a dot."""
+    try:
+        return path.exists()
+    except RemoteError:
+        return False
+
+
+def _why_no_manifest(root: Root) -> str:
+    if _seen(root / JOB) and (job := read_job(root)):
         total = sum(inputs.tasks for inputs in job.inputs.values())
+        done = receipt_names(root)
+        tasks = "" if done is None else f"{len(done)} of {total} tasks are done, and "
         return (
-            f"The dataset in {root} is unfinished: {done} of {total} tasks are done, and there is "
-            f"no {MANIFEST}. Wait for its build, or run the same build command to go on."
+            f"The dataset in {root} is unfinished: {tasks}there is no {MANIFEST}. "
+            "Wait for its build, or run the same build command to go on."
         )
-    if (root / "shards" / MANIFEST).exists():
+    if _seen(root / "shards" / MANIFEST):
         return f"{root} has no {MANIFEST}. Did you mean {root / 'shards'}?"
+    if isinstance(root, Remote):
+        return (
+            f"Cannot read {root / MANIFEST}: 404 Not Found. Check the address, which is that of "
+            "the folder that `precomp build --out` wrote."
+        )
     state = f"has no {MANIFEST}" if root.is_dir() else "is not a folder"
     return (
         f"{root.absolute()} {state}. Name the folder that `precomp build --out` wrote, "
