@@ -127,14 +127,7 @@ def _folder(name: str, path: PathLike, must_exist: bool) -> Path:
 
 
 def _warnings(plan: Plan) -> list[str]:
-    warnings = [*plan.source.warnings, *plan.warnings]
-    for split in (each.chosen for each in plan.splits.values()):
-        warnings += split.images.warnings
-        if unknown := split.split.unknown_images:
-            warnings.append(
-                f"{split.split.file}: {len(unknown):,} of its annotations are left out, because "
-                f"their images are unknown: {unknown[0].detail}"
-            )
+    warnings = [*plan.reading.warnings, *plan.warnings]
     others = [split for split in plan.source.splits if split.name not in (TRAIN, "val", "test")]
     if TRAIN not in plan.splits and others:
         warnings.append(

@@ -78,8 +78,7 @@ def plan_lines(plan: Plan, found: Survey) -> list[str]:
         counts = f"{split.chosen.samples:,}", str(split.views)
         sizes = [size_text(split.total_bytes(storage)) for storage in storages]
         rows.append([name, *counts, crop_text(split.renderer.layout), *sizes])
-        file, folder = split.chosen.split.file, split.chosen.images.folder
-        origins.append(f"  {name} from {file}{'' if folder == file else f', images in {folder}'}")
+        origins += [f"  {name} from {origin}" for origin in split.chosen.origins]
     why = " (auto: raw up to 2 GiB, then packed)" if plan.options.image == "auto" else ""
     skeleton = plan.choice.rig.skeleton if plan.choice.rig else None
     layout = next(iter(plan.splits.values())).renderer.layout

@@ -22,6 +22,7 @@ from precomp.sources.record import Source
 from precomp.sources.splits import TRAIN
 from precomp.store.formats import STORES
 from precomp.store.layout import check_layout
+from precomp.store.members import member_axes
 from precomp.targets.choice import Choice
 from precomp_schemas.manifest import FORMAT_VERSION, Format, Inputs, Job, Storage
 from precomp_schemas.recipe import Recipe
@@ -95,7 +96,7 @@ class Plan:
                 _sha256([(record.file, record.file_size) for record in split.chosen.records]),
                 split.views,
                 split.task_count,
-                split.renderer.layout.members,
+                member_axes(split.renderer.layout),
             )
             for name, split in self.splits.items()
         }
@@ -137,10 +138,8 @@ def default_views(samples: int) -> int:
 
 
 def make_plan(reading: Reading, options: Options) -> Plan:
-    source, choice = reading.source, reading.choice
-    splits = {
-        name: _plan_split(each, source, choice, options) for name, each in reading.splits.items()
-    }
+    choice = reading.choice
+    splits = {name: _plan_split(name, reading, options) for name in reading.splits}
     storage = options.image
     if storage == "auto":
         raw = sum(split.total_bytes("raw") for split in splits.values())
@@ -152,12 +151,11 @@ def make_plan(reading: Reading, options: Options) -> Plan:
     return Plan(options, reading, storage, splits, warnings)
 
 
-def _plan_split(chosen: Selection, source: Source, choice: Choice, options: Options) -> SplitPlan:
-    name, recipe = chosen.split.name, choice.recipe
+def _plan_split(name: str, reading: Reading, options: Options) -> SplitPlan:
+    chosen, recipe = reading.splits[name], reading.choice.recipe
     varies = name == TRAIN and recipe.view.fit != "crop"
     views = (options.views or default_views(chosen.samples)) if varies else 1
-    tables = source.table, source.input_table
-    renderer = Renderer(name, choice, *tables, STORAGES[0], chosen.most_rows, options.seed)
+    renderer = reading.renderer(name, STORAGES[0], options.seed)
     try:
         check_layout(renderer.layout)
     except ValueError as error:

@@ -15,7 +15,7 @@ from precomp.sources.record import BadSample, Record
 from precomp.store.files import sync_folder, write_file
 from precomp.store.formats import STORES
 from precomp.store.manifest import RECEIPTS, pretty_json
-from precomp.store.members import layout_members
+from precomp.store.members import layout_members, member_axes
 from precomp.store.shard import ShardWriter
 from precomp_schemas.manifest import Problem, Shard
 
@@ -53,7 +53,7 @@ class Task:
         return f"{RECEIPTS}/{self.split}-{self.number:05d}.json"
 
     def shard_paths(self, view: int) -> tuple[str, ...]:
-        members = self.renderer.layout.members
+        members = member_axes(self.renderer.layout)
         return STORES[self.format].shard_paths(self.split, view, self.number, members)
 
 
