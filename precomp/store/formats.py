@@ -8,7 +8,7 @@ from precomp.arrays import Array
 from precomp.store import tar, zarr
 from precomp.store.members import Member
 from precomp.store.shard import MappedShard, ShardWriter
-from precomp_schemas.manifest import Job, Manifest, Shard
+from precomp_schemas.manifest import File, Job, Manifest, Shard
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class Store:
     """The files that belong to no shard."""
     group_files: Callable[[Manifest], dict[str, bytes]] = lambda manifest: {}
     """Their contents, by path. They are written after the shards, and before the manifest."""
+    read_files: Callable[[Shard], tuple[File, ...]] = lambda shard: shard.files
+    """Those of a shard's files that `open_shard` needs."""
 
 
 STORES = {
@@ -34,5 +36,6 @@ STORES = {
         zarr.sample_size,
         zarr.group_paths,
         zarr.group_files,
+        zarr.read_files,
     ),
 }

@@ -1,9 +1,13 @@
 """What kernels take on trust about a layout, checked when it is made and when it is read."""
 
+import math
 from collections.abc import Sequence
 
-from precomp.store.keys import ALWAYS
+import numpy as np
+
+from precomp.store.keys import ALWAYS, batch_keys
 from precomp.store.members import layout_members
+from precomp.text import size_text
 from precomp_schemas.manifest import (
     BoxesField,
     Field,
@@ -17,6 +21,10 @@ from precomp_schemas.manifest import (
 )
 from precomp_schemas.recipe import BLOCK
 
+MAX_SAMPLE_BYTES = 10**9
+"""In a batch. Sparse and padded fields take memory out of all proportion to their files."""
+_RESERVED = (*ALWAYS, "source", "annotations", "source_labels")
+
 
 def check_layout(layout: Layout) -> None:
     """Raises ValueError, with the cause."""
@@ -27,7 +35,7 @@ def check_layout(layout: Layout) -> None:
         raise ValueError("the size exceeds the canvas")
     earlier: dict[str, Field] = {}
     for field in layout.fields:
-        if field.name in (*earlier, *ALWAYS, "source", "annotations", "source_labels"):
+        if field.name in earlier or field.name in _RESERVED:
             raise ValueError(f"the name {field.name} is taken")
         if not _fits(field, layout, earlier):
             raise ValueError(f"{field.name} does not fit the size, or the field that it is made of")
@@ -39,6 +47,13 @@ def check_layout(layout: Layout) -> None:
         earlier[field.name] = field
     if tuple(member.name for member in layout_members(layout)) != layout.members:
         raise ValueError("the members are not those of the fields")
+    keys = batch_keys(layout).values()
+    size = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in keys)
+    if size > MAX_SAMPLE_BYTES:
+        raise ValueError(
+            f"one sample would take {size_text(size)} of a batch, and the limit is "
+            f"{size_text(MAX_SAMPLE_BYTES)}, so choose a smaller size or a larger stride"
+        )
 
 
 def _fits(field: Field, layout: Layout, earlier: dict[str, Field]) -> bool:

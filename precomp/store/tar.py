@@ -11,6 +11,7 @@ from precomp.arrays import Array
 from precomp.store.files import NewFile, crc32c, write_file
 from precomp.store.index import read_index
 from precomp.store.members import Member
+from precomp.store.names import shard_name
 from precomp.store.shard import MappedShard
 from precomp_schemas.manifest import File, Shard
 
@@ -20,7 +21,7 @@ _AFTER_CHECKSUM = b"0" + bytes(100) + b"ustar\x0000" + bytes(247)
 
 
 def shard_paths(split: str, view: int, task: int, members: Mapping[str, int]) -> tuple[str, ...]:
-    stem = f"{split}/view{view:02d}-{task:05d}"
+    stem = shard_name(split, view, task)
     return f"{stem}.tar", f"{stem}.index.npy"
 
 

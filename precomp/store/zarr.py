@@ -18,6 +18,7 @@ from precomp.arrays import Array, Bytes
 from precomp.store.files import NewFile, crc32c, write_file
 from precomp.store.index import read_index
 from precomp.store.members import Member
+from precomp.store.names import shard_name
 from precomp.store.shard import MappedShard
 from precomp_schemas.manifest import MAX_VIEWS, File, Job, Manifest, Shard
 
@@ -32,7 +33,7 @@ _BYTES = {"name": "bytes", "configuration": {"endian": "little"}}
 
 def shard_paths(split: str, view: int, task: int, members: Mapping[str, int]) -> tuple[str, ...]:
     """The data of each member and of the index, then their metadata, and then the group's."""
-    group = f"{split}/view{view:02d}-{task:05d}"
+    group = shard_name(split, view, task)
     arrays = {f"{group}/{_array_name(name)}": n for name, n in {**members, _INDEX: 3}.items()}
     data = (f"{array}/c{'.0' * axes}" for array, axes in arrays.items())
     return (*data, *(f"{node}/{_METADATA}" for node in (*arrays, group)))
@@ -207,6 +208,10 @@ def group_files(manifest: Manifest) -> dict[str, bytes]:
             layout=split.layout,
         )
     return {path: _json(node) for path, node in nodes.items()}
+
+
+def read_files(shard: Shard) -> tuple[File, ...]:
+    return tuple(file for file in shard.files if not file.path.endswith(_METADATA))
 
 
 def open_shard(root: Path, shard: Shard, members: Sequence[Member]) -> MappedShard:

@@ -16,8 +16,12 @@ Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]
 Side = Annotated[int, Meta(ge=1, le=MAX_CANVAS)]
 Axis = Annotated[int, Meta(ge=1, le=65535)]
+Samples = Annotated[int, Meta(ge=1, le=10**9)]
+Views = Annotated[int, Meta(ge=1, le=MAX_VIEWS)]
+Word = Annotated[int, Meta(ge=0, le=2**32 - 1)]
 Axes = Annotated[int, Meta(ge=1, le=4)]
 Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
+MemberName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*(\.[a-z]+)+$")]
 Storage = Literal["raw", "packed", "jpeg"]
 Format = Literal["wds", "zarr"]
 
@@ -88,7 +92,7 @@ class BoxesField(Struct, frozen=True, tag_field="kind", tag="boxes"):
 
     name: Name
     rows: Axis
-    classes: Positive
+    classes: Annotated[int, Meta(ge=1, le=2**20)]
     flip: tuple[Count, ...] | None
     min_area: Share = 0.25
 
@@ -120,20 +124,20 @@ class File(Struct, frozen=True):
     """A file, by its path below the dataset's folder."""
 
     path: str
-    size: Count
-    crc32c: Count
+    size: Word
+    crc32c: Word
 
 
 class Shard(Struct, frozen=True):
-    """One view of a run of samples. In the `wds` format its files are a tar and its index.
+    """One view of a run of samples. Its files are a tar and its index, or those of a zarr group.
 
     View 0 has `counts` of what was mended in reading those samples, such as snapped pixels,
     and their `statistics`.
     """
 
     view: Count
-    samples: Positive
-    files: tuple[File, ...]
+    samples: Samples
+    files: Annotated[tuple[File, ...], Meta(min_length=1)]
     counts: dict[str, int] = {}
     statistics: Statistics | None = None
 
@@ -164,8 +168,8 @@ class Layout(Struct, frozen=True):
 class Split(Struct, frozen=True):
     """A split. Each view's shards, in the order listed, hold samples 0 to `samples` - 1."""
 
-    samples: Positive
-    views: Positive
+    samples: Samples
+    views: Views
     layout: Layout
     shards: tuple[Shard, ...]
     skipped: dict[str, int]
@@ -194,11 +198,12 @@ class Skeleton(Struct, frozen=True):
     flip_pairs: tuple[tuple[int, int], ...] = ()
 
 
-class Category(Struct, frozen=True):
-    """A class, with the id that its source gave it."""
+class Category(Struct, frozen=True, omit_defaults=True):
+    """A class, with the id that its source gave it, and those of classes merged into it."""
 
     name: str
     source_id: int | str
+    merged_ids: tuple[int | str, ...] = ()
 
 
 class Inputs(Struct, frozen=True):
@@ -210,15 +215,15 @@ class Inputs(Struct, frozen=True):
 
     annotations: str
     images: str
-    views: Positive
-    tasks: Positive
-    members: dict[str, Axes] | tuple[str, ...]
+    views: Views
+    tasks: Annotated[int, Meta(ge=1, le=10**6)]
+    members: dict[MemberName, Axes] | tuple[str, ...]
 
 
 class Job(Struct, frozen=True):
     """All that decides a dataset's bytes. `own_targets` has a hash of each one's code."""
 
-    format_version: int
+    format_version: Positive
     format: Format
     source: str
     recipe: Recipe
