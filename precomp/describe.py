@@ -49,19 +49,21 @@ def recipe_lines(
         targets.append(f"boxes, and a grid of {counted(len(recipe.yolo.anchors), 'anchor')}")
     targets += ["loss mask"] * recipe.loss_mask + ["label maps"] * bool(recipe.labels)
     if cameras:
-        targets.append(f"inputs from {_some(cameras)}")
+        targets.append(f"inputs from {some_names(cameras)}")
 
     if skeleton:
         what = f"{counted(len(skeleton.joints), 'joint')}, {counted(len(skeleton.limbs), 'limb')}"
         paired = {n for pair in skeleton.flip_pairs for n in pair}
         staying = [name for n, name in enumerate(skeleton.joints) if n not in paired]
-        flip = f"a flip swaps all joints but {_some(staying)}" if staying else "a flip swaps all"
+        flip = (
+            f"a flip swaps all joints but {some_names(staying)}" if staying else "a flip swaps all"
+        )
         flip = flip if paired else "a flip swaps no joints"
     else:
         listed = [category.name for category in classes]
-        what = f"{len(listed)} {'class' if len(listed) == 1 else 'classes'}: {_some(listed)}"
+        what = f"{len(listed)} {'class' if len(listed) == 1 else 'classes'}: {some_names(listed)}"
         swaps = [f"{listed[a]} with {listed[b]}" for a, b in class_flip_pairs(layout)]
-        flip = f"a flip swaps {_some(swaps) or 'no classes'}"
+        flip = f"a flip swaps {some_names(swaps) or 'no classes'}"
     return [f"  {', '.join(targets)}", f"  {what}; {flip if layout.flip else 'no flips'}"]
 
 
@@ -76,7 +78,7 @@ def class_flip_pairs(layout: Layout) -> list[tuple[int, int]]:
     return list(swapped_pairs(partners))
 
 
-def _some(names: Sequence[str], most: int = 6) -> str:
+def some_names(names: Sequence[str], most: int = 6) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 

@@ -1,17 +1,133 @@
-"""Gather a task's statistics, from each sample's plain view."""
+"""Gather a task's statistics, from each sample and its plain view."""
 
+import math
+from typing import Any
+
+import cv2
+import numpy as np
+
+from precomp.arrays import Array, Bytes, Doubles, Ints
+from precomp.building.poses import pose_sums
 from precomp.building.renderer import Renderer
 from precomp.building.sample import Sample
+from precomp.sources.record import Record
+from precomp.targets import yolo
 from precomp.targets.scene import Scene
+from precomp_schemas.recipe import IGNORE
 from precomp_schemas.statistics import Statistics
+
+_SLACK = 0.02
+"""Of an image's side. Labels at the border often overshoot it a little."""
 
 
 class Gatherer:
+    """`add` keeps labels for `result`, which measures a whole task's in a few array operations."""
+
     def __init__(self, renderer: Renderer) -> None:
-        self._samples = 0
+        self._choice = renderer.choice
+        self._samples = self._pixels = self._crowded = self._label_pixels = 0
+        self._moments = np.zeros((2, 3), np.int64)
+        self._ids = np.zeros(IGNORE + 1, np.int64)
+        self._record: Record | None = None
+        self._per_image: list[int] = []
+        self._objects: list[Array] = []
+        """On the canvas."""
+        self._shares: list[Doubles] = []
+        """Their points, in shares of the source image's sides."""
 
     def add(self, sample: Sample, scene: Scene) -> None:
+        record, recipe = sample.record, self._choice.recipe
         self._samples += 1
+        if scene.pixels is not None:
+            self._add_pixels(_without_padding(scene.pixels, scene.to_source, sample.size))
+        if sample.labels is not None:
+            self._ids += _count_ids(sample.labels)
+            self._label_pixels += sum(each.size for each in (sample.labels, *sample.cameras))
+        elif recipe.yolo and record.boxes is not None:
+            self._per_image.append(len(scene.boxes))
+            self._objects.append(scene.boxes)
+            sides = (1, 1) if record.in_shares else sample.labelled_size
+            self._shares.append(record.boxes[:, :4].reshape(-1, 2, 2) / sides)
+            self._crowded += _crowded(scene, recipe.yolo.anchors, recipe.stride)
+        elif record.people is not None:
+            if record is not self._record:  # One-person samples share theirs.
+                self._per_image.append(len(record.people))
+            self._record = record
+            self._objects.append(scene.keypoints)
+            self._shares.append(sample.people[..., :2] / sample.size)
+
+    def _add_pixels(self, pixels: Bytes) -> None:
+        if count := pixels.shape[0] * pixels.shape[1]:
+            # OpenCV sums in integers, and its doubles are precise enough to give them back.
+            mean, deviation = (each[:, 0] for each in cv2.meanStdDev(pixels))
+            sums = np.array([mean, deviation**2 + mean**2]) * count
+            self._moments += np.rint(sums).astype(np.int64)
+            self._pixels += count
 
     def result(self) -> Statistics:
-        return Statistics(self._samples)
+        sums: dict[str, Any] = {
+            "samples": self._samples,
+            "pixels": self._pixels,
+            "pixel_sums": self._moments[0],
+            "pixel_squares": self._moments[1],
+            "per_image": np.bincount(np.array(self._per_image, np.int64)),
+            "crowded": self._crowded,
+            "classes": self._ids[:IGNORE],
+            "ignored": self._ids[IGNORE],
+            "label_pixels": self._label_pixels,
+        }
+        if self._objects:
+            sums |= self._object_sums(np.concatenate(self._objects).astype(np.float64))
+        values: dict[str, Any] = {
+            name: " ".join(map(str, np.trim_zeros(value, "b").tolist()))
+            if np.ndim(value)
+            else int(value)
+            for name, value in sums.items()
+        }
+        return Statistics(**values)
+
+    def _object_sums(self, objects: Doubles) -> dict[str, Any]:
+        beyond = (abs(np.concatenate(self._shares) - 0.5) > 0.5 + _SLACK).any(axis=2)
+        if rig := self._choice.rig:
+            seen = objects[..., 2:] > 0
+            sides = objects[..., :2].max(axis=1, where=seen, initial=-np.inf)
+            sides -= objects[..., :2].min(axis=1, where=seen, initial=np.inf)
+            sides = sides[seen.sum(axis=(1, 2)) >= 2]
+            sums = pose_sums(objects, rig.skeleton) | {"outside": beyond.sum()}
+        else:
+            sides = objects[:, 2:4] - objects[:, :2]
+            classes = np.bincount(objects[:, 4].astype(np.int64))
+            sums = {"classes": classes, "outside": beyond.any(axis=1).sum()}
+        longer = sides.max(axis=1)
+        return sums | {
+            "sizes": np.bincount(np.frexp(np.floor(longer))[1]),
+            "small": (longer < self._choice.recipe.stride).sum(),
+        }
+
+
+def _without_padding(pixels: Bytes, to_source: Doubles, size: tuple[int, int]) -> Bytes:
+    """Those whose centres lie within the source's outermost centres. A plain view is upright."""
+    spans = []
+    for axis, side in enumerate(size):
+        scale, shift = to_source[axis, axis], to_source[axis, 2]
+        first, last = ((edge - shift) / scale - 0.5 for edge in (0.5, side - 0.5))
+        spans.append(slice(max(math.ceil(first - 1e-6), 0), max(math.floor(last + 1e-6) + 1, 0)))
+    return pixels[spans[1], spans[0]]
+
+
+def _count_ids(labels: Bytes) -> Ints:
+    """By runs of equal ids, which are far fewer than pixels."""
+    ids = labels.reshape(-1)
+    ends = np.append(np.flatnonzero(ids[1:] != ids[:-1]), len(ids) - 1)
+    return np.bincount(ids[ends], np.diff(ends, prepend=-1), IGNORE + 1).astype(np.int64)
+
+
+def _crowded(scene: Scene, anchors: tuple[tuple[float, float], ...], stride: int) -> int:
+    if len(scene.boxes) < 2:
+        return 0
+    columns, rows = (side // stride for side in scene.canvas)
+    grid = np.zeros((1, len(anchors), 6, rows, columns), np.float32)
+    yolo.fill_grid(scene.boxes[None], np.array(anchors, np.float64), stride, grid)
+    centres = (scene.boxes[:, :2] + scene.boxes[:, 2:4]) / (2 * stride)
+    inside = ((centres >= 0) & (centres < (columns, rows))).all(axis=1)
+    return int(inside.sum() - np.count_nonzero(grid[0, :, 4]))

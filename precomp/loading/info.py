@@ -5,20 +5,18 @@ from typing import Any
 import msgspec
 
 from precomp.describe import class_flip_pairs
+from precomp.statistics import split_statistics
 from precomp.store.keys import batch_keys
-from precomp_schemas.manifest import Manifest, Skeleton
+from precomp_schemas.manifest import Field, Manifest, MapsField, Skeleton
 
 
 def describe(manifest: Manifest, name: str, keys: list[str], layout: str) -> dict[str, Any]:
     split, recipe = manifest.splits[name], manifest.recipe
     skeleton = manifest.skeleton or Skeleton((), ())
     fields = {field.name: field for field in split.layout.fields}
-    flips = {
-        key: getattr(field, "flip", None) for key, field in fields.items() if split.layout.flip
-    }
     return {
         "fields": {
-            key: {"shape": shape, "dtype": dtype, "flip": msgspec.to_builtins(flips.get(key))}
+            key: {"shape": shape, "dtype": dtype} | _rules(fields.get(key), split.layout.flip)
             for key, (shape, dtype) in batch_keys(split.layout, layout == "nhwc").items()
             if key in keys
         },
@@ -36,4 +34,11 @@ def describe(manifest: Manifest, name: str, keys: list[str], layout: str) -> dic
         "cameras": list(manifest.cameras),
         "input_classes": list(msgspec.to_builtins(manifest.input_classes)),
         "recipe": msgspec.to_builtins(recipe),
+        "statistics": split_statistics(manifest, name),
     }
+
+
+def _rules(field: Field | None, flips: bool) -> dict[str, Any]:
+    values = msgspec.to_builtins(field) or {}
+    rules = {"kind": values.get("kind"), "flip": values.get("flip") if flips else None}
+    return rules | ({"fill": field.fill} if isinstance(field, MapsField) else {})
