@@ -13,7 +13,6 @@ from precomp.describe import some_names
 from precomp.statistics import Totals
 from precomp.targets.pairs import example, swapped_pairs
 from precomp.targets.sides import UnclearSides, mirror_partners
-from precomp.text import counted
 from precomp_schemas.manifest import Manifest, Skeleton, Split
 from precomp_schemas.statistics import LENGTH_UNIT
 
