@@ -12,8 +12,10 @@ import simplejpeg
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from precomp.arrays import Array, Bytes
+from precomp.text import size_text
 
 MAX_PIXELS = 256_000_000
+MAX_FILE_BYTES = 2 * 2**30
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
 # libjpeg's complaints about lost pixels. It has others, about headers, that do no harm.
@@ -60,6 +62,12 @@ def turned(pixels: Array, turn: int) -> Bytes:
 def opened(file: str, path: str) -> Iterator[tuple[Image.Image, bytes]]:
     """An image and its bytes. Any fault in reading or decoding it becomes a BadSample."""
     try:
+        if (size := Path(path).stat().st_size) > MAX_FILE_BYTES:
+            raise BadSample(
+                "image too large",
+                f"{file} has {size_text(size)}, past the limit of 2 GiB for an image file. "
+                "Scale it down or cut it into tiles.",
+            )
         data = Path(path).read_bytes()
     except OSError as error:
         detail = f"{file} cannot be read: {error.strerror}. Check it and its permissions."

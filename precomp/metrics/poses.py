@@ -1,30 +1,24 @@
-"""Keypoints from heatmaps and PAFs, and their PCK, PCKh and OKS AP."""
+"""The PCK, PCKh and OKS AP of keypoints."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from precomp.arrays import Doubles, Floats
+from precomp.arrays import Doubles
 from precomp.metrics import coco
+from precomp.metrics.decoding import PoseDecoder, Poses
 from precomp.metrics.outputs import Outputs
 from precomp.metrics.pck import pck
 from precomp.metrics.sigmas import oks_sigmas
 from precomp.metrics.truth import Truth, class_numbering
-from precomp.targets import heatmaps, pafs
 from precomp.targets.skeleton import make_rig
 from precomp_schemas.manifest import Manifest, Skeleton
 
 _MOST_PEOPLE = 20
 """In an image. pycocotools reads no more."""
 
-_SURE = 0.2
-"""Only joints above this count towards a lone person's score, as in SimpleBaseline and HRNet."""
-
 _NOT_IN_PCKH = ("pelvis", "thorax")
-
-Poses = tuple[Doubles, Floats]
-"""`(people, source joints, 3)` in the source image, and the people's scores."""
 
 
 class PoseScorer:
@@ -32,44 +26,28 @@ class PoseScorer:
         self, manifest: Manifest, sigmas: Any, pck_threshold: float, pckh_threshold: float
     ) -> None:
         assert manifest.skeleton is not None
-        with_pafs = manifest.recipe.pafs and manifest.skeleton.limbs
-        self.keys = ("heatmaps", "pafs") if with_pafs else ("heatmaps",)
-        self._skeleton, self._joints = manifest.skeleton, manifest.source_joints
+        self._decode = PoseDecoder(manifest.recipe, manifest.skeleton)
+        self.keys, self._joints = self._decode.keys, manifest.source_joints
         origins = make_rig(Skeleton(self._joints, ()), manifest.recipe).origins
         self._channels = [origins.index((n, n)) for n in range(len(self._joints))]
         self._sigmas = oks_sigmas(self._joints, sigmas)
         self._thresholds = pck_threshold, pckh_threshold
-        self._most = 1 if manifest.recipe.person else _MOST_PEOPLE
         self._ids = [category.source_id for category in manifest.classes] or [1]
         # Heatmaps tell no class. Only a one-person sample has one, from its label.
         self._classes = manifest.classes if manifest.recipe.person else ()
 
     def predict(self, outputs: Outputs) -> list[Poses]:
+        """With the source's joints."""
         poses = []
-        for row, (keypoints, scores) in enumerate(self._decode(outputs)):
-            people = keypoints[:, self._channels].astype(np.float64)
+        for keypoints, scores in self._decode(outputs):
+            people = keypoints[:_MOST_PEOPLE, self._channels]
             found = people[..., 2:] != 0
             # OKS needs a place for every joint, so one that was not found gets its person's middle.
             counts = np.maximum(found.sum(axis=1, keepdims=True), 1)
-            middle = (people[..., :2] * found).sum(axis=1, keepdims=True) / counts
-            people[..., :2] = outputs.in_source(row, np.where(found, people[..., :2], middle))
-            poses.append((people, scores))
+            middle = people[..., :2].sum(axis=1, keepdims=True) / counts
+            people[..., :2] = np.where(found, people[..., :2], middle)
+            poses.append((people, scores[:_MOST_PEOPLE]))
         return poses
-
-    def _decode(self, outputs: Outputs) -> list[pafs.People]:
-        joints, limbs = len(self._skeleton.joints), self._skeleton.limbs
-        maps, stride = outputs.maps("heatmaps", joints, joints + 1)
-        background = maps.shape[1] > joints
-        if "pafs" in self.keys:
-            fields, _ = outputs.maps("pafs", 2 * len(limbs))
-            everyone = pafs.decode(maps, fields, limbs, stride=stride, background=background)
-            return [
-                pafs.People(one[: self._most], scores[: self._most]) for one, scores in everyone
-            ]
-        keypoints = heatmaps.decode(maps, stride=stride, background=background)
-        sure = keypoints[..., 2] > _SURE
-        scores = (keypoints[..., 2] * sure).sum(1, np.float64) / np.maximum(sure.sum(1), 1)
-        return list(map(pafs.People, keypoints[:, None], scores[:, None].astype(np.float32)))
 
     def score(self, poses: Sequence[Poses], truths: Sequence[Truth]) -> dict[str, float]:
         people = [_as_labelled(one, truth) for (one, _), truth in zip(poses, truths, strict=True)]

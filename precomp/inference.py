@@ -1,0 +1,261 @@
+"""`precomp.Preprocessor`."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import msgspec
+import numpy as np
+
+from precomp import geometry
+from precomp.arrays import Array, Bytes
+from precomp.errors import DataError, UsageError, check_choice
+from precomp.framing import evaluation_size, evaluation_view
+from precomp.photos import BadSample, stored_pixels, turned
+from precomp.store.files import write_file
+from precomp.store.manifest import MANIFEST, find_dataset, pretty_json, read_manifest
+from precomp.targets.checks import checked_numbers
+from precomp_schemas.manifest import Category, Skeleton
+from precomp_schemas.recipe import Recipe
+
+if TYPE_CHECKING:
+    from precomp.metrics.outputs import Outputs
+
+__all__ = ["Preprocessor"]
+
+_VERSION = 1
+
+
+class _Version(msgspec.Struct, frozen=True):
+    preprocessor_version: int
+
+
+class _Settings(_Version, frozen=True):
+    recipe: Recipe
+    skeleton: Skeleton | None
+    classes: tuple[Category, ...]
+
+
+class Preprocessor:
+    """Frames new photos exactly as a dataset's evaluation splits do, and decodes the outputs.
+
+    `path` is the dataset's folder, URL or manifest, a file from `save`, or a dict from `to_dict`.
+    Nothing here needs torch, and only `decode` needs numba.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str] | Mapping[str, Any],
+        *,
+        layout: Literal["nchw", "nhwc"] = "nchw",
+    ) -> None:
+        check_choice("layout", layout, ("nchw", "nhwc"))
+        self._settings = settings = _load(path)
+        self._recipe = recipe = settings.recipe
+        if recipe.reads == "cameras":
+            raise UsageError(
+                f"The recipe {recipe.name} takes label maps from cameras, and Preprocessor takes "
+                "photos. Build new scenes as a split, and read them with a Loader."
+            )
+        self._size, self._channels_last = evaluation_size(recipe), layout == "nhwc"
+        skeleton = settings.skeleton or Skeleton((), ())
+        self.info: dict[str, Any] = {
+            "size": self._size,
+            "stride": recipe.stride,
+            "joints": list(skeleton.joints),
+            "limbs": list(skeleton.limbs),
+            "classes": list(msgspec.to_builtins(settings.classes)),
+            "anchors": list(recipe.yolo.anchors if recipe.yolo else ()),
+            "recipe": msgspec.to_builtins(recipe),
+        }
+        """These keys of an evaluation Loader's `info`."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values for a checkpoint, which `torch.load(weights_only=True)` accepts."""
+        return msgspec.json.decode(msgspec.json.encode(self._settings), type=dict)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `to_dict` as a JSON file."""
+        file = Path(path).expanduser()
+        if file.is_dir() or file.name == MANIFEST:
+            raise UsageError(
+                f"save takes a file of its own, such as preprocessor.json, not {file}."
+            )
+        write_file(file.parent, file.name, pretty_json(self._settings))
+
+    def read(self, path: str | os.PathLike[str]) -> Bytes:
+        """An image file as `(H, W, 3)` RGB, decoded and turned upright as the build does it."""
+        try:
+            pixels, turn = stored_pixels(os.fspath(path), os.path.expanduser(path))
+        except BadSample as bad:
+            raise DataError(bad.detail) from bad
+        upright = pixels if self._recipe.exif == "ignore" else turned(pixels, turn)
+        return np.require(upright, requirements=["W"])
+
+    def __call__(
+        self, images: Iterable[Any], boxes: Iterable[Any] | None = None
+    ) -> dict[str, Array]:
+        """A batch of NumPy arrays from a list of uint8 `(H, W, 3)` RGB images of any sizes.
+
+        One-person recipes take `boxes`: for each image, one `x1, y1, x2, y2` or `(N, 4)` of them.
+        The batch then has a row for each box. `index` is the image that a row shows, and
+        `source_sizes` has each image's width and height.
+        """
+        photos = _checked_photos(images)
+        sizes = [(photo.shape[1], photo.shape[0]) for photo in photos]
+        rows = self._rows(len(photos), boxes)
+        width, height = self._size
+        shape = (height, width, 3) if self._channels_last else (3, height, width)
+        pixels = np.empty((len(rows), *shape), np.uint8)
+        to_source = np.empty((len(rows), 2, 3), np.float32)
+        for row, (n, box) in enumerate(rows):
+            matrix = evaluation_view(self._recipe, sizes[n], box)
+            framed = geometry.warp(photos[n], matrix, self._size)
+            pixels[row] = framed if self._channels_last else framed.transpose(2, 0, 1)
+            to_source[row] = geometry.inverse(matrix)[:2]
+        to_source[:, :, 2] += 0  # Which makes -0 into 0, as adding a crop does in the loader.
+        return {
+            "image": pixels,
+            "to_source": to_source,
+            "index": np.array([n for n, _ in rows], np.int64),
+            "source_sizes": np.array(sizes, np.int64).reshape(-1, 2),
+        }
+
+    def decode(
+        self, batch: Mapping[str, Any], outputs: Any, *, conf: float = 0.14, nms: float = 0.5
+    ) -> list[dict[str, Array]]:
+        """For each image of a batch, what the network found there, in that image's own pixels.
+
+        `outputs` are as for `Evaluator.update`, and `conf` and `nms` go to `yolo.decode`. The keys
+        are `keypoints` and `scores`; or `boxes`, `scores` and `classes`; or `labels`.
+        """
+        from precomp.metrics import decoding  # Which imports numba.
+
+        if not (
+            isinstance(batch, Mapping) and {"index", "to_source", "source_sizes"} <= set(batch)
+        ):
+            raise UsageError("decode(batch, outputs) takes this Preprocessor's whole batch first.")
+        recipe, skeleton, classes = self._recipe, self._settings.skeleton, self._settings.classes
+        sizes = checked_numbers("source_sizes", batch["source_sizes"]).tolist()
+        if recipe.heatmaps and skeleton:
+            poses = decoding.PoseDecoder(recipe, skeleton)
+            taken = self._taken(batch, outputs, poses.keys)
+            return _by_image(poses(taken), taken.index, len(sizes), len(skeleton.joints))
+        if recipe.yolo:
+            boxes = decoding.BoxDecoder(recipe, len(classes), conf, nms)
+            return list(map(_clipped, boxes(self._taken(batch, outputs, boxes.keys)), sizes))
+        if recipe.labels:
+            labels = decoding.LabelDecoder(len(classes))
+            maps = labels(self._taken(batch, outputs, labels.keys))
+            return [{"labels": one.in_source(size)} for one, size in zip(maps, sizes, strict=True)]
+        raise UsageError(
+            f"decode reads heatmaps, a grid or labels, and the recipe {recipe.name} has none of "
+            'them. Move your own outputs with batch["to_source"].'
+        )
+
+    def _taken(self, batch: Mapping[str, Any], outputs: Any, keys: tuple[str, ...]) -> "Outputs":
+        from precomp.metrics.outputs import take_outputs
+
+        every = np.ones(len(batch["index"]), np.bool_)
+        whole = {**batch, "valid": every, "flipped": ~every}
+        return take_outputs(whole, outputs, keys, self._size, self._channels_last)
+
+    def _rows(
+        self, images: int, boxes: Iterable[Any] | None
+    ) -> list[tuple[int, geometry.Box | None]]:
+        name = self._recipe.name
+        if not self._recipe.person:
+            if boxes is not None:
+                raise UsageError(f"The recipe {name} shows whole images, so leave out boxes=.")
+            return [(n, None) for n in range(images)]
+        given = list(boxes) if isinstance(boxes, Iterable) else None
+        if given is None or len(given) != images:
+            raise UsageError(
+                f"The recipe {name} shows one person a row, so boxes= must have an entry for each "
+                f"of the {images} images, as in boxes=[[x1, y1, x2, y2]], or (N, 4) for several."
+            )
+        return [(n, box) for n, entry in enumerate(given) for box in _checked_boxes(n, entry)]
+
+
+def _load(path: str | os.PathLike[str] | Mapping[str, Any]) -> _Settings:
+    if isinstance(path, Mapping):
+        return _parsed("This dict", dict(path))
+    file = find_dataset(path)
+    if not isinstance(file, Path) or file.is_dir() or not (file.exists() or file.suffix == ".json"):
+        manifest = read_manifest(file)
+        return _Settings(_VERSION, manifest.recipe, manifest.skeleton, manifest.classes)
+    try:
+        return _parsed(str(file), file.read_bytes())
+    except OSError as error:
+        raise DataError(f"Cannot read {file}: {error.strerror}. Check its path.") from error
+
+
+def _parsed(what: str, data: bytes | dict[str, Any]) -> _Settings:
+    try:
+        values = msgspec.json.decode(data) if isinstance(data, bytes) else data
+        version = msgspec.convert(values, _Version).preprocessor_version
+        if version > _VERSION:
+            raise DataError(
+                f"{what} has preprocessor version {version}, and this precomp reads up to "
+                f"{_VERSION}. Upgrade precomp."
+            )
+        return msgspec.convert(values, _Settings)
+    except (ValueError, RecursionError) as error:
+        raise DataError(
+            f"{what} is not a Preprocessor's settings ({error}). Give it a dataset's folder, a "
+            "file from Preprocessor.save, or a dict from Preprocessor.to_dict."
+        ) from error
+
+
+def _checked_photos(images: Any) -> list[Bytes]:
+    alone = isinstance(images, str) or getattr(images, "ndim", 4) != 4
+    if alone or not isinstance(images, Iterable):
+        raise UsageError("Preprocessor takes a list of images. For one, pass [image].")
+    photos = []
+    for n, image in enumerate(images):
+        if isinstance(image, str | os.PathLike):
+            raise UsageError(f"images[{n}] is a path. Pass preprocessor.read(path).")
+        photo = checked_numbers(f"images[{n}]", image)
+        if photo.dtype != np.uint8 or photo.ndim != 3 or photo.shape[2] != 3 or not photo.size:
+            raise UsageError(
+                f"images[{n}] must be uint8 (height, width, 3), not {photo.dtype} {photo.shape}. "
+                "preprocessor.read(path) gives that from any image file."
+            )
+        photos.append(photo)
+    return photos
+
+
+def _checked_boxes(image: int, entry: Any) -> list[geometry.Box]:
+    corners = checked_numbers(f"boxes[{image}]", entry, np.float64)
+    if corners.shape != (0,) and (corners.ndim > 2 or corners.shape[-1:] != (4,)):
+        raise UsageError(f"boxes[{image}] must be x1, y1, x2, y2 or (N, 4), not {corners.shape}.")
+    boxes = []
+    for x1, y1, x2, y2 in corners.reshape(-1, 4).tolist():
+        if not (0 < x2 - x1 < np.inf and 0 < y2 - y1 < np.inf):
+            raise UsageError(
+                f"boxes[{image}] has {[x1, y1, x2, y2]}, which as x1, y1, x2, y2 is no box. If it "
+                "is COCO's x, y, width, height, add x and y to the last two."
+            )
+        boxes.append((x1, y1, x2 - x1, y2 - y1))
+    return boxes
+
+
+def _by_image(
+    poses: list[tuple[Array, Array]], index: Array, images: int, joints: int
+) -> list[dict[str, Array]]:
+    found = []
+    for image in range(images):
+        own = [poses[row] for row in np.flatnonzero(index == image)]
+        people = [np.empty((0, joints, 3)), *(keypoints for keypoints, _ in own)]
+        scores = np.array([score for _, some in own for score in some], np.float32)
+        found.append({"keypoints": np.concatenate(people, dtype=np.float32), "scores": scores})
+    return found
+
+
+def _clipped(rows: Array, size: list[int]) -> dict[str, Array]:
+    """A box that lies wholly in the padding goes."""
+    boxes = rows[:, :4].clip(0, size * 2).astype(np.float32)
+    kept = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
+    scores, classes = rows[kept, 4].astype(np.float32), rows[kept, 5].astype(np.int64)
+    return {"boxes": boxes[kept], "scores": scores, "classes": classes}
