@@ -14,6 +14,7 @@ from precomp_cli.build import build
 from precomp_cli.demo import demo
 from precomp_cli.inspect import inspect
 from precomp_cli.recipes import recipes
+from precomp_cli.verify import verify
 
 
 def _set_debug(context: click.Context, _: click.Parameter, debug: bool) -> None:
@@ -68,7 +69,7 @@ def commands() -> None:
     """
 
 
-for command in (demo, build, inspect, bench, recipes):
+for command in (demo, build, inspect, verify, bench, recipes):
     commands.add_command(_debug_option(command))
 
 
