@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test bench schemas
+.PHONY: demo test schemas
 
 demo: $(READY)
 	$(BIN)/precomp demo
@@ -12,9 +12,6 @@ test: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest --numprocesses 2
-
-bench: $(READY)
-	$(BIN)/python -m benchmarks $(ARGS)
 
 schemas: $(READY)
 	$(BIN)/python -m precomp_schemas

@@ -6,15 +6,18 @@ import json
 import numpy as np
 from numpy.typing import NDArray
 
-from precomp.arrays import Doubles
+from precomp.arrays import Doubles, Ints
 
 
 def random_bits(count: int, *name: int | str) -> NDArray[np.uint64]:
     """The first `count` outputs of SplitMix64, seeded with a hash of `name`."""
+    return bits_at(np.arange(count), *name)
+
+
+def bits_at(places: Ints, *name: int | str) -> NDArray[np.uint64]:
+    """The outputs of `random_bits` at `places`, without those between them."""
     digest = hashlib.blake2b(json.dumps(name).encode(), digest_size=8).digest()
-    bits: NDArray[np.uint64] = np.arange(1, count + 1, dtype=np.uint64) * np.uint64(
-        0x9E3779B97F4A7C15
-    )
+    bits: NDArray[np.uint64] = (places + 1).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     bits += np.uint64(int.from_bytes(digest, "little"))
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -10,17 +11,24 @@ import numba
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Numba's cache notices changes to a kernel's own file only. So kernels call nothing from other
-# files but simd.py, and the name that they are cached under changes with that file and this one.
-_STAMP = zlib.crc32(
-    b"".join(Path(__file__).with_name(name).read_bytes() for name in ("jit.py", "simd.py"))
-)
+# files but these, and the name that they are cached under changes with them.
+_SHARED = "jit.py", "native.py", "simd.py"
+_STAMP = zlib.crc32(b"".join(Path(__file__).with_name(name).read_bytes() for name in _SHARED))
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use, without the GIL and without any check of bounds."""
+    return cast(Function, _cached(partial(numba.njit, nogil=True), function))
+
+
+def c_function(signature: str, function: Callable[..., Any]) -> Any:
+    """Compile now. The result's `address` is valid for as long as the result lives."""
+    return _cached(partial(numba.cfunc, signature), function)
+
+
+def _cached(compiler: Callable[..., Any], function: Callable[..., Any]) -> Any:
     function.__qualname__ += f"_{_STAMP:08x}"
-    options = {"nogil": True, "error_model": "numpy"}
     try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
+        return compiler(cache=True, error_model="numpy")(function)
     except RuntimeError:  # Neither the package nor the home folder is writable.
-        return cast(Function, numba.njit(**options)(function))
+        return compiler(error_model="numpy")(function)

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.datasets import SMALL, build, random_dataset
+from tests.servers import bucket, offline, serve  # noqa: F401
 
 
 @pytest.fixture(scope="session")

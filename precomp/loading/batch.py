@@ -1,58 +1,73 @@
-"""Make a batch: find its samples, and fill each key."""
+"""Make a batch of arrays from samples that have been located."""
 
-from collections.abc import Collection
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
-from precomp.arrays import Array
+from precomp.errors import check_choice
 from precomp.loading import labels
-from precomp.loading.buffers import Buffers
+from precomp.loading.buffers import Allocate, Buffers, pageable
 from precomp.loading.fillers import Filler, Making, filler
+from precomp.loading.located import Located
 from precomp.loading.order import Picks
-from precomp.loading.split import StoredSplit
-from precomp.store.keys import field_key
+from precomp.store.keys import ALWAYS, batch_keys
 from precomp.store.members import TO_SOURCE, field_members
 from precomp_schemas.manifest import DerivedField, Layout
 
+Batch = dict[str, Any]
+
+
+def chosen_keys(layout: Layout, fields: Iterable[str] | None) -> list[str]:
+    keys = list(batch_keys(layout))
+    names = keys if fields is None else [fields] if isinstance(fields, str) else list(fields)
+    for name in names:
+        check_choice("field", name, keys)
+    return [key for key in keys if key in names or key in ALWAYS]
+
 
 class BatchMaker:
-    """Safe to call from many threads."""
+    """Safe to call from many threads. With `as_cells`, maps are left as `Cells`."""
 
     def __init__(
         self,
-        split: StoredSplit,
         layout: Layout,
-        keys: Collection[str],
-        batch_size: int,
-        keep: int,
+        keys: list[str],
         channels_last: bool,
-        verify: bool,
+        keep: int,
+        allocate: Allocate = pageable,
+        as_cells: bool = False,
     ) -> None:
-        self._split, self._keys = split, keys
+        self._keys = keys
+        self._buffers: list[Buffers] = []
+
+        def buffers(shape: tuple[int, ...], dtype: str) -> Buffers:
+            self._buffers.append(Buffers(shape, dtype, keep, allocate))
+            return self._buffers[-1]
+
         axis = "xy".index(layout.flip_axis)
         self._flip = axis, layout.size[axis]
-        self._to_source = split.column(TO_SOURCE)
-        self._fields: list[tuple[str, Buffers, Filler]] = []
-        read = [self._to_source]
+        self._to_source = layout.members.index(TO_SOURCE)
+        self._fields: list[tuple[str, Filler]] = []
+        self.columns: list[int] = []
+        """The members that are read."""
         behind = {f.of for f in layout.fields if isinstance(f, DerivedField) and f.name in keys}
         for field in layout.fields:
             if field.name in keys or field.name in behind:
-                columns = [split.column(m.name) for m in field_members(field, layout.canvas)]
-                read += columns
-                shape, dtype = field_key(field, layout, channels_last)
-                buffers = Buffers((batch_size, *shape), dtype, keep)
-                fill = filler(field, layout, columns, channels_last, batch_size)
-                self._fields.append((field.name, buffers, fill))
-        self._verify = read if verify else []
+                members = field_members(field, layout.canvas)
+                columns = [layout.members.index(member.name) for member in members]
+                self.columns += columns
+                make = filler(field, layout, columns, buffers, channels_last, as_cells)
+                self._fields.append((field.name, make))
+        self.columns.append(self._to_source)
 
-    def __call__(self, picks: Picks) -> dict[str, Array]:
-        making = Making(self._split.locate(picks.view, picks.index, self._verify), picks, {})
-        for name, buffers, fill in self._fields:
-            making.batch[name] = buffers.take(len(picks.index))
-            fill(making, making.batch[name])
+    def __call__(self, at: Located, picks: Picks) -> Batch:
+        making = Making(at, picks, {})
+        for name, make in self._fields:
+            making.batch[name] = make(making)
         to_source = np.empty((len(picks.index), 2, 3), np.float32)
-        matrices = making.at.addresses[self._to_source]
-        labels.chain_matrices(matrices, picks.crops, *self._flip, to_source)
+        labels.chain_matrices(at.addresses[self._to_source], picks.crops, *self._flip, to_source)
+        at.check_whole()
         return {name: value for name, value in making.batch.items() if name in self._keys} | {
             "index": picks.index,
             "valid": picks.valid,
@@ -61,5 +76,5 @@ class BatchMaker:
         }
 
     def release(self) -> None:
-        for _, buffers, _ in self._fields:
+        for buffers in self._buffers:
             buffers.release()

@@ -6,11 +6,18 @@ than making the batch.
 
 import math
 from collections import deque
+from collections.abc import Callable
 
 import numpy as np
 
 from precomp.arrays import Array, Bytes
 from precomp.simd import LINE
+
+Allocate = Callable[[int], Bytes]
+
+
+def pageable(size: int) -> Bytes:
+    return np.empty(size, np.uint8)
 
 
 class _Lease:
@@ -20,7 +27,7 @@ class _Lease:
         self, memory: Bytes, spare: deque[Bytes], shape: tuple[int, ...], dtype: str
     ) -> None:
         self._memory, self._spare = memory, spare
-        address = memory.ctypes.data
+        address = memory.__array_interface__["data"][0]
         self.__array_interface__ = {
             "data": (address + -address % LINE, False),
             "shape": shape,
@@ -33,21 +40,25 @@ class _Lease:
 
 
 class Buffers:
-    """For arrays of up to `shape[0]` rows. At most `keep` unused ones are held."""
+    """For arrays whose rows have `shape`. At most `keep` unused ones are held."""
 
-    def __init__(self, shape: tuple[int, ...], dtype: str, keep: int) -> None:
-        self._shape, self._dtype = shape, np.dtype(dtype)
+    def __init__(
+        self, shape: tuple[int, ...], dtype: str, keep: int, allocate: Allocate = pageable
+    ) -> None:
+        self._shape, self._dtype, self._allocate = shape, np.dtype(dtype).str, allocate
+        self._row_bytes = math.prod(shape) * np.dtype(dtype).itemsize
         self._spare: deque[Bytes] = deque(maxlen=keep)
 
     def take(self, rows: int) -> Array:
         """An array whose contents are left over from an earlier one."""
-        if rows > self._shape[0]:
-            raise ValueError(f"asked for {rows} rows of {self._shape}")
+        size = rows * self._row_bytes + LINE
         try:
             memory = self._spare.pop()
         except IndexError:
-            memory = np.empty(math.prod(self._shape) * self._dtype.itemsize + LINE, np.uint8)
-        return np.asarray(_Lease(memory, self._spare, (rows, *self._shape[1:]), self._dtype.str))
+            memory = None
+        if memory is None or len(memory) < size:
+            memory = self._allocate(size)
+        return np.asarray(_Lease(memory, self._spare, (rows, *self._shape), self._dtype))
 
     def release(self) -> None:
         self._spare = deque(maxlen=self._spare.maxlen)

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import simplejpeg
 
-from precomp.arrays import Array, Bytes, Floats
+from precomp.arrays import Array, Bytes, Floats, Ints
 from precomp.loading import labels, pixels
 from precomp.loading.buffers import Buffers
+from precomp.loading.cells import Cells
+from precomp.loading.located import Located
 from precomp.loading.order import Picks
-from precomp.loading.split import Located
 from precomp.store.keys import field_key
 from precomp.targets.yolo import fill_grid
 from precomp_schemas.manifest import (
@@ -34,28 +36,37 @@ class Making:
 
     at: Located
     picks: Picks
-    batch: dict[str, Array]
+    batch: dict[str, Any]
 
     def cells(self, column: int) -> tuple[Array, Array, Array]:
         """What a kernel takes for a member that varies in length."""
         return self.at.addresses[column], self.at.sizes[column], self.picks.crops
 
 
-Filler = Callable[[Making, Array], None]
+Filler = Callable[[Making], Array | Cells]
+_Fill = Callable[[Making, Array], None]
+_NewBuffers = Callable[[tuple[int, ...], str], Buffers]
 
 
 def filler(
-    field: Field, layout: Layout, columns: list[int], channels_last: bool, batch_size: int
+    field: Field,
+    layout: Layout,
+    columns: list[int],
+    buffers: _NewBuffers,
+    channels_last: bool,
+    as_cells: bool,
 ) -> Filler:
     match field:
+        case MapsField() if as_cells:
+            return _cells(field, layout, columns[0], channels_last, buffers)
         case MapsField():
-            return _maps(field, layout, columns[0], channels_last)
+            fill = _maps(field, layout, columns[0], channels_last)
         case PointsField():
-            return _points(field, layout, columns[0])
+            fill = _points(field, layout, columns[0])
         case BoxesField():
-            return _boxes(field, layout, columns[0])
+            fill = _boxes(field, layout, columns[0])
         case WeightsField():
-            return _weights(field, layout)
+            fill = _weights(field, layout)
         case GridField():
             fill = _grid(field)
         case LabelsField():
@@ -65,12 +76,19 @@ def filler(
         case PixelsField():
             fill = _pixels(layout, columns)
     shape, dtype = field_key(field, layout)
-    if channels_last and len(shape) > 2:
-        return _moved_last(fill, Buffers((batch_size, *shape), dtype, keep=16))
-    return fill
+    if channels_last and len(shape) > 2 and not isinstance(field, MapsField | PointsField):
+        fill = _moved_last(fill, buffers(shape, dtype))
+    arrays = buffers(*field_key(field, layout, channels_last))
+
+    def make(making: Making) -> Array:
+        out = arrays.take(len(making.picks.index))
+        fill(making, out)
+        return out
+
+    return make
 
 
-def _moved_last(fill: Filler, scratch: Buffers) -> Filler:
+def _moved_last(fill: _Fill, scratch: Buffers) -> _Fill:
     def fill_last(making: Making, out: Array) -> None:
         planes = scratch.take(len(out))
         fill(making, planes)
@@ -82,7 +100,7 @@ def _moved_last(fill: Filler, scratch: Buffers) -> Filler:
     return fill_last
 
 
-def _pixels(layout: Layout, columns: list[int]) -> Filler:
+def _pixels(layout: Layout, columns: list[int]) -> _Fill:
     def fill(making: Making, out: Bytes) -> None:
         members, crops = making.at.addresses[columns], making.picks.crops
         if len(columns) == 1:
@@ -93,7 +111,7 @@ def _pixels(layout: Layout, columns: list[int]) -> Filler:
     return fill
 
 
-def _jpeg(layout: Layout, column: int) -> Filler:
+def _jpeg(layout: Layout, column: int) -> _Fill:
     width, height = layout.canvas
 
     def fill(making: Making, out: Bytes) -> None:
@@ -111,7 +129,7 @@ def _jpeg(layout: Layout, column: int) -> Filler:
     return fill
 
 
-def _label_maps(field: LabelsField, layout: Layout, column: int) -> Filler:
+def _label_maps(field: LabelsField, layout: Layout, column: int) -> _Fill:
     flip = field.flip or LabelsFlip("x", tuple(range(field.planes or 1)), ())
     origins = np.argsort(flip.planes)
     table = np.array([*flip.classes, *range(len(flip.classes), 256)], np.uint8)
@@ -129,11 +147,38 @@ def _label_maps(field: LabelsField, layout: Layout, column: int) -> Filler:
     return fill
 
 
-def _maps(field: MapsField, layout: Layout, column: int, channels_last: bool) -> Filler:
+def _map_settings(
+    field: MapsField, layout: Layout, channels_last: bool
+) -> tuple[int, tuple[int, int], Floats, Ints, Array, bool]:
     usual = np.array(field.fill, np.float32)
     channels = np.array(field.flip.channels if field.flip else range(len(usual)), np.int64)
     signs = (np.array(field.flip.signs if field.flip else [1] * len(usual)) < 0) * np.int64(2**31)
-    settings = field.stride, layout.canvas, usual, channels, signs, channels_last
+    return field.stride, layout.canvas, usual, channels, signs, channels_last
+
+
+def _cells(
+    field: MapsField, layout: Layout, column: int, channels_last: bool, buffers: _NewBuffers
+) -> Filler:
+    settings = _map_settings(field, layout, channels_last)
+    shape = field_key(field, layout, channels_last)[0]
+    all_places, all_values = buffers((), "int64"), buffers((), "float32")
+
+    def make(making: Making) -> Cells:
+        addresses, sizes, crops = making.cells(column)
+        room = 1 << int(sizes.sum() // 8).bit_length()  # Few sizes, so buffers fit again.
+        places, values = all_places.take(room), all_values.take(room)
+        bad, count = labels.list_cells(
+            addresses, sizes, crops, *settings, layout.size, places, values.view(np.uint32)
+        )
+        if bad >= 0:
+            raise making.at.damage(bad, column, "has a cell outside its maps")
+        return Cells(field, (len(crops), *shape), channels_last, places[:count], values[:count])
+
+    return make
+
+
+def _maps(field: MapsField, layout: Layout, column: int, channels_last: bool) -> _Fill:
+    settings = _map_settings(field, layout, channels_last)
 
     def fill(making: Making, out: Floats) -> None:
         addresses, sizes, crops = making.cells(column)
@@ -145,7 +190,7 @@ def _maps(field: MapsField, layout: Layout, column: int, channels_last: bool) ->
     return fill
 
 
-def _points(field: PointsField, layout: Layout, column: int) -> Filler:
+def _points(field: PointsField, layout: Layout, column: int) -> _Fill:
     partners = np.array(field.flip or range(field.joints), np.int64)
 
     def fill(making: Making, out: Floats) -> None:
@@ -155,7 +200,7 @@ def _points(field: PointsField, layout: Layout, column: int) -> Filler:
     return fill
 
 
-def _weights(field: WeightsField, layout: Layout) -> Filler:
+def _weights(field: WeightsField, layout: Layout) -> _Fill:
     def fill(making: Making, out: Floats) -> None:
         points = making.batch[field.of]
         labels.weigh_joints(points, layout.size, field.occluded, making.picks.valid, out)
@@ -163,7 +208,7 @@ def _weights(field: WeightsField, layout: Layout) -> Filler:
     return fill
 
 
-def _boxes(field: BoxesField, layout: Layout, column: int) -> Filler:
+def _boxes(field: BoxesField, layout: Layout, column: int) -> _Fill:
     settings = layout.size, field.min_area, np.array(field.flip or range(field.classes), np.int64)
 
     def fill(making: Making, out: Floats) -> None:
@@ -173,7 +218,7 @@ def _boxes(field: BoxesField, layout: Layout, column: int) -> Filler:
     return fill
 
 
-def _grid(field: GridField) -> Filler:
+def _grid(field: GridField) -> _Fill:
     anchors = np.array(field.anchors, np.float64)
 
     def fill(making: Making, out: Floats) -> None:

@@ -1,5 +1,7 @@
 """Kernels that crop and flip labels straight into a batch. `crops` is as in `Picks`."""
 
+from typing import Any
+
 import numba
 import numpy as np
 
@@ -61,11 +63,8 @@ def scatter_maps(
                     return n
                 y, x = y - top, width - 1 - x + left if mirrored else x - left
                 if 0 <= y < height and 0 <= x < width:
-                    # No stored float16 is subnormal, so a shift and a new bias widen it.
-                    size = half & 0x7FFF
-                    value = (half & 0x8000) << 16 | ((size << 13) + 0x38000000 if size else 0)
                     place = (y * width + x) * group + lane
-                    plane[np.uint64(place)] = value ^ sign
+                    plane[np.uint64(place)] = _widen(half) ^ sign
                     first, end = min(first, place), max(end, place + 1)
             if group == 1 or channel == channels - 1:
                 start = 4 * (n * channels + to) * height * width
@@ -74,6 +73,47 @@ def scatter_maps(
             return n
     simd.fence()
     return -1
+
+
+@kernel
+def list_cells(
+    addresses: Ints,
+    sizes: Ints,
+    crops: Ints,
+    stride: int,
+    canvas: tuple[int, int],
+    fill: Floats,
+    mirror_channels: Ints,
+    mirror_signs: Array,
+    channels_last: bool,
+    size: tuple[int, int],
+    places: Ints,
+    values: Array,
+) -> tuple[int, int]:
+    """The places and bits that `scatter_maps` would set. Returns what it does, and their count."""
+    channels, height, width, count = len(fill), size[1] // stride, size[0] // stride, 0
+    per_channel, per_cell = (1, channels) if channels_last else (height * width, 1)
+    for n in range(len(crops)):
+        left, top, mirrored = crops[n, 0] // stride, crops[n, 1] // stride, crops[n, 2]
+        for cell in numba.carray(simd.pointer(addresses[n]), (sizes[n] // 8, 4), np.uint16):
+            channel, y, x = np.int64(cell[0]), np.int64(cell[1]), np.int64(cell[2])
+            if channel >= channels or y >= canvas[1] // stride or x >= canvas[0] // stride:
+                return n, count
+            y, x = y - top, width - 1 - x + left if mirrored else x - left
+            if 0 <= y < height and 0 <= x < width:
+                to = mirror_channels[channel] if mirrored else channel
+                within = to * per_channel + (y * width + x) * per_cell
+                places[count] = n * channels * height * width + within
+                values[count] = _widen(np.int64(cell[3])) ^ mirror_signs[channel] * mirrored
+                count += 1
+    return -1, count
+
+
+@kernel
+def _widen(half: Any) -> Any:
+    """A float16's bits to a float32's. None that is stored is subnormal, so a shift will do."""
+    size = half & 0x7FFF
+    return (half & 0x8000) << 16 | ((size << 13) + 0x38000000 if size else 0)
 
 
 @kernel

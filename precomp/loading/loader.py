@@ -1,31 +1,36 @@
 """`precomp.Loader`."""
 
 import os
-import weakref
-from collections.abc import Iterable, Iterator
-from functools import partial
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import msgspec
 
-from precomp.errors import UsageError, check_choice, suggest, whole_number
-from precomp.loading.batch import BatchMaker
-from precomp.loading.info import describe
+from precomp.errors import UsageError, whole_number
+from precomp.loading.batch import Batch
+from precomp.loading.opened import Place, open_split
 from precomp.loading.order import Order
-from precomp.loading.prefetch import Prefetch, queue_depth
-from precomp.loading.ranks import default_threads, find_rank
-from precomp.loading.split import StoredSplit
-from precomp.loading.tensors import Batch, converter
-from precomp.store.keys import ALWAYS, batch_keys
-from precomp.store.manifest import find_dataset, read_manifest
-from precomp.store.members import SOURCE
-from precomp_schemas.manifest import Layout
+from precomp.loading.passes import Cursor, Epochs, Transform
+from precomp.loading.prefetch import queue_depth
+from precomp.loading.ranks import UnknownRank, default_threads, find_rank, joined_distributed
+from precomp.loading.split import read_source
+from precomp.loading.state import State, obstacle, read_state
+from precomp.loading.stream import Stream
+from precomp.loading.tensors import destination
 
 
-class _Epoch:
-    def __init__(self, number: int) -> None:
-        self.number = number
-        self.started = False
+@dataclass(frozen=True)
+class _Choices:
+    drop_last: bool
+    threads: int | None
+    rank: int | None
+    world_size: int | None
+    tensors: str | None
+    device: object
+    verify: bool
 
 
 class Loader:
@@ -34,13 +39,15 @@ class Loader:
     Each `iter()` after a started pass begins the next epoch, and epoch `e` reads stored view
     `e mod views`. `shuffle` and `augment` (a random crop and flip) are on for the split `train`
     alone. `batch_size` is per rank. Only the `fields` that are named are read. `tensors` is
-    "torch" where that is installed. `layout="nhwc"` moves channels last. `verify`
-    checks a sample's checksums on its first read.
+    "torch" where that is installed. `layout="nhwc"` moves channels last. `verify` checks a
+    sample's checksums on its first read. `transform` takes each batch, on its device and in the
+    caller's thread, and returns what is handed over. A dataset at an s3:// or https:// `path`
+    streams through the folder `cache`, which holds at most `cache_size`.
     """
 
     def __init__(
         self,
-        path: str | os.PathLike[str],
+        path: Place,
         split: str = "train",
         batch_size: int = 32,
         *,
@@ -56,80 +63,137 @@ class Loader:
         tensors: Literal["torch", "numpy"] | None = None,
         layout: Literal["nchw", "nhwc"] = "nchw",
         verify: bool = True,
+        transform: Transform | None = None,
+        cache: str | os.PathLike[str] | None = None,
+        cache_size: int | str | None = None,
     ) -> None:
-        root = find_dataset(path)
-        manifest = read_manifest(root)
-        if split not in manifest.splits:
-            raise UsageError(f"{root} has no split {split!r}. {suggest(split, manifest.splits)}")
-        stored = manifest.splits[split]
-        check_choice("layout", layout, ("nchw", "nhwc"))
-        self._manifest, self._layout = manifest, stored.layout
-        keys = _chosen_keys(stored.layout, fields)
-        chosen = [field for field in stored.layout.fields if field.name in keys]
-
-        self.num_samples: int = stored.samples
+        self._opened = opened = open_split(path, split, fields, layout)
+        self._manifest, self._layout = opened.manifest, opened.split.layout
+        self.num_samples: int = opened.split.samples
         """In the whole split, over all ranks."""
         self.batch_size: int = whole_number("batch_size", batch_size, 1)
-        self.info: dict[str, Any] = describe(manifest, split, keys, layout)
+        self.info: dict[str, Any] = opened.info()
         """What a model is sized from."""
 
-        rank, world_size = find_rank(rank, world_size)
-        self._order = Order(
-            stored.samples,
-            stored.views,
-            stored.layout,
-            whole_number("seed", seed),
-            split == "train" if shuffle is None else shuffle,
-            split == "train" if augment is None else augment,
-            rank,
-            world_size,
-        )
-        step = world_size * self.batch_size
-        self._length = stored.samples // step if drop_last else -(-stored.samples // step)
-        if not self._length:
-            raise UsageError(
-                f"{split} has {stored.samples} samples, so drop_last=True leaves no batch of "
-                f"{step}. Lower batch_size, or pass drop_last=False."
-            )
-        if threads is None:
-            threads = default_threads(any(getattr(f, "storage", "") == "jpeg" for f in chosen))
-        self._threads = whole_number("threads", threads, 1)
-        self._convert = converter(tensors, device)
-        self._split = StoredSplit(root, manifest, split)
-        self._make = BatchMaker(
+        if not (transform is None or callable(transform)):
+            raise UsageError(f"transform must be a function of a batch, not {transform!r}.")
+        threads = None if threads is None else whole_number("threads", threads, 1)
+        self._choices = _Choices(drop_last, threads, rank, world_size, tensors, device, verify)
+        self._draws = opened.order(seed, shuffle, augment)
+        self._epochs = Epochs(transform)
+        self._cache = cache, cache_size
+        self._connect()
+        with suppress(UnknownRank):
+            self._current()
+
+    def _connect(self) -> None:
+        """Make all that belongs to one process."""
+        self._split = self._opened.supply(*self._cache)
+        self._stream: Stream | None = None
+        self._joined = False
+        self._process = os.getpid()
+        _pass_for_a_dataset()
+
+    def _current(self) -> Stream:
+        """Lightning initialises torch.distributed only after a script has made its loaders."""
+        if self._process != os.getpid():
+            self._connect()
+        if self._stream and (self._joined or not joined_distributed()):
+            return self._stream
+        choices = self._choices
+        rank, world_size = find_rank(choices.rank, choices.world_size)
+        decodes = self._manifest.image == "jpeg" and "image" in self._opened.keys
+        threads = choices.threads or default_threads(decodes, world_size)
+        to = destination(choices.tensors, choices.device)
+        stream = Stream(
+            replace(self._draws, rank=rank, world_size=world_size),
+            self.batch_size,
+            choices.drop_last,
+            choices.verify,
+            threads,
             self._split,
-            stored.layout,
-            keys,
-            min(self.batch_size, stored.samples),
-            keep=queue_depth(self._threads) + 2,
-            channels_last=layout == "nhwc",
-            verify=verify,
+            self._opened.maker(to, keep=queue_depth(threads) + 2),
+            to,
         )
-        self._epoch = _Epoch(0)
-        self._passes: weakref.WeakSet[Prefetch[Batch]] = weakref.WeakSet()
+        if not stream.batches_left(0):
+            raise UsageError(
+                f"{self._opened.name} has {self.num_samples} samples, so drop_last=True leaves no "
+                f"batch of {stream.step}. Lower batch_size, or pass drop_last=False."
+            )
+        self._stream, self._joined = stream, bool(joined_distributed())
+        _pass_for_a_dataset()
+        return stream
+
+    @property
+    def _order(self) -> Order:
+        return self._current().order
 
     def __len__(self) -> int:
-        """The batches in an epoch, which are as many on every rank."""
-        return self._length
+        """The batches in a whole epoch, which are as many on every rank."""
+        return self._current().batches_left(0)
 
     def __iter__(self) -> Iterator[Batch]:
-        if self._epoch.started:
-            self._epoch = _Epoch(self._epoch.number + 1)
-        epoch, size = self._epoch, self.batch_size
-        picks = self._order.epoch(epoch.number)
-
-        def hand_over(batch: Batch) -> Batch:
-            epoch.started = True
-            return self._convert(batch)
-
-        jobs = (partial(self._make, picks.rows(n * size, size)) for n in range(self._length))
-        batches: Prefetch[Batch] = Prefetch(jobs, self._threads, hand_over)
-        self._passes.add(batches)
-        return batches
+        data = sys.modules.get("torch.utils.data")
+        if data and data.get_worker_info():
+            raise UsageError(
+                "A precomp Loader cannot run in a DataLoader's workers, where each would serve "
+                "the same samples. It has its own threads: use it directly, or pass "
+                "num_workers=0. For workers and a sampler, there is precomp.Dataset."
+            )
+        return self._epochs.open(self._current())
 
     def set_epoch(self, epoch: int) -> None:
-        """Make the next pass this epoch."""
-        self._epoch = _Epoch(whole_number("epoch", epoch, 0))
+        """Make the next pass this epoch. One that was just resumed goes on where it stood."""
+        cursor = self._epochs.cursor
+        if whole_number("epoch", epoch, 0) != cursor.epoch or cursor.started:
+            self._epochs.cursor = Cursor(int(epoch))
+
+    @property
+    def sampler(self) -> "_Sampler":
+        """For code that calls `loader.sampler.set_epoch`, as Lightning does."""
+        return _Sampler(self)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Where the next batch lies, as a few plain values that are the same on every rank."""
+        return msgspec.structs.asdict(self._state())
+
+    def _state(self) -> State:
+        stream, cursor = self._current(), self._epochs.cursor
+        if not stream.batches_left(cursor.position):
+            cursor = Cursor(cursor.epoch + 1)
+        return State(
+            self._manifest.checksum,
+            self._opened.name,
+            stream.order.seed,
+            stream.order.shuffle,
+            cursor.epoch,
+            cursor.position,
+            None if self._split.any_world_size else stream.order.world_size,
+        )
+
+    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
+        """Make the next pass the rest of the state's epoch, with the state's seed.
+
+        Where that cannot be, as after the dataset was built anew, `strict=False` goes on from the
+        start of the next epoch.
+        """
+        saved = read_state(state)
+        cursor = Cursor(saved.epoch, saved.position)
+        if cause := obstacle(saved, self._state()):
+            if strict:
+                raise UsageError(
+                    f"Cannot resume on {self._opened.root}: the state {cause}. To go on from the "
+                    "next epoch instead, pass strict=False."
+                )
+            cursor = Cursor(saved.epoch + bool(saved.position))
+        if saved.seed != self._draws.seed:
+            self._draws, self._stream = replace(self._draws, seed=saved.seed), None
+        self._epochs.cursor = cursor
+
+    def stats(self, reset: bool = False) -> dict[str, float]:
+        """The `batches` handed over, the `seconds` from asking for the first to getting the last,
+        and how much of that was spent waiting, as `wait_seconds` and `wait_share`."""
+        return self._epochs.waits.summary(reset)
 
     def source(self, index: Any) -> dict[str, Any]:
         """The `file`, `image_id` and `size` of the image behind a value of `batch["index"]`.
@@ -137,16 +201,14 @@ class Loader:
         A one-person sample also has its `annotation_id`, and as `annotation` its place among
         those of the image.
         """
-        number = index.item() if getattr(index, "ndim", None) == 0 else index
-        number = whole_number("index", number, 0, self.num_samples - 1)
-        return msgspec.json.decode(self._split.read(number, SOURCE), type=dict)
+        return read_source(self._split, index, self.num_samples)
 
     def close(self) -> None:
-        """End the threads of unfinished passes, and free the memory. Batches stay valid."""
-        for batches in list(self._passes):
-            batches.stop()
+        """End the threads, and free the memory. Batches stay valid."""
+        self._epochs.close()
         self._split.release()
-        self._make.release()
+        if self._stream:
+            self._stream.make.release()
 
     def __enter__(self) -> Self:
         return self
@@ -154,10 +216,27 @@ class Loader:
     def __exit__(self, *error: object) -> None:
         self.close()
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy, as a spawned rank gets, stands at the same place and finds its own rank."""
+        epochs = replace(self._epochs.cursor), self._epochs.transform
+        return vars(self) | {"_split": None, "_stream": None, "_epochs": epochs}
 
-def _chosen_keys(layout: Layout, fields: Iterable[str] | None) -> list[str]:
-    keys = list(batch_keys(layout))
-    names = keys if fields is None else [fields] if isinstance(fields, str) else list(fields)
-    for name in names:
-        check_choice("field", name, keys)
-    return [key for key in keys if key in names or key in ALWAYS]
+    def __setstate__(self, values: dict[str, Any]) -> None:
+        cursor, transform = values["_epochs"]
+        vars(self).update(values, _epochs=Epochs(transform))
+        self._epochs.cursor = cursor
+        self._connect()
+
+
+def _pass_for_a_dataset() -> None:
+    """So that `DataLoader(loader, batch_size=None)` iterates over it. This never imports torch."""
+    if data := sys.modules.get("torch.utils.data"):
+        data.IterableDataset.register(Loader)
+
+
+@dataclass(frozen=True)
+class _Sampler:
+    loader: Loader
+
+    def set_epoch(self, epoch: int) -> None:
+        self.loader.set_epoch(epoch)

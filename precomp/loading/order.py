@@ -5,51 +5,68 @@ from dataclasses import dataclass
 import numpy as np
 
 from precomp.arrays import Flags, Ints
-from precomp.draws import random_bits
+from precomp.draws import bits_at, random_bits
 from precomp_schemas.manifest import Layout
 
 
 @dataclass(frozen=True)
 class Picks:
-    """The rows of a batch, or of a rank's whole epoch."""
+    """The rows of a batch, or of what is left of a rank's epoch."""
 
+    epoch: int
     view: int
     index: Ints
     valid: Flags
     crops: Ints
     """`(rows, 3)`: the crop's left and top on the canvas, and whether it is then mirrored."""
+    whole: "Picks | None" = None
+    """What a batch's rows were taken from, which tells what comes next."""
+    start: int = 0
+    """Their place there."""
 
     def rows(self, start: int, count: int) -> "Picks":
         part = slice(start, start + count)
-        return Picks(self.view, self.index[part].copy(), self.valid[part].copy(), self.crops[part])
+        index, valid = self.index[part].copy(), self.valid[part].copy()
+        return Picks(self.epoch, self.view, index, valid, self.crops[part], self, start)
 
 
 @dataclass(frozen=True)
 class Order:
+    """An epoch's `position` counts the rows that all ranks together have handed over."""
+
     samples: int
     views: int
     layout: Layout
     seed: int
     shuffle: bool
     augment: bool
-    rank: int
-    world_size: int
+    rank: int = 0
+    world_size: int = 1
 
-    def epoch(self, epoch: int) -> Picks:
+    def rows_left(self, position: int) -> int:
+        """On each rank."""
+        return max(0, -(-(self.samples - position) // self.world_size))
+
+    def epoch(self, epoch: int, position: int = 0) -> Picks:
         """Ranks take turns along one order. Those that come up short get a row of padding."""
         order = np.arange(self.samples)
         if self.shuffle:
-            order = np.argsort(random_bits(self.samples, "order", self.seed, epoch), kind="stable")
-        places = np.arange(-(-self.samples // self.world_size)) * self.world_size + self.rank
-        index = order[places % self.samples].astype(np.int64)
-        return Picks(epoch % self.views, index, places < self.samples, self._crops(epoch, index))
+            # The bits never repeat, so every kind of sort gives the same order.
+            order = np.argsort(random_bits(self.samples, "order", self.seed, epoch))
+        places = position + np.arange(self.rows_left(position)) * self.world_size + self.rank
+        return self.pick(epoch, order[places % self.samples], places < self.samples)
+
+    def pick(self, epoch: int, index: Ints, valid: Flags) -> Picks:
+        """These samples, with the view, crop and flip that they have in `epoch`."""
+        index = index.astype(np.int64)
+        return Picks(epoch, epoch % self.views, index, valid, self._crops(epoch, index))
 
     def _crops(self, epoch: int, index: Ints) -> Ints:
         layout, step = self.layout, self.layout.crop_step
         room = np.subtract(layout.canvas, layout.size) // step
         if not self.augment:
             return np.tile(np.array([*(room // 2 * step), 0], np.int64), (len(index), 1))
-        bits = random_bits(3 * self.samples, "crop", self.seed, epoch).reshape(-1, 3)[index]
+        bits = bits_at(3 * index[:, None] + np.arange(3), "crop", self.seed, epoch)
         choices = np.array([*(room + 1), 1 + layout.flip], np.uint64)
         crops: Ints = (bits % choices).astype(np.int64) * (step, step, 1)
         return crops

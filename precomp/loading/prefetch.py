@@ -1,12 +1,11 @@
 """Threads that work a few steps ahead of their reader, and hand over results in order."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import Generic, TypeVar
-
-from precomp.errors import UsageError
 
 T = TypeVar("T")
 
@@ -16,43 +15,43 @@ def queue_depth(threads: int) -> int:
 
 
 class Prefetch(Generic[T]):
-    """Its threads end with the last result, an error, `stop`, or the last reference to it."""
+    """Works through endless `jobs`. Its threads end with `rest`, `stop` or the last reference."""
 
-    def __init__(
-        self, jobs: Iterator[Callable[[], T]], threads: int, hand_over: Callable[[T], T]
-    ) -> None:
-        self._jobs = jobs
-        self._hand_over = hand_over
-        self._cut_short = False
+    def __init__(self, jobs: Iterator[Callable[[], T]], threads: int) -> None:
+        self._jobs, self._threads = jobs, threads
         self._queue: deque[Future[T]] = deque()
-        self._pool = ThreadPoolExecutor(threads, "precomp-loader")
-        self._submit(queue_depth(threads))
+        self._pool: ThreadPoolExecutor | None = None
+        self._resting: ThreadPoolExecutor | None = None
+        self._process = os.getpid()
+        self._fill()
 
-    def __iter__(self) -> "Prefetch[T]":
-        return self
+    @property
+    def usable(self) -> bool:
+        """Threads do not follow a fork."""
+        return self._process == os.getpid()
 
-    def __next__(self) -> T:
-        if self._cut_short:  # Ending quietly would pass for a whole epoch.
-            raise UsageError("This pass was ended by an error or by close(). Start another.")
-        try:
-            if not self._queue:
-                raise StopIteration
-            result = self._queue[0].result()
-            self._queue.popleft()
-            self._submit(1)
-            return self._hand_over(result)
-        except BaseException:
-            self.stop()
-            raise
+    def take(self) -> T:
+        result = self._queue[0].result()
+        self._queue.popleft()
+        self._fill()
+        return result
 
-    def _submit(self, count: int) -> None:
-        self._queue.extend(map(self._pool.submit, islice(self._jobs, count)))
+    def _fill(self) -> None:
+        self._pool = self._pool or ThreadPoolExecutor(self._threads, "precomp-loader")
+        jobs = islice(self._jobs, queue_depth(self._threads) - len(self._queue))
+        self._queue.extend(map(self._pool.submit, jobs))
 
-    def stop(self) -> None:
-        self._cut_short |= bool(self._queue)
+    def rest(self) -> None:
+        """The threads finish what is queued, and end. `take` starts new ones."""
+        if self._pool:
+            self._pool.shutdown(wait=False)
+            self._resting, self._pool = self._pool, None
+
+    def stop(self, wait: bool = True) -> None:
+        for pool in (self._pool, self._resting):
+            if pool and self.usable:
+                pool.shutdown(wait, cancel_futures=True)
         self._queue.clear()
-        self._pool.shutdown(cancel_futures=True)
 
     def __del__(self) -> None:
-        # The garbage collector may call this on any thread, under any lock, so it must not wait.
-        self._pool.shutdown(wait=False, cancel_futures=True)
+        self.stop(wait=False)  # The garbage collector may call this under any lock.

@@ -15,6 +15,10 @@ def joined_distributed() -> ModuleType | None:
     return distributed if joined else None
 
 
+class UnknownRank(UsageError):
+    """It may become known, when torch.distributed is initialised."""
+
+
 def find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
     """What is given, else what torch.distributed says, else torchrun's variables."""
     if distributed := joined_distributed():
@@ -25,9 +29,9 @@ def find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
     if rank is None:
         rank = found if world_size > 1 else 0
     if rank is None:
-        raise UsageError(
-            f"There are {world_size} ranks, and nothing says which this is. Pass rank=, or make "
-            "the Loader after torch.distributed has been initialised."
+        raise UnknownRank(
+            f"There are {world_size} ranks, and nothing says which this is. Pass rank=, or "
+            "initialise torch.distributed first."
         )
     return whole_number(f"With world_size={world_size}, rank", rank, 0, world_size - 1), world_size
 
@@ -39,7 +43,20 @@ def variable(name: str) -> int | None:
     return int(text) if text else None
 
 
-def default_threads(decodes: bool) -> int:
+def default_threads(decodes: bool, world_size: int) -> int:
     """This rank's share of the cores. Copying is bound by memory, so a few threads are enough."""
-    share = usable_cores() // (variable("LOCAL_WORLD_SIZE") or 1)
+    cores, machine = usable_cores(), os.cpu_count() or 1
+    # A launcher may have bound each rank to its own share already.
+    share = min(cores, machine // _local_ranks(world_size))
+    if variable("LOCAL_WORLD_SIZE"):  # torchrun binds none, so all share what the job was given.
+        share = cores // _local_ranks(world_size)
     return max(1, min(share, 16 if decodes else 4))
+
+
+def _local_ranks(world_size: int) -> int:
+    for name in ("LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "SLURM_NTASKS_PER_NODE"):
+        if (text := os.environ.get(name, "").strip()).isdecimal() and int(text):
+            return int(text)
+    # Spawned ranks are told nothing. There is one for each GPU, or else all are here.
+    torch = sys.modules.get("torch")
+    return min(world_size, (torch and torch.cuda.device_count()) or world_size)

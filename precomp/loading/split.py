@@ -1,112 +1,118 @@
-"""A split's shards: mapped on first use, and checked before any kernel sees an address."""
+"""A split's shards on a local disk: mapped on first use, and mapped anew if they change."""
 
 import threading
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Protocol
 
+import msgspec
 import numpy as np
 
-from precomp.arrays import Array, Bytes, Flags, Ints
-from precomp.errors import DataError
+from precomp.arrays import Ints
+from precomp.errors import whole_number
+from precomp.loading.located import Located, locate
+from precomp.loading.order import Order, Picks
 from precomp.store.formats import STORES
 from precomp.store.manifest import check_files
-from precomp.store.members import layout_members
-from precomp.store.shard import OFFSET, SIZE, MappedShard
-from precomp_schemas.manifest import Manifest
+from precomp.store.members import SOURCE, layout_members
+from precomp.store.shard import MappedShard
+from precomp_schemas.manifest import Manifest, Shard
+
+_MOST_MAPS = 24_000
+"""Linux allows a process 65,530, and a trainer has two loaders."""
+_SECONDS_BETWEEN_LOOKS = 2.0
+"""At a shard's files. On a network file system, each look may be a round trip."""
 
 
-@dataclass(frozen=True)
-class Located:
-    """Where the members of a batch's samples lie. It keeps their shards mapped."""
+class Supply(Protocol):
+    """Where a loader's samples come from. Its methods are called from many threads."""
 
-    addresses: Ints
-    """`(members, samples)`."""
-    sizes: Ints
-    places: list[tuple[MappedShard, int]]
-    """Each sample's shard, and its row there."""
+    any_world_size: bool
+    """Whether a position within an epoch means the same samples for any number of ranks."""
 
-    def read(self, sample: int, column: int) -> Bytes:
-        shard, row = self.places[sample]
-        return shard.read(row, column)
+    def plan(self, order: Order, epoch: int, position: int) -> Picks:
+        """This rank's `order.rows_left(position)` rows, whose batches are about to be fetched."""
 
-    def damage(self, sample: int, column: int, cause: str) -> DataError:
-        shard, row = self.places[sample]
-        return shard.damage(row, column, cause)
+    def fetch(self, picks: Picks, columns: Sequence[int], verify: bool) -> Located:
+        """A batch of those rows, of which the members in `columns` will be read."""
+
+    def read(self, index: int, member: str) -> bytes:
+        """One member of a sample's first view, checked."""
+
+    def release(self) -> None:
+        """Let go of all that is held. It may be used again afterwards."""
 
 
-@dataclass(frozen=True)
-class _View:
-    shards: list[MappedShard | None]
-    addresses: Ints
-    """`(shards, members)`, of the files."""
-    table: Array
-    """The shards' tables, end to end."""
-    verified: Flags
+def read_source(supply: Supply, index: Any, samples: int) -> dict[str, Any]:
+    return msgspec.json.decode(supply.read(sample_number(index, samples), SOURCE), type=dict)
+
+
+def sample_number(index: Any, samples: int) -> int:
+    """From a number, or a tensor or array of one."""
+    number = index.item() if getattr(index, "ndim", None) == 0 else index
+    return whole_number("index", number, 0, samples - 1)
 
 
 class StoredSplit:
+    any_world_size = True
+
     def __init__(self, root: Path, manifest: Manifest, name: str) -> None:
         split = manifest.splits[name]
         self.members = layout_members(split.layout)
         self._root = root.absolute()
         self._store = STORES[manifest.format]
-        self._shards = [[s for s in split.shards if s.view == view] for view in range(split.views)]
+        self._shards: list[list[Shard]] = [[] for _ in range(split.views)]
+        for shard in split.shards:
+            self._shards[shard.view].append(shard)
         self._starts = np.cumsum([0, *(shard.samples for shard in self._shards[0])])
-        self._views: dict[int, _View] = {}
+        self._most_mapped = _MOST_MAPS // len(split.shards[0].files)
+        self._mapped: dict[tuple[int, int], MappedShard] = {}
+        self._looked_at: dict[tuple[int, int], MappedShard] = {}
+        self._next_look = 0.0
         self._lock = threading.Lock()
         check_files(self._root, [split])  # Now, and not hours into training.
 
     def column(self, member: str) -> int:
         return [each.name for each in self.members].index(member)
 
+    def plan(self, order: Order, epoch: int, position: int) -> Picks:
+        self._next_look = 0.0
+        return order.epoch(epoch, position)
+
+    def fetch(self, picks: Picks, columns: Sequence[int], verify: bool) -> Located:
+        return self.locate(picks.view, picks.index, columns if verify else ())
+
     def locate(self, view: int, index: Ints, verify: Sequence[int]) -> Located:
-        """On a sample's first read, the members in `verify` are held to their checksums."""
-        numbers = np.searchsorted(self._starts, index, side="right") - 1
-        state, shards = self._open(view, set(numbers.tolist()))
-        rows = (index - self._starts[numbers]).tolist()
-        places = [(shards[n], row) for n, row in zip(numbers.tolist(), rows, strict=True)]
-        if verify:
-            for n in np.flatnonzero(~state.verified[index]).tolist():
-                places[n][0].verify(places[n][1], verify)
-            state.verified[index] = True
-        entries = state.table[index].astype(np.int64)
-        addresses = state.addresses[numbers] + entries[..., OFFSET]
-        return Located(addresses.T.copy(), entries[..., SIZE].T.copy(), places)
+        return locate(*self._places(view, index), verify)
 
     def read(self, index: int, member: str) -> bytes:
-        """One member of a sample's first view, checked."""
-        column = self.column(member)
-        shard, row = self.locate(0, np.array([index]), ()).places[0]
-        shard.verify(row, [column])
-        return shard.read(row, column).tobytes()
+        (shard,), (row,) = self._places(0, np.array([index]))
+        return shard.read_checked(row, self.column(member))
 
     def release(self) -> None:
-        """Unmap the shards, once no batch is being made from them."""
+        """The shards are unmapped once no batch is being made from them."""
         with self._lock:
-            self._views.clear()
+            self._mapped, self._looked_at = {}, {}
 
-    def _open(self, view: int, numbers: set[int]) -> tuple[_View, dict[int, MappedShard]]:
+    def _places(self, view: int, index: Ints) -> tuple[list[MappedShard], Ints]:
+        if (now := time.monotonic()) >= self._next_look:
+            self._looked_at, self._next_look = {}, now + _SECONDS_BETWEEN_LOOKS
+        numbers = self._starts.searchsorted(index, side="right") - 1
+        known = self._looked_at
+        shards = [known.get((view, n)) or self._look_at(view, n) for n in numbers.tolist()]
+        return shards, index - self._starts[numbers]
+
+    def _look_at(self, view: int, number: int) -> MappedShard:
+        """A shard that has changed is mapped anew, and so its samples are verified anew."""
+        key = view, number
         with self._lock:
-            if view not in self._views:
-                shards, samples = len(self._shards[view]), self._starts[-1]
-                self._views[view] = _View(
-                    [None] * shards,
-                    np.zeros((shards, len(self.members)), np.int64),
-                    np.zeros((samples, len(self.members), 3), np.uint32),
-                    np.zeros(samples, np.bool_),
-                )
-            state = self._views[view]
-            opened = {n: state.shards[n] or self._map(view, n, state) for n in numbers}
-        for shard in opened.values():
-            shard.check_files()
-        return state, opened
-
-    def _map(self, view: int, number: int, state: _View) -> MappedShard:
-        shard = self._store.open_shard(self._root, self._shards[view][number], self.members)
-        part = state.table[self._starts[number] : self._starts[number + 1]]
-        part[:] = shard.table
-        shard.table = part
-        state.addresses[number] = shard.addresses
-        state.shards[number] = shard
+            shard = self._mapped.pop(key, None)
+            if not (shard and shard.is_current()):
+                shard = self._store.open_shard(self._root, self._shards[view][number], self.members)
+            if len(self._mapped) >= self._most_mapped:
+                oldest = next(iter(self._mapped))
+                del self._mapped[oldest]
+                self._looked_at.pop(oldest, None)
+            self._mapped[key] = self._looked_at[key] = shard
         return shard

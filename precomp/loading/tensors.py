@@ -2,16 +2,46 @@
 
 import importlib.util
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Protocol
 
+from precomp.arrays import Array, Bytes
 from precomp.errors import UsageError, check_choice
-from precomp.loading.ranks import variable
+from precomp.loading.batch import Batch
+from precomp.loading.buffers import pageable
 
-Batch = dict[str, Any]
+
+class Destination(Protocol):
+    @property
+    def as_cells(self) -> bool:
+        """Whether `send` takes maps as `Cells`."""
+
+    def allocate(self, size: int) -> Bytes:
+        """The memory that batches are made in."""
+
+    def send(self, arrays: Batch) -> Batch:
+        """Called on the thread that made the batch."""
+
+    def hand_over(self, batch: Batch) -> None:
+        """Called on the caller's thread."""
 
 
-def converter(tensors: str | None, device: Any) -> Callable[[Batch], Batch]:
-    """The function that turns a batch of arrays into what the caller asked for."""
+@dataclass(frozen=True)
+class _Host:
+    wrap: Callable[[Array], Any]
+    as_cells = False
+
+    def allocate(self, size: int) -> Bytes:
+        return pageable(size)
+
+    def send(self, arrays: Batch) -> Batch:
+        return {key: self.wrap(array) for key, array in arrays.items()}
+
+    def hand_over(self, batch: Batch) -> None:
+        pass
+
+
+def destination(tensors: str | None, device: object) -> Destination:
     has_torch = importlib.util.find_spec("torch") is not None
     on_host = device is None or str(device) == "cpu"
     if tensors is None:
@@ -20,25 +50,11 @@ def converter(tensors: str | None, device: Any) -> Callable[[Batch], Batch]:
     if tensors == "numpy":
         if not on_host:
             raise UsageError(f'device={device!r} needs tensors="torch".')
-        return dict
+        return _Host(lambda array: array)
     if not has_torch:
         raise UsageError('torch is not installed. Install it, or pass tensors="numpy".')
     import torch
 
-    if on_host:
-        return lambda batch: {key: torch.from_numpy(array) for key, array in batch.items()}
-    place = _torch_device(device)
-    return lambda batch: {key: torch.from_numpy(array).to(place) for key, array in batch.items()}
+    from precomp.loading.device import open_device
 
-
-def _torch_device(device: Any) -> Any:
-    import torch
-
-    try:
-        if str(device) == "cuda" and (local := variable("LOCAL_RANK")) is not None:
-            # A launcher may show each rank only its own GPU.
-            device = f"cuda:{local if torch.cuda.device_count() > 1 else 0}"
-        return torch.empty(0, device=device).device
-    except (AssertionError, RuntimeError, TypeError) as error:
-        cause = str(error).partition("\n")[0].rstrip(".")
-        raise UsageError(f'torch cannot use device={device!r}: {cause}. Try "cpu".') from error
+    return _Host(torch.from_numpy) if on_host else open_device(device)

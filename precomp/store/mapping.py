@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from precomp.arrays import Bytes
+from precomp.store import guard
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_void_p
@@ -30,11 +31,20 @@ class _Pages:
             "version": 3,
         }
         # Not at exit, when a thread may still be reading.
-        weakref.finalize(self, _libc.munmap, address, size).atexit = False
+        weakref.finalize(self, _unmap, address, size, guard.watch(address, size)).atexit = False
+
+
+def _unmap(address: int, size: int, watched: int) -> None:
+    guard.forget(watched)
+    _libc.munmap(address, size)
 
 
 def map_file(path: Path) -> Bytes:
-    """The file's bytes, mapped for as long as the array or a view of it lives."""
+    """The file's bytes, mapped for as long as the array or a view of it lives.
+
+    If the file is cut meanwhile, they turn to zeros: see `guard`.
+    """
+    guard.arm()
     with path.open("rb", buffering=0) as file:
         size = os.fstat(file.fileno()).st_size
         address = _libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, file.fileno(), 0)

@@ -7,14 +7,23 @@ from typing import Protocol
 
 import numpy as np
 
-from precomp.arrays import Array, Bytes, Ints
+from precomp.arrays import Array, Bytes
 from precomp.errors import DataError
+from precomp.store import guard
 from precomp.store.files import crc32c
 from precomp.store.mapping import map_file
 from precomp.store.members import Member
 from precomp_schemas.manifest import File
 
 OFFSET, SIZE, CHECKSUM = range(3)
+
+TABLE, READ_BEFORE, FILES = range(3)
+"""A shard's `handle` has the addresses of its table and of a flag a sample, and then its files."""
+START, MARK, MARK_VALUE, FILE_WORDS = range(4)
+"""For each member's file: its address, and the address and value of its last byte that is not 0.
+
+A cut that loses anything turns that byte to 0, so one load tells whether a map is still whole.
+"""
 
 
 class ShardWriter(Protocol):
@@ -35,16 +44,16 @@ def damaged(path: Path | str, cause: str) -> DataError:
     )
 
 
-def check_size(path: Path | str, size: int) -> None:
-    """Reading past the end of a mapped file kills the process, so this comes before any read."""
+def check_size(path: Path | str, size: int) -> os.stat_result:
     try:
-        found = os.stat(path).st_size
+        found = os.stat(path)
     except FileNotFoundError:
         raise damaged(path, "is missing") from None
     except OSError as error:
         raise damaged(path, f"cannot be read ({error.strerror})") from error
-    if found != size:
-        raise damaged(path, f"has {found:,} bytes, but the manifest says {size:,}")
+    if found.st_size != size:
+        raise damaged(path, f"has {found.st_size:,} bytes, but the manifest says {size:,}")
+    return found
 
 
 class MappedShard:
@@ -57,17 +66,28 @@ class MappedShard:
     def __init__(
         self, root: Path, files: Sequence[File], table: Array, members: Sequence[Member]
     ) -> None:
-        self.table = table
+        self.table = np.ascontiguousarray(table, np.uint32)
         self._members = members
         self._paths = [str(root / file.path) for file in files]
         self._sizes = dict(zip(self._paths, (file.size for file in files), strict=True))
-        self.check_files()
+        self._stamps = self._stamp_files()
         try:
             maps = {path: map_file(Path(path)) for path in self._sizes}
         except OSError as error:
             raise damaged(error.filename, f"cannot be read ({error.strerror})") from error
         self._data = [maps[path] for path in self._paths]
-        self.addresses: Ints = np.array([data.ctypes.data for data in self._data], np.int64)
+        marks = {path: _last_set_byte(data) for path, data in maps.items()}
+        self._marks = [marks[path] for path in self._paths]
+        self._stamp_files()  # A cut before this would have moved the marks.
+        self._read_before = np.zeros(len(table), np.uint8)
+        words = [self.table.ctypes.data, self._read_before.ctypes.data]
+        for path, data, (place, value) in zip(self._paths, self._data, self._marks, strict=True):
+            if not value:
+                raise damaged(path, "holds only zeros, or its disk failed")
+            words += data.ctypes.data, data.ctypes.data + place, value
+        self._words = np.array(words, np.int64)
+        self.handle: int = self._words.ctypes.data
+        """The address of all that a kernel needs to know of this shard."""
         for column, member in enumerate(members):
             self._check_bounds(column, member)
 
@@ -80,21 +100,43 @@ class MappedShard:
         if not right.all():
             raise self.damage(int(right.argmin()), column, "does not fit its index")
 
-    def check_files(self) -> None:
-        for path, size in self._sizes.items():
-            check_size(path, size)
+    def _stamp_files(self) -> list[tuple[int, int]]:
+        found = (check_size(path, size) for path, size in self._sizes.items())
+        return [(status.st_ino, status.st_mtime_ns) for status in found]
+
+    def is_current(self) -> bool:
+        """False if a file was written to or replaced since it was mapped. Raises if it is cut."""
+        return self._stamp_files() == self._stamps and all(map(self._whole, range(len(self._data))))
+
+    def _whole(self, column: int) -> bool:
+        place, value = self._marks[column]
+        return bool(self._data[column][place] == value)
+
+    def loss(self, column: int) -> DataError:
+        """For a map that is no longer whole."""
+        self._stamp_files()
+        return damaged(self._paths[column], "changed while it was being read, or its disk failed")
 
     def read(self, row: int, column: int) -> Bytes:
         offset, size, _ = self.table[row, column].tolist()
         return self._data[column][offset : offset + size]
 
-    def verify(self, row: int, columns: Sequence[int]) -> None:
-        entries = self.table[row].tolist()
-        for column in columns:
-            offset, size, checksum = entries[column]
-            if crc32c(self._data[column][offset : offset + size]) != checksum:
-                raise self.damage(row, column, "fails its checksum")
+    def read_checked(self, row: int, column: int) -> bytes:
+        guard.arm()
+        data = self.read(row, column).tobytes()
+        if crc32c(data) != self.table[row, column, CHECKSUM]:
+            raise self.damage(row, column, "fails its checksum")
+        return data
 
     def damage(self, row: int, column: int, cause: str) -> DataError:
         name = self._members[column].name
         return damaged(self._paths[column], f"is damaged: {name} of its sample {row} {cause}")
+
+
+def _last_set_byte(data: Bytes) -> tuple[int, int]:
+    """Its place and value. The value is 0 if there is none."""
+    for end in range(len(data), 0, -4096):
+        start = max(end - 4096, 0)
+        if rest := data[start:end].tobytes().rstrip(b"\0"):
+            return start + len(rest) - 1, rest[-1]
+    return 0, 0

@@ -86,7 +86,7 @@ def test_writing_into_a_batch_changes_no_later_one(built):
 
 
 def test_memory_is_used_again_only_once_dropped():
-    buffers = Buffers((4, 100), "float32", keep=2)
+    buffers = Buffers((100,), "float32", keep=2)
     first = buffers.take(4)
     address, view = first.ctypes.data, torch.from_numpy(first)[2:]
     del first
@@ -116,7 +116,7 @@ def test_dropping_a_pass_never_waits_for_its_threads():
         started.set()
         outcomes.append(release.wait(10))
 
-    held = Prefetch(iter([job]), 1, str)
+    held = Prefetch(iter([job]), 1)
     started.wait()
     del held
     release.set()

@@ -95,7 +95,7 @@ def test_torchruns_variables_give_the_rank(built, monkeypatch):
     expected = rows(loader(built["raw"], rank=1, world_size=2))
     monkeypatch.setenv("WORLD_SIZE", "2")
     with pytest.raises(UsageError, match="Pass rank="):
-        loader(built["raw"])
+        len(loader(built["raw"]))
     monkeypatch.setenv("RANK", "1")
     assert rows(loader(built["raw"])) == expected
     assert len(rows(loader(built["raw"], world_size=1))) == 70

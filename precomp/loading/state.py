@@ -1,0 +1,52 @@
+"""What a checkpoint keeps of a loader. Draws are pure functions, so it is only a position."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from precomp.errors import UsageError
+from precomp_schemas.manifest import Count, Positive
+
+
+class State(msgspec.Struct, frozen=True):
+    dataset: str
+    """The manifest's checksum."""
+    split: str
+    seed: int
+    shuffle: bool
+    epoch: Count
+    position: Count
+    """The rows of that epoch that all ranks together have handed over."""
+    world_size: Positive | None
+    """What `position` depends on, for a remote dataset."""
+
+
+def read_state(values: Mapping[str, Any]) -> State:
+    try:
+        return msgspec.convert(values, State)
+    except msgspec.ValidationError as error:
+        raise UsageError(
+            f"load_state_dict takes what Loader.state_dict() gave, and this is not it: {error}."
+        ) from error
+
+
+def obstacle(saved: State, own: State) -> str | None:
+    """Why a loader in the state `own` cannot go on exactly from `saved`."""
+    if saved.dataset != own.dataset:
+        return "is from another dataset, or this one has been built anew"
+    if saved.split != own.split:
+        return f"is from the split {saved.split}, and this loader reads {own.split}"
+    if not saved.position:
+        return None
+    if saved.shuffle != own.shuffle:
+        return f"is from the middle of an epoch with shuffle={saved.shuffle}"
+    if saved.world_size == own.world_size:
+        return None
+    if saved.world_size is None or own.world_size is None:
+        where = "local" if saved.world_size is None else "remote"
+        return f"is from the middle of an epoch on a {where} copy, which has another order"
+    return (
+        f"is from the middle of an epoch on {saved.world_size} ranks, and a remote dataset's "
+        f"order cannot be shared out anew among {own.world_size}. Resume on {saved.world_size}"
+    )
