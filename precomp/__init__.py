@@ -7,6 +7,7 @@ from precomp.errors import DataError, PrecompError, UsageError
 
 if TYPE_CHECKING:
     from precomp.building.build import build
+    from precomp.inference import Preprocessor
     from precomp.loading.loader import Loader
     from precomp.loading.network_input import normalize, one_hot
     from precomp.metrics.evaluator import Evaluator
@@ -18,6 +19,7 @@ __all__ = [
     "Evaluator",
     "Loader",
     "PrecompError",
+    "Preprocessor",
     "UsageError",
     "build",
     "flip_back",
@@ -31,6 +33,7 @@ _HOMES = {
     "Evaluator": "precomp.metrics.evaluator",
     "flip_back": "precomp.targets.flip",
     "Loader": "precomp.loading.loader",
+    "Preprocessor": "precomp.inference",
     "normalize": "precomp.loading.network_input",
     "one_hot": "precomp.loading.network_input",
 }

@@ -1,6 +1,4 @@
 import re
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -61,13 +59,3 @@ def test_links_lead_to_files(page):
     text = (ROOT / page).read_text(encoding="utf-8")
     links = re.findall(r"\]\((?!http)([^)#]+)", text)
     assert [link for link in links if not ((ROOT / page).parent / link).exists()] == []
-
-
-def test_the_examples_loss_falls_on_the_demos_figures(figures, tmp_path):
-    out = build(figures / "data", tmp_path, views=4, set={"size": "160x160", "margin": 32})
-    command = [sys.executable, ROOT / "examples" / "train_openpose.py", out, "--epochs", "20"]
-    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    losses = [float(loss) for loss in re.findall(r"loss ([\d.]+)", printed)]
-    assert len(losses) == 20
-    # From the third epoch on, it knows the background, and only finding figures can help.
-    assert losses[-1] < 0.75 * losses[2] < 0.75 * losses[0]

@@ -6,7 +6,7 @@ import pytest
 
 from tests.datasets import ROOT
 
-TOP = {"building", "loading", "reports", "demo", "metrics"}
+TOP = {"building", "loading", "reports", "demo", "metrics", "inference"}
 MIDDLE = {"sources", "targets", "store"}
 
 

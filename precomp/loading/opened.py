@@ -50,7 +50,7 @@ class Opened:
     def supply(self, cache: str | os.PathLike[str] | None, cache_size: int | str | None) -> Supply:
         if isinstance(self.root, Path):
             return StoredSplit(self.root, self.manifest, self.name)
-        from precomp.loading.remote_split import RemoteSplit
+        from precomp.loading.remote import RemoteSplit
 
         return RemoteSplit(self.root, self.manifest, self.name, cache, cache_size)
 

@@ -54,6 +54,7 @@ class Epochs:
         for each in list(self._passes):
             each.stop()
         if self._ahead:
+            self._ahead[0].supply.interrupt()
             self._ahead[2].stop()
         self._ahead = None
 
@@ -99,12 +100,14 @@ class Pass:
         self._whole = not self._stream.batches_left(cursor.position)
         cursor.started |= bool(rows) or self._whole
         if self._whole and self._batches:  # Now, since some trainers never ask past the end.
-            self._epochs.keep_ahead(self._stream, Cursor(cursor.epoch + 1), self._batches)
+            if self._stream.supply.across_epochs:
+                self._epochs.keep_ahead(self._stream, Cursor(cursor.epoch + 1), self._batches)
             self._batches = None
 
     def stop(self) -> None:
         self._stopped = True
         if self._batches:
+            self._stream.supply.interrupt()
             self._batches.stop()
 
 

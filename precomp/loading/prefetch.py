@@ -15,7 +15,7 @@ def queue_depth(threads: int) -> int:
 
 
 class Prefetch(Generic[T]):
-    """Works through endless `jobs`. Its threads end with `rest`, `stop` or the last reference."""
+    """Its threads end with `rest`, `stop` or the last reference."""
 
     def __init__(self, jobs: Iterator[Callable[[], T]], threads: int) -> None:
         self._jobs, self._threads = jobs, threads
@@ -52,6 +52,7 @@ class Prefetch(Generic[T]):
             if pool and self.usable:
                 pool.shutdown(wait, cancel_futures=True)
         self._queue.clear()
+        self._jobs = iter(())
 
     def __del__(self) -> None:
         self.stop(wait=False)  # The garbage collector may call this under any lock.

@@ -30,6 +30,8 @@ class Supply(Protocol):
 
     any_world_size: bool
     """Whether a position within an epoch means the same samples for any number of ranks."""
+    across_epochs: bool
+    """Whether an epoch's first batches are made before it is known that they are wanted."""
 
     def plan(self, order: Order, epoch: int, position: int) -> Picks:
         """This rank's `order.rows_left(position)` rows, whose batches are about to be fetched."""
@@ -39,6 +41,9 @@ class Supply(Protocol):
 
     def read(self, index: int, member: str) -> bytes:
         """One member of a sample's first view, checked."""
+
+    def interrupt(self) -> None:
+        """End the fetches that are waiting for something."""
 
     def release(self) -> None:
         """Let go of all that is held. It may be used again afterwards."""
@@ -55,7 +60,7 @@ def sample_number(index: Any, samples: int) -> int:
 
 
 class StoredSplit:
-    any_world_size = True
+    any_world_size = across_epochs = True
 
     def __init__(self, root: Path, manifest: Manifest, name: str) -> None:
         split = manifest.splits[name]
@@ -89,6 +94,9 @@ class StoredSplit:
     def read(self, index: int, member: str) -> bytes:
         (shard,), (row,) = self._places(0, np.array([index]))
         return shard.read_checked(row, self.column(member))
+
+    def interrupt(self) -> None:
+        pass
 
     def release(self) -> None:
         """The shards are unmapped once no batch is being made from them."""

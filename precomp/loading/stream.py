@@ -33,7 +33,7 @@ class Stream:
         return left // self.step if self.drop_last else -(-left // self.step)
 
     def jobs(self, first_epoch: int, position: int) -> Iterator[Callable[[], Batch]]:
-        for epoch in count(first_epoch):
+        for epoch in count(first_epoch) if self.supply.across_epochs else [first_epoch]:
             plan = _once(partial(self.supply.plan, self.order, epoch, position))
             for number in range(self.batches_left(position)):
                 yield partial(self._batch, plan, number)

@@ -56,6 +56,16 @@ def check_size(path: Path | str, size: int) -> os.stat_result:
     return found
 
 
+def first_misfit(table: Array, column: int, member: Member, file_size: int) -> int | None:
+    """The first row in which a kernel could not safely read that member."""
+    offsets, sizes = table[:, column, :CHECKSUM].astype(np.int64).T
+    rows, rest = np.divmod(sizes, member.unit)
+    right = (rest == 0) & (rows == 1 if member.most_rows is None else rows <= member.most_rows)
+    right &= offsets + sizes <= file_size
+    right &= offsets % np.dtype(member.dtype).itemsize == 0
+    return None if right.all() else int(right.argmin())
+
+
 class MappedShard:
     """A shard's members in memory.
 
@@ -89,16 +99,9 @@ class MappedShard:
         self.handle: int = self._words.ctypes.data
         """The address of all that a kernel needs to know of this shard."""
         for column, member in enumerate(members):
-            self._check_bounds(column, member)
-
-    def _check_bounds(self, column: int, member: Member) -> None:
-        offsets, sizes = self.table[:, column, :CHECKSUM].astype(np.int64).T
-        rows, rest = np.divmod(sizes, member.unit)
-        right = (rest == 0) & (rows == 1 if member.most_rows is None else rows <= member.most_rows)
-        right &= offsets + sizes <= len(self._data[column])
-        right &= offsets % np.dtype(member.dtype).itemsize == 0
-        if not right.all():
-            raise self.damage(int(right.argmin()), column, "does not fit its index")
+            row = first_misfit(self.table, column, member, len(self._data[column]))
+            if row is not None:
+                raise self.damage(row, column, "does not fit its index")
 
     def _stamp_files(self) -> list[tuple[int, int]]:
         found = (check_size(path, size) for path, size in self._sizes.items())
