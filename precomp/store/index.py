@@ -1,29 +1,35 @@
 """A shard's index: three uint32 for each member of each sample."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from precomp.arrays import Array
 from precomp.store.files import crc32c
+from precomp.store.remote import Root
 from precomp.store.shard import check_size, damaged
 from precomp_schemas.manifest import File
 
+Index = tuple[Sequence[File], Array]
+"""Each member's file, and the table that `MappedShard` takes. Its bounds are not yet checked."""
+
 
 def read_index(
-    root: Path, file: File, shape: tuple[int, int, int], before: bytes = b"", after: bytes = b""
+    root: Root, file: File, shape: tuple[int, int, int], before: bytes = b"", after: bytes = b""
 ) -> Array:
     """The array in a file that has it between `before` and `after`, held to its checksum."""
     path, count = root / file.path, math.prod(shape)
-    check_size(path, file.size)
+    if isinstance(path, Path):
+        check_size(path, file.size)
     try:
         data = path.read_bytes()
     except OSError as error:
-        raise damaged(path, f"cannot be read ({error.strerror})") from error
+        raise damaged(str(path), f"cannot be read ({error.strerror})") from error
     if crc32c(data) != file.crc32c:
-        raise damaged(path, "fails its checksum")
+        raise damaged(str(path), "fails its checksum")
     framed = data.startswith(before) and data.endswith(after)
     if not framed or len(data) != len(before) + 4 * count + len(after):
-        raise damaged(path, "is not the index that the manifest describes")
+        raise damaged(str(path), "is not the index that the manifest describes")
     return np.frombuffer(data, "<u4", count, len(before)).reshape(shape)

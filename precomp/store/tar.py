@@ -9,10 +9,10 @@ import numpy as np
 
 from precomp.arrays import Array
 from precomp.store.files import NewFile, crc32c, write_file
-from precomp.store.index import read_index
+from precomp.store.index import Index, read_index
 from precomp.store.members import Member
 from precomp.store.names import shard_name
-from precomp.store.shard import MappedShard
+from precomp.store.remote import Root
 from precomp_schemas.manifest import File, Shard
 
 _BLOCK = 512
@@ -82,8 +82,8 @@ class TarWriter:
         self._file.discard()
 
 
-def open_shard(root: Path, shard: Shard, members: Sequence[Member]) -> MappedShard:
+def open_index(root: Root, shard: Shard, members: Sequence[Member]) -> Index:
     tar, index = shard.files
     shape = (shard.samples, len(members), 3)
     table = read_index(root, index, shape, before=_npy_header("<u4", shape))
-    return MappedShard(root, [tar] * len(members), table, members)
+    return [tar] * len(members), table

@@ -16,10 +16,10 @@ import numpy as np
 
 from precomp.arrays import Array, Bytes
 from precomp.store.files import NewFile, crc32c, write_file
-from precomp.store.index import read_index
+from precomp.store.index import Index, read_index
 from precomp.store.members import Member
 from precomp.store.names import shard_name
-from precomp.store.shard import MappedShard
+from precomp.store.remote import Root
 from precomp_schemas.manifest import MAX_VIEWS, File, Job, Manifest, Shard
 
 _METADATA = "zarr.json"
@@ -214,7 +214,7 @@ def read_files(shard: Shard) -> tuple[File, ...]:
     return tuple(file for file in shard.files if not file.path.endswith(_METADATA))
 
 
-def open_shard(root: Path, shard: Shard, members: Sequence[Member]) -> MappedShard:
+def open_index(root: Root, shard: Shard, members: Sequence[Member]) -> Index:
     count = len(members)
     after = _chunk_table(1, shard.samples * count * 12)
     index = read_index(root, shard.files[count], (shard.samples, count, 3), after=after)
@@ -223,4 +223,4 @@ def open_shard(root: Path, shard: Shard, members: Sequence[Member]) -> MappedSha
     # What is too large stays too large for any file, and so fails the check of bounds.
     rows = np.where(stop >= start, stop - start, 2**32 - 1)
     table = np.stack([start * units, rows * units, checksum], axis=-1).clip(max=2**32 - 1)
-    return MappedShard(root, shard.files[:count], table.astype(np.uint32), members)
+    return shard.files[:count], table.astype(np.uint32)
