@@ -4,14 +4,13 @@ import os
 import re
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import msgspec
 
 from precomp.errors import DataError
+from precomp.store.consistency import check_manifest
 from precomp.store.files import crc32c, sync_folder, write_file
-from precomp.store.formats import STORES
-from precomp.store.layout import check_layout
 from precomp.store.remote import Remote, Root, is_url, parse_url
 from precomp.store.remote_retry import RemoteError
 from precomp.store.shard import check_size, damaged
@@ -60,6 +59,11 @@ def read_manifest(root: Root) -> Manifest:
         raise DataError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from error
     if data is None:
         raise DataError(_why_no_manifest(root))
+    return parse_manifest(data, root)
+
+
+def parse_manifest(data: bytes, root: Root) -> Manifest:
+    path = root / MANIFEST
     try:
         version = msgspec.json.decode(data, type=_Version).format_version
         if version > FORMAT_VERSION:
@@ -69,8 +73,7 @@ def read_manifest(root: Root) -> Manifest:
             )
         _check_checksum(data)
         manifest = msgspec.json.decode(data, type=Manifest)
-        for split in manifest.splits.values():
-            _check_split(split, manifest.format)
+        check_manifest(manifest)
     except (ValueError, RecursionError) as error:
         again = "build it again into a new folder"
         if _seen(root / JOB):
@@ -170,20 +173,3 @@ def _check_checksum(data: bytes) -> None:
     blank = data[: found.start(1)] + b"0" * 8 + data[found.end(1) :]
     if crc32c(blank) != int(found[1], 16):
         raise ValueError("it fails its checksum")
-
-
-def _check_split(split: Split, format: str) -> None:
-    check_layout(split.layout)
-    runs: dict[int, list[int]] = {}
-    for shard in split.shards:
-        runs.setdefault(shard.view, []).append(shard.samples)
-        if len(shard.files) != len(STORES[format].shard_paths("", 0, 0, split.layout.members)):
-            raise ValueError("a shard lacks some of its files")
-        for file in shard.files:
-            path = PurePosixPath(file.path)
-            if path.is_absolute() or ".." in path.parts or "\0" in file.path:
-                raise ValueError(f"{file.path!r} lies outside the dataset")
-    first = runs.get(0, [])
-    alike = len(runs) == split.views and all(runs.get(view) == first for view in range(len(runs)))
-    if not alike or sum(first) != split.samples:
-        raise ValueError("its shards do not add up to its samples")
