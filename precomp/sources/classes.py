@@ -1,13 +1,15 @@
 """Which colours and ids of a label image stand for which class."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from precomp.errors import UsageError, suggest
 from precomp_schemas.manifest import Category
 from precomp_schemas.recipe import IGNORE
 
 Colour = tuple[int, int, int]
+PixelForm = Literal["grey", "palette", "rgb"]
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,8 @@ class ClassTable:
     colours: tuple[tuple[Colour, int | None], ...] = ()
     ids: tuple[tuple[int, int | None], ...] = ()
     """With none, even grey and palette images are read as colours."""
+    coloured: tuple[PixelForm, ...] = ()
+    """The forms of label that hold colours, where one could as well hold ids."""
 
     @property
     def is_threshold(self) -> bool:
@@ -38,10 +42,11 @@ class ClassTable:
         ids = {value: new.get(number) for value, number in self.ids}
         # An id that is in no table, as void often is.
         ids |= {v: None for v in ignore if isinstance(v, int) and ids and v not in ids and v >= 0}
-        return ClassTable(
-            tuple(self.classes[n] for n in kept),
-            tuple((colour, new.get(number)) for colour, number in self.colours),
-            tuple(ids.items()),
+        return replace(
+            self,
+            classes=tuple(self.classes[n] for n in kept),
+            colours=tuple((colour, new.get(number)) for colour, number in self.colours),
+            ids=tuple(ids.items()),
         )
 
 

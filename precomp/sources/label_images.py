@@ -1,7 +1,6 @@
 """Label images of ids, palette indices or colours, as class numbers."""
 
 from collections import Counter
-from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -10,6 +9,7 @@ from precomp.arrays import Array, Bytes
 from precomp.jit import kernel
 from precomp.photos import opened, orientation, turned
 from precomp.sources.classes import ClassTable, Colour
+from precomp.sources.label_meaning import GREYS, LabelImage, meaning
 from precomp.sources.record import BadSample, LabelFile
 from precomp_schemas.recipe import IGNORE
 
@@ -21,32 +21,6 @@ _MOST_UNKNOWN = 0.05
 _EXACT, _NEAR = 256, 512
 _CLEAR = 1 << 24
 """The key of a pixel that is not opaque."""
-_GREYS = np.array([(n, n, n, 255) for n in range(256)], np.uint8)
-
-
-@dataclass(frozen=True)
-class LabelImage:
-    values: Array
-    """`(H, W)` ids or palette indices, or else `(H, W, 4)` RGBA."""
-    palette: Bytes | None
-    lossy: bool
-
-    def ids(self) -> Array | None:
-        """None if it is in colour. Some tools save ids in three equal channels."""
-        if self.values.ndim == 2:
-            return self.values
-        for some in (self.values[::16, ::16], self.values):
-            if (some[..., :2] != some[..., 1:3]).any():
-                return None
-        return self.values[..., 0]
-
-    def colours(self) -> Bytes:
-        if self.values.ndim == 3:
-            return self.values
-        colours: Bytes = (_GREYS if self.palette is None else self.palette)[
-            self.values.clip(0, 255)
-        ]
-        return colours
 
 
 def open_label(label: LabelFile) -> LabelImage:
@@ -57,7 +31,7 @@ def open_label(label: LabelFile) -> LabelImage:
         palette = None
         if image.mode in ("P", "PA"):
             given = np.array(image.getpalette() or (), np.uint8).reshape(-1, 3)[:256]
-            palette = _GREYS.copy()
+            palette = GREYS.copy()
             palette[: len(given), :3] = given
         if image.mode in ("1", "L", "P", "LA", "PA") or image.mode.startswith("I"):
             values = np.asarray(image.convert("L") if image.mode == "1" else image)
@@ -67,29 +41,10 @@ def open_label(label: LabelFile) -> LabelImage:
         return LabelImage(turned(values, turn), palette, image.format in ("JPEG", "MPO"))
 
 
-def _meaning(image: LabelImage, table: ClassTable) -> Array | None:
-    """Its ids or its colours, whichever the table explains. None if it has neither."""
-    ids = image.ids() if table.ids else None
-    if ids is None or not table.colours:
-        return image.colours() if table.colours else ids
-    by_id, by_colour = dict(table.ids), dict(table.colours)
-    used = np.flatnonzero(np.bincount(ids.clip(0, 255).ravel())).tolist()
-    shown = (_GREYS if image.palette is None else image.palette)[used, :3].tolist()
-    if all(tuple(colour) in by_colour for colour in shown):
-        # Tools reorder palettes, so colours that all have a class count for more than indices.
-        return ids if ids.dtype != np.uint8 else image.colours()
-    known = all(value in by_id or value == IGNORE for value in used)
-    if image.lossy:  # Blurred ids are all nearly black, and would snap to it.
-        known = used[-1] < 32
-    if image.values.ndim == 3 or image.lossy or all(len(set(c)) == 1 for c in by_colour):
-        return ids if known or image.palette is not None else image.colours()
-    return ids
-
-
 def read_label(label: LabelFile, table: ClassTable, tolerance: int, counts: Counter[str]) -> Bytes:
     """`(H, W)` class numbers. What was snapped or unknown is added to `counts`."""
     image = open_label(label)
-    values = _meaning(image, table)
+    values = meaning(image, table)
     if values is None:
         detail = f"{label.file} is in colour. Give --classes a table with lines of name,r,g,b."
         raise BadSample("unknown label colours", detail)

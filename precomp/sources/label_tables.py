@@ -3,6 +3,7 @@
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,8 @@ from precomp.sources.classes import (
     threshold_table,
     voc_table,
 )
-from precomp.sources.label_images import LabelImage, classify, open_label
+from precomp.sources.label_images import classify, open_label
+from precomp.sources.label_meaning import LabelImage, coloured_forms
 from precomp.sources.places import child
 from precomp.sources.record import BadSample, LabelFile
 from precomp_schemas.manifest import Category
@@ -32,6 +34,17 @@ def find_table(
     given: str | None, folders: list[Path], labels: list[Path], usual: ClassTable | None = None
 ) -> tuple[ClassTable, list[str]]:
     """The table, and warnings. `usual` serves where there is no file."""
+    table, warnings = _find(given, folders, labels, usual)
+    if table.ids and table.colours:
+        step = len(labels) // 32 + 1  # Spread out, since neighbours are often alike.
+        with closing(_opened([p for start in range(step) for p in labels[start::step]])) as images:
+            table = replace(table, coloured=coloured_forms(images, table))
+    return table, warnings
+
+
+def _find(
+    given: str | None, folders: list[Path], labels: list[Path], usual: ClassTable | None
+) -> tuple[ClassTable, list[str]]:
     train_ids = "trainid" in labels[0].stem.lower()
     if given in ("voc", "cityscapes"):
         return voc_table() if given == "voc" else cityscapes_table(train_ids), []

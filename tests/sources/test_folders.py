@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from precomp import DataError, UsageError
+from precomp.sources.classes import voc_colour
 from tests.datasets import (
     SMALL,
     blocks,
@@ -121,6 +122,66 @@ def test_a_reordered_palette_whose_colours_all_have_a_class_goes_by_them(tmp_pat
     label = Image.fromarray(2 - IDS)
     label.putpalette(COLOURS[::-1].ravel().tolist())
     np.testing.assert_array_equal(numbers(make(tmp_path, label)), IDS)
+
+
+BLACK_VOID = "name,r,g,b\nsky,128,0,0\ncar,200,30,30\nvoid,0,0,0\n"
+GREY_TABLE = "name,r,g,b\nsky,255,255,255\ncar,128,128,128\nvoid,0,0,0\n"
+
+
+def vocs_palette(ids):
+    image = Image.fromarray(ids)
+    image.putpalette([part for n in range(256) for part in voc_colour(n)])
+    return image
+
+
+@pytest.mark.parametrize("table", [BLACK_VOID, GREY_TABLE], ids=["colours", "greys"])
+@pytest.mark.parametrize(
+    "stored",
+    [np.uint8, np.uint16, vocs_palette, lambda ids: np.dstack([ids] * 3)],
+    ids=["grey", "16 bits", "palette", "rgb"],
+)
+def test_ids_stay_ids_in_a_label_whose_few_values_are_also_colours(tmp_path, table, stored):
+    labels = [IDS * 0, IDS % 2, IDS, IDS[::-1]]
+    out = make(tmp_path, [stored(ids) for ids in labels], table)
+    np.testing.assert_array_equal([s["source_labels"] for s in stock_samples(out, "val")], labels)
+
+
+def test_a_lone_grey_label_of_zeros_is_the_first_class(tmp_path):
+    assert not numbers(make(tmp_path, IDS * 0, BLACK_VOID)).any()
+
+
+@pytest.mark.parametrize(
+    ("table", "mode"), [(BLACK_VOID, "RGB"), (BLACK_VOID, "P"), (GREY_TABLE, "L")], ids=range(3)
+)
+def test_a_black_label_among_colour_labels_is_the_class_of_black(tmp_path, table, mode):
+    colours = np.loadtxt(table.splitlines()[1:], "u1", delimiter=",", usecols=(1, 2, 3))
+    labels = [IDS * 0 + 2, IDS]
+    images = [Image.fromarray(colours[ids]) for ids in labels]
+    images = [image.quantize() if mode == "P" else image.convert(mode) for image in images]
+    out = make(tmp_path, images, table)
+    np.testing.assert_array_equal([s["source_labels"] for s in stock_samples(out, "val")], labels)
+
+
+def test_a_stray_colour_does_not_turn_a_reordered_palette_into_ids(tmp_path):
+    indices, expected = 2 - IDS, IDS.copy()
+    indices[indices == 2], expected[expected == 0] = 1, 1
+    indices[0], expected[0] = 2, 255
+    label = Image.fromarray(indices)
+    label.putpalette([*COLOURS[2], *COLOURS[1], 90, 90, 200])
+    np.testing.assert_array_equal(numbers(make(tmp_path, label)), expected)
+
+
+def test_a_palettes_index_255_is_ignore_though_the_table_lacks_its_colour(tmp_path):
+    ids = IDS.copy()
+    ids[:30] = 255
+    table = "sky,0,0,0\ncar,128,0,0\ntree,0,128,0"
+    np.testing.assert_array_equal(numbers(make(tmp_path, vocs_palette(ids), table)), ids)
+
+
+def test_cityscapes_label_of_road_alone_is_road(tmp_path):
+    save(tmp_path / "leftImg8bit/val/ulm/ulm_1_leftImg8bit.png", picture(0))
+    save(tmp_path / "gtFine/val/ulm/ulm_1_gtFine_labelTrainIds.png", IDS * 0)
+    assert not numbers(build(tmp_path, tmp_path / "out", "folders")).any()
 
 
 def test_vocs_colours_serve_a_table_of_names(tmp_path):
