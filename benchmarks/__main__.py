@@ -1,113 +1,119 @@
-"""Speed and memory, against their targets."""
+"""Run the benchmark's parts, and write their results into docs/performance.md."""
 
 import argparse
-import json
-import shutil
-import subprocess
+import multiprocessing
+import os
 import sys
-import tempfile
+import time
+import zlib
+from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 
-import precomp
-from benchmarks.build_speed import build_seconds
-from benchmarks.scenes import write_scenes
-from benchmarks.workload import VIEWS, make_workload
-from benchmarks.yolo_decode import decode_seconds
-from precomp.reports.bench import measure
-from precomp.store.manifest import read_manifest
-from precomp.text import size_text
+from benchmarks.chart import chart
+from benchmarks.part import Row, Setup
+from benchmarks.results import Result, Standing, fill_page, machine, read_results, write_results
+
+PARTS = (
+    "openpose",
+    "recipes",
+    "growth",
+    "cold",
+    "build_speed",
+    "build_workers",
+    "yolo_decode",
+)
+PANELS = {
+    "raw_peers": "CPU a sample: other loaders on raw pixels",
+    "jpeg_peers": "CPU a sample: other loaders on JPEG",
+    "online": "CPU a sample: rendering every epoch",
+}
+DOCS = Path(__file__).parents[1] / "docs"
+PAGE, RESULTS, CHART = "performance.md", "performance.json", "performance.svg"
 
 
-def report(what: str, figure: str, ratio: float, target: float, least: bool = False) -> None:
-    met = ratio >= target if least else ratio <= target
-    goal = f"at {'least' if least else 'most'} {target:g}"
-    print(f"| {what} | {figure} | {ratio:.2f} | {goal}{'' if met else ', MISSED'} |", flush=True)
+def prepare(name: str, setup: Setup) -> None:
+    if make := getattr(import_module(f"benchmarks.{name}"), "prepare", None):
+        make(setup)
 
 
-def loader_speed(name: str, out: Path, seconds: float) -> None:
-    speed = measure(out, read_manifest(out), "train", seconds=seconds)
-    bare, against = (speed.decode, "decode") if speed.decode else (speed.floor, "floor")
-    figure = (
-        f"{speed.loader.cpu * 1e6:.0f} µs against a {against} of {bare.cpu * 1e6:.0f} µs; "
-        f"{1 / speed.loader.wall:,.0f} samples/s; first read {speed.first_read.cpu / bare.cpu:.1f}×"
+def run(name: str, setup: Setup) -> None:
+    start, found = time.monotonic(), []
+    for line in import_module(f"benchmarks.{name}").run(setup):
+        print(line, flush=True)
+        found.append(line)
+    result = Result(
+        machine(),
+        f"the images of `{setup.src.name}`" if setup.src else "the demo's figures",
+        round(time.monotonic() - start),
+        [line for line in found if isinstance(line, Row)],
+        [line for line in found if isinstance(line, Standing)],
     )
-    what = f"{name}, {size_text(speed.bytes_read)}"
-    report(what, figure, speed.loader.cpu / bare.cpu, 1.25 if speed.decode else 2.5)
+    path = _out(setup) / RESULTS
+    write_results(path, read_results(path) | {name: result})
+    print(f"{name} took {result.seconds} s.", file=sys.stderr)
 
 
-def openpose(src: Path | None, scratch: Path) -> None:
-    for storage, images in (("raw", 600), ("packed", 1800), ("jpeg", 3400)):
-        out = make_workload(src, images, scratch).build(scratch / storage, image=storage)
-        loader_speed(f"`openpose`, {storage}", out, seconds=15)
-        if storage == "packed" and sys.platform == "linux":
-            memory(out)
-        shutil.rmtree(out)
+def write_docs(out: Path) -> None:
+    results = read_results(out / RESULTS)
+    page = fill_page((DOCS / PAGE).read_text(encoding="utf-8"), results)
+    (out / PAGE).write_text(page, encoding="utf-8")
+    panels = {title: results[name].standings for name, title in PANELS.items() if name in results}
+    (out / CHART).write_text(chart(panels), encoding="utf-8")
 
 
-def recipes(src: Path | None, scratch: Path) -> None:
-    """The numbers of images make over 1 GB of shards in 8 views, from COCO."""
-    for recipe, raw, packed in (
-        ("hourglass", 250, 800),
-        ("topdown", 320, 900),
-        ("cpm-mobile", 850, 2200),
-        ("segmentation", 130, 260),
-        ("yolov2", 230, 750),
-    ):
-        for storage, images in (("raw", raw), ("packed", packed)):
-            workload = make_workload(src, images, scratch, recipe)
-            out = workload.build(scratch / "shards", image=storage, views=8)
-            loader_speed(f"`{recipe}`, {storage}", out, seconds=8)
-            shutil.rmtree(out)
-    config = write_scenes(scratch / "scenes", {"train": 1700})
-    out = precomp.build("cam2bev", src=config, out=scratch / "shards", quiet=True)
-    loader_speed("`cam2bev`", out, seconds=8)
-    shutil.rmtree(out)
+def _out(setup: Setup) -> Path:
+    """Figures from another size stay out of the docs."""
+    return DOCS if setup.scale == 1 else setup.scratch
 
 
-def yolo(src: Path | None, scratch: Path) -> None:
-    ours, theirs = decode_seconds()
-    figure = f"{theirs * 1e3:.1f} and {ours * 1e3:.2f} ms a batch"
-    report("torch's YOLO post-processing over ours", figure, theirs / ours, 10, least=True)
+def _apart(step: Callable[[str, Setup], None], name: str, setup: Setup) -> bool:
+    """In a process of its own, so that no part inherits another's memory, threads or failure."""
+    print(f"{step.__name__} {name} ...", file=sys.stderr, flush=True)
+    process = multiprocessing.get_context("fork").Process(target=step, args=(name, setup))
+    process.start()
+    process.join()
+    return process.exitcode == 0
 
 
-def memory(out: Path) -> None:
-    command = [sys.executable, "-m", "benchmarks.loader_memory", str(out)]
-    found = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-    peaks, queued = found["peaks"], found["queued"]
-    figure = f"{size_text(max(peaks))}; queued batches {size_text(queued)}"
-    report("private memory, over those plus 200 MB", figure, max(peaks) / (queued + 200e6), 1)
-    figure = " ".join(f"{peak / 1e6:.0f}" for peak in peaks)
-    report("its 10th epoch over its 2nd", f"{figure} MB", peaks[-1] / peaks[1], 1.05)
-
-
-def builds(src: Path | None, scratch: Path, images: int = 1800) -> None:
-    seconds = build_seconds(make_workload(src, images, scratch), scratch, rounds=3)
-    for what, over, under, target, least in (
-        ("raw build over bare", "raw", "bare", 2, False),
-        ("packed build over raw", "packed", "raw", 1.5, False),
-        ("one worker over two, raw", "raw", "raw, 2 workers", 1.6, True),
-        ("one worker over two, packed", "packed", "packed, 2 workers", 1.6, True),
-    ):
-        each = [f"{seconds[name] / images / VIEWS * 1e3:.2f}" for name in (over, under)]
-        figure = f"{' and '.join(each)} ms a view"
-        if under == "raw, 2 workers":
-            figure += f"; the bare build gains {seconds['bare'] / seconds['bare, 2 workers']:.2f}×"
-        report(what, figure, seconds[over] / seconds[under], target, least)
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("--src", type=Path, help="a dataset in COCO's layout; else the demo's figures")
+    add("--scratch", type=Path, default=Path("bench-data"), help="where prepared data is kept")
+    add("--peers", type=Path, help="the environment that `make peers` made")
+    add("--only", nargs="+", choices=PARTS, metavar="PART", help=", ".join(PARTS))
+    add("--scale", type=float, default=1.0, help="such as 0.02, to try it; leaves the docs alone")
+    steps = parser.add_mutually_exclusive_group()
+    steps.add_argument("--prepare", action="store_true", help="only make the data")
+    steps.add_argument("--write", action="store_true", help="only write the docs from the results")
+    arguments = parser.parse_args()
+    if sys.platform != "linux":
+        parser.error("the benchmark needs Linux. `precomp bench` times the loader anywhere.")
+    if not arguments.scale > 0:
+        parser.error("--scale must be above 0.")
+    if arguments.src and not arguments.src.exists():
+        parser.error(f"--src {arguments.src} does not exist.")
+    return arguments
 
 
 def main() -> None:
-    parts = {"openpose": openpose, "recipes": recipes, "builds": builds, "yolo": yolo}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--src", type=Path, help="a dataset in COCO's layout; else the demo's figures"
-    )
-    parser.add_argument("--scratch", type=Path, help="a folder on the disk to use, with 7 GB free")
-    parser.add_argument("--only", choices=parts)
-    arguments = parser.parse_args()
-    print("| what | measured | ratio | target |\n|---|---|---|---|")
-    with tempfile.TemporaryDirectory(dir=arguments.scratch) as scratch:
-        for name in [arguments.only] if arguments.only else parts:
-            parts[name](arguments.src, Path(scratch))
+    arguments = _arguments()
+    src, peers = (path and path.resolve() for path in (arguments.src, arguments.peers))
+    key = f"{src.name}-{zlib.crc32(os.fsencode(src)):08x}" if src else "figures"
+    scratch = arguments.scratch.resolve() / f"{key}-{arguments.scale:g}"
+    scratch.mkdir(parents=True, exist_ok=True)
+    setup = Setup(src, scratch, arguments.scale, peers)
+
+    names = [] if arguments.write else arguments.only or PARTS
+    failed = [name for name in names if not _apart(prepare, name, setup)]
+    if not arguments.prepare:
+        os.sync()
+        failed += [name for name in names if name not in failed and not _apart(run, name, setup)]
+        write_docs(_out(setup))
+        print(f"Wrote {_out(setup) / PAGE}.", file=sys.stderr)
+    if failed:
+        sys.exit(f"These parts failed, and keep their earlier results: {', '.join(failed)}.")
 
 
 if __name__ == "__main__":

@@ -3,18 +3,34 @@
 import os
 import shutil
 import statistics
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import simplejpeg
 
-from benchmarks.workload import VIEWS, Workload
+from benchmarks.part import Row, Setup, turns
+from benchmarks.workload import VIEWS, Workload, make_workload
 from precomp import geometry
 from precomp.recipes import load_recipe
+
+IMAGES = 450
+"""In four views, these make over 1 GB of raw pixels."""
+
+
+def run(setup: Setup) -> Iterator[Row]:
+    seconds = build_seconds(setup, IMAGES, ("bare", "raw", "packed"), workers=(1,), rounds=3)
+    for over, under in (("raw", "bare"), ("packed", "raw")):
+        what = f"{over} build over the {under} one"
+        yield compare(what, seconds[over, 1], seconds[under, 1], at_most=1.5)
+
+
+def compare(what: str, over: float, under: float, **target: float) -> Row:
+    return Row(what, f"{over * 1e3:.2f} and {under * 1e3:.2f} ms a view", over / under, **target)
 
 
 def bare_build(workload: Workload, out: Path, threads: int = 1) -> None:
@@ -43,24 +59,22 @@ def _bare_shard(images: list[Path], out: Path) -> None:
         os.fsync(file.fileno())
 
 
-def build_seconds(workload: Workload, scratch: Path, rounds: int) -> dict[str, float]:
-    """The median wall time of each contender, from the call to the last sync."""
-    contenders: dict[str, Callable[[Path], object]] = {
-        "bare": partial(bare_build, workload),
-        "bare, 2 workers": partial(bare_build, workload, threads=2),
-        "raw": partial(workload.build, image="raw", workers=1),
-        "packed": partial(workload.build, image="packed", workers=1),
-        "raw, 2 workers": partial(workload.build, image="raw", workers=2),
-        "packed, 2 workers": partial(workload.build, image="packed", workers=2),
-    }
-    out = scratch / "timed"
-    workload.build(out, dry_run=True)  # Compiles the kernels.
-    times: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(rounds):
-        for name, run in contenders.items():
-            start = time.perf_counter()
-            run(out)
-            times[name].append(time.perf_counter() - start)
+def build_seconds(
+    setup: Setup, images: int, kinds: Iterable[str], workers: Iterable[int], rounds: int
+) -> dict[tuple[str, int], float]:
+    """The median wall time for a stored view, from the call to the last sync."""
+    times: dict[tuple[str, int], list[float]] = {pair: [] for pair in product(kinds, workers)}
+    with tempfile.TemporaryDirectory(dir=setup.scratch) as folder:
+        out = Path(folder) / "timed"
+        workload = make_workload(setup.src, setup.scaled(images, least=8), Path(folder))
+        workload.build(out, image="packed", limit=4, workers=1)  # Loads the kernels.
+        for kind, count in turns(times, rounds):
             shutil.rmtree(out)
             os.sync()
-    return {name: statistics.median(values) for name, values in times.items()}
+            start = time.perf_counter()
+            if kind == "bare":
+                bare_build(workload, out, count)
+            else:
+                workload.build(out, image=kind, workers=count)
+            times[kind, count].append((time.perf_counter() - start) / len(workload.files) / VIEWS)
+    return {pair: statistics.median(values) for pair, values in times.items()}

@@ -1,18 +1,23 @@
 """A COCO-format job of any size, made by repeating a small dataset's images under new ids."""
 
 import json
+import math
+import shutil
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import precomp
-from precomp.building.selection import select
+from benchmarks.part import Setup
+from precomp.building.reading import Reading, Wanted, read
 from precomp.demo.dataset import write_dataset
-from precomp.recipes import load_recipe
-from precomp.sources import coco
 from precomp.sources.record import Request
+from precomp.store.manifest import read_manifest
 
+SHARD_BYTES = 1.03e9
+"""What a loader is timed on. It is far more than any CPU's cache holds."""
+BATCH = 32
 VIEWS = 4
 """As full COCO gets."""
 
@@ -36,10 +41,8 @@ def make_workload(
     if src is None:
         src = scratch / "figures"
         write_dataset(src, {"train": 100})
-    settings = load_recipe(recipe)
-    source = coco.open_dataset(Request(src, ["train"])).read(settings)
-    split = source.splits[0]
-    found = select(split, source.root, None, settings, limit=None, strict=False).records
+    reading = read_training(src, None, recipe)
+    found, split = reading.splits["train"].records, reading.splits["train"].split
     records = [found[n % len(found)] for n in range(images)]
 
     document = json.loads(split.file.read_bytes())
@@ -54,4 +57,29 @@ def make_workload(
     ]
     annotations = scratch / f"train-{recipe}-{images}.json"
     annotations.write_text(json.dumps(document))
-    return Workload(recipe, annotations, source.root, [Path(record.path) for record in records])
+    files = [Path(record.path) for record in records]
+    return Workload(recipe, annotations, reading.source.root, files)
+
+
+def read_training(src: Path, images: Path | None, recipe: str) -> Reading:
+    request = Request(splits=["train"], images=images)
+    return read(Wanted("coco", [src], request, recipe, (), (), None, None, False))
+
+
+def shards(setup: Setup, recipe: str, image: str, times: int = 1) -> Path:
+    """A dataset of `times` times `SHARD_BYTES`. The shorter of two is the start of the longer."""
+
+    def make(folder: Path) -> None:
+        probed = setup.scaled(100, least=10)
+        probe = make_workload(setup.src, probed, folder, recipe)
+        size = read_manifest(probe.build(folder / "probe", image=image)).splits["train"].size
+        shutil.rmtree(folder / "probe")
+        batches = math.ceil(setup.scale * SHARD_BYTES / size * probed / BATCH)
+        workload = make_workload(setup.src, times * batches * BATCH, folder, recipe)
+        workload.build(folder / "shards", image=image)
+
+    return setup.cached(f"{recipe}-{image}{f'-{times}x' * (times > 1)}", make) / "shards"
+
+
+def openpose_shards(setup: Setup, image: str) -> Path:
+    return shards(setup, "openpose", image)

@@ -1,11 +1,12 @@
 """YOLOv2's post-processing, against torch with a Python loop for NMS."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
 
+from benchmarks.part import Row, Setup
 from precomp.targets import yolo
 
 ANCHORS = (
@@ -53,6 +54,12 @@ def torch_decode(output: torch.Tensor) -> list[torch.Tensor]:
         low, high = low[kept].clamp(0, 1), high[kept].clamp(0, 1)
         found.append(torch.cat([(low + high) / 2, high - low, boxes[kept, 4:]], dim=1))
     return found
+
+
+def run(setup: Setup) -> Iterator[Row]:
+    ours, theirs = decode_seconds(setup.scaled(50))
+    measured = f"{theirs * 1e3:.1f} and {ours * 1e3:.2f} ms a batch"
+    yield Row("torch's post-processing over ours", measured, theirs / ours, at_least=10)
 
 
 def decode_seconds(rounds: int = 50) -> tuple[float, float]:

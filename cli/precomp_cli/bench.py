@@ -1,5 +1,8 @@
+from pathlib import Path
+
 import click
 
+from precomp.errors import UsageError
 from precomp_cli.output import remark, say
 
 
@@ -11,7 +14,7 @@ from precomp_cli.output import remark, say
 def bench(path: str | None, split: str | None, batch_size: int, threads: int | None) -> None:
     """Time the loader on a dataset, beside a bare copy of as many bytes.
 
-    PATH defaults to shards/, else this folder.
+    PATH is a local folder, and defaults to shards/, else this one.
 
     \b
     Example:
@@ -21,6 +24,11 @@ def bench(path: str | None, split: str | None, batch_size: int, threads: int | N
     from precomp.store.manifest import find_dataset, read_manifest
 
     root = find_dataset(path)
+    if not isinstance(root, Path):
+        raise UsageError(
+            f"{root} is remote, and bench times the loader beside a copy from a local file. "
+            "Copy the dataset to a folder, or build a part of it with --limit, and name that."
+        )
     manifest = read_manifest(root)
     split = split or next(iter(manifest.splits))
     remark(f"Timing {root} ...")

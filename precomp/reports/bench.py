@@ -1,11 +1,10 @@
 """Time the loader on a dataset, beside the floor."""
 
-import statistics
-import time
-from collections.abc import Callable
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import chain, count, cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -13,21 +12,14 @@ import numpy as np
 from precomp.arrays import Ints
 from precomp.errors import check_choice, whole_number
 from precomp.loading.loader import Loader
-from precomp.reports.floor import Steps, copy_steps, decode_steps
+from precomp.reports.floor import copy_steps, decode_steps
+from precomp.reports.timing import Timing, median, settle, take_turn, timed
 from precomp.text import counted, size_text, table
 from precomp_schemas.manifest import Manifest
 
 _READ_AT_MOST = 2e9
 """Bytes of shards. A larger dataset is timed on a part, so that it stays in the page cache."""
 _ROUNDS = 5
-
-
-@dataclass(frozen=True)
-class Timing:
-    """Seconds a sample."""
-
-    cpu: float
-    wall: float
 
 
 @dataclass(frozen=True)
@@ -52,68 +44,56 @@ def measure(
     threads: int | None = None,
     seconds: float = 3.0,
 ) -> Speed:
-    """The contenders take turns on the same amount of data, and each one's median counts."""
+    """The contenders take turns on the same data, in rotating order. Each one's median counts."""
     open_loader = partial(Loader, root, split, batch_size, threads=threads, world_size=1)
     check_choice("split", split, manifest.splits)
     stored = manifest.splits[split]
     sample_bytes = stored.size / stored.samples / stored.views
-    batches = max(1, int(_READ_AT_MOST / sample_bytes / whole_number("batch_size", batch_size, 1)))
+    most = max(1, int(_READ_AT_MOST / sample_bytes / whole_number("batch_size", batch_size, 1)))
 
-    def read(loader: Loader) -> list[tuple[int, Ints]]:
-        picks: list[tuple[int, Ints]] = []
-        for view in range(stored.views):
-            if len(picks) == batches:
-                break
-            loader.set_epoch(view)
-            for batch in islice(loader, batches - len(picks)):
-                picks.append((view, np.asarray(batch["index"])))
-        return picks
+    def read(loader: Loader) -> Iterator[tuple[int, Ints]]:
+        """Each batch's view and indices, once over the data that is timed."""
+        if len(loader) * stored.views > most:
+            loader.set_epoch(0)  # Another epoch would read another part.
+        views = range(stored.views)
+        return islice(((v, np.asarray(batch["index"])) for v in views for batch in loader), most)
+
+    def first_read() -> Timing:
+        with open_loader() as fresh:
+            return timed((len(index) for _, index in read(fresh)), math.inf)
 
     with open_loader() as loader:
-        picks = read(loader)  # Loads the kernels, and fills the page cache.
-    samples = sum(len(index) for _, index in picks)
-    with open_loader() as loader:
-        first = _timed(partial(read, loader), 0)
+        picks = list(read(loader))  # Loads the kernels, and fills the page cache.
         steps = copy_steps(root, manifest, split, picks)
+        for step in chain(*steps.values()):
+            step()  # Its pages are mapped here.
         if "image.jpg" in stored.layout.members:
             steps["decode"] = decode_steps(root, manifest, split, picks)
-        runs: dict[str, Callable[[], object]] = {"loader": partial(read, loader)}
-        runs |= {name: partial(_take, each) for name, each in steps.items()}
-        for name in steps:
-            runs[name]()  # Its pages are mapped here.
-        rounds = _ROUNDS if first.wall < seconds else 1
-        share = seconds / rounds / len(runs)
-        turns = [{name: _timed(run, share) for name, run in runs.items()} for _ in range(rounds)]
+        streams = {"loader": (len(index) for _ in count() for _, index in read(loader))}
+        streams |= {name: (step() for step in cycle(each)) for name, each in steps.items()}
+        samples, names = sum(len(index) for _, index in picks), list(streams)
+        timings: dict[str, list[Timing]] = {name: [] for name in names}
+        firsts: list[Timing] = []
+        for number in range(_ROUNDS):
+            if sum(each.wall for each in firsts) * samples < seconds / 2:
+                settle()
+                firsts.append(first_read())
+            first = number % len(names)
+            for name in names[first:] + names[:first]:
+                timings[name].append(take_turn(streams[name], seconds / _ROUNDS / len(names)))
 
-    def median(name: str) -> Timing:
-        cpu, wall = (statistics.median(getattr(t[name], c) for t in turns) for c in ("cpu", "wall"))
-        return Timing(cpu / samples, wall / samples)
-
+    medians = {name: median(each) for name, each in timings.items()}
     return Speed(
         split,
         "label maps" if manifest.cameras else f"{manifest.image} pixels",
         batch_size,
         samples,
         samples * sample_bytes,
-        Timing(first.cpu / samples, first.wall / samples),
-        median("loader"),
-        min(median("numpy"), median("kernel"), key=lambda timing: timing.cpu),
-        median("decode") if "decode" in runs else None,
+        median(firsts),
+        medians["loader"],
+        min(medians["numpy"], medians["kernel"], key=lambda timing: timing.cpu),
+        medians.get("decode"),
     )
-
-
-def _take(steps: Steps) -> None:
-    for step in steps:
-        step()
-
-
-def _timed(run: Callable[[], object], seconds: float) -> Timing:
-    """The mean of as many runs as fill `seconds`, over all of this process's threads."""
-    cpu, wall, count = time.process_time(), time.perf_counter(), 0
-    while not count or time.perf_counter() - wall < seconds:
-        run()
-        count += 1
-    return Timing((time.process_time() - cpu) / count, (time.perf_counter() - wall) / count)
 
 
 def speed_lines(speed: Speed) -> list[str]:

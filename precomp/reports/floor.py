@@ -1,13 +1,15 @@
 """The least that any loader must do, on a dataset's own files.
 
 Each function takes the `picks` that the loader read, a view and the indices for each batch, and
-returns steps that make one batch each. Only the steps are timed.
+returns steps that make one batch each and return its length. Only the steps are timed.
 """
 
 import math
+import mmap
 import tempfile
 from collections.abc import Callable
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numba
@@ -22,7 +24,7 @@ from precomp.store.keys import field_key
 from precomp.store.mapping import map_file
 from precomp_schemas.manifest import GridField, LabelsField, Manifest, MapsField, PixelsField
 
-Steps = list[Callable[[], None]]
+Steps = list[Callable[[], int]]
 
 
 def copy_steps(
@@ -50,14 +52,16 @@ def copy_steps(
     images = np.empty((rows, planes, height, width), np.uint8)
     targets = np.empty((rows, 4 * floats), np.uint8)
 
-    def by_numpy(crops: list[Bytes]) -> None:
+    def by_numpy(crops: list[Bytes]) -> int:
         for n, crop in enumerate(crops):
             images[n] = crop
         targets[: len(crops)].fill(0)
+        return len(crops)
 
-    def by_kernel(crops: list[Bytes], addresses: Ints) -> None:
+    def by_kernel(crops: list[Bytes], addresses: Ints) -> int:
         _copy_rows(addresses, canvas, images[: len(crops)])
         targets[: len(crops)].fill(0)
+        return len(crops)
 
     random = np.random.default_rng(0)
     top, left = (canvas[1] - height) // 2, (canvas[0] - width) // 2
@@ -92,12 +96,16 @@ def decode_steps(root: Path, manifest: Manifest, name: str, picks: list[tuple[in
     column = split.column("image.jpg")
     buffer = np.empty(3 * math.prod(manifest.splits[name].layout.canvas), np.uint8)
 
-    def decode(members: list[Bytes]) -> None:
+    def decode(members: list[Bytes]) -> int:
         for member in members:
             simplejpeg.decode_jpeg(member, "RGB", buffer=buffer)
+        return len(members)
 
     located = [split.locate(view, index, ()) for view, index in picks]
-    return [partial(decode, [at.read(n, column) for n in range(len(at.places))]) for at in located]
+    batches = [[at.read(n, column) for n in range(len(at.places))] for at in located]
+    for member in chain(*batches):
+        member[:: mmap.PAGESIZE].max()  # Maps its pages.
+    return [partial(decode, members) for members in batches]
 
 
 def _scratch_file(size: int) -> Bytes:

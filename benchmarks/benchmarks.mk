@@ -1,0 +1,19 @@
+# The other loaders get an environment of their own, which the tests never need.
+PEERS ?= .venv-peers
+
+.PHONY: bench peers
+
+bench: $(READY) $(PEERS)/.ready
+	$(BIN)/python -m benchmarks --peers $(PEERS) $(ARGS)
+
+peers: $(PEERS)/.ready
+
+# A loader that does not install is reported as not run, so only the first two steps may fail.
+# litdata asks for torchvision and FFCV for OpenCV's GUI wheel, and neither needs them here.
+$(PEERS)/.ready: benchmarks/peers/requirements.txt
+	test -x $(PEERS)/bin/pip || $(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install --quiet -r benchmarks/peers/requirements.txt
+	-$(PEERS)/bin/pip install --quiet spdl==0.8.0
+	-$(PEERS)/bin/pip install --quiet --no-deps litdata==0.2.76
+	-$(PEERS)/bin/pip install --quiet --no-deps --no-build-isolation ffcv==1.0.2
+	touch $@

@@ -1,0 +1,64 @@
+"""The loader on `openpose`, in each storage, beside the floor or the bare decode."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks import pagecache
+from benchmarks.part import Row, Setup
+from benchmarks.workload import openpose_shards
+from precomp.reports.bench import Speed, measure
+from precomp.reports.timing import Timing
+from precomp.store.manifest import read_manifest
+from precomp.text import size_text
+
+
+def prepare(setup: Setup) -> None:
+    for image in ("packed", "raw", "jpeg"):
+        openpose_shards(setup, image)
+
+
+def run(setup: Setup) -> Iterator[Row]:
+    for image, later, first in (("packed", 1.5, 2.0), ("raw", 1.75, 3.5)):
+        speed = loader_speed(openpose_shards(setup, image), 6 * setup.scale)
+        what = f"{image} pixels, {size_text(speed.bytes_read)}"
+        yield over_floor(what, speed.loader, speed, later)
+        yield over_floor(
+            f"{image} pixels, first read with checksums", speed.first_read, speed, first
+        )
+
+    speed = loader_speed(openpose_shards(setup, "jpeg"), 8 * setup.scale)
+    assert speed.decode
+    measured = _against(speed.loader, "a bare decode", speed.decode)
+    what = f"JPEG pixels, {size_text(speed.bytes_read)}"
+    yield Row(what, measured, speed.loader.cpu / speed.decode.cpu, at_most=1.1)
+    yield from _memory(openpose_shards(setup, "packed"))
+
+
+def loader_speed(out: Path, seconds: float) -> Speed:
+    return measure(pagecache.warm(out), read_manifest(out), "train", seconds=seconds)
+
+
+def over_floor(what: str, timing: Timing, speed: Speed, target: float) -> Row:
+    measured = _against(timing, "a floor", speed.floor)
+    return Row(what, measured, timing.cpu / speed.floor.cpu, at_most=target)
+
+
+def _against(ours: Timing, name: str, bare: Timing) -> str:
+    return (
+        f"{ours.cpu * 1e6:,.0f} µs against {name} of {bare.cpu * 1e6:,.0f} µs; "
+        f"{1 / ours.wall:,.0f} samples/s"
+    )
+
+
+def _memory(out: Path) -> Iterator[Row]:
+    command = [sys.executable, "-m", "benchmarks.loader_memory", str(out)]
+    found = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    peaks, queued = found["peaks"], found["queued"]
+    measured = f"{size_text(max(peaks))}, of which queued batches are {size_text(queued)}"
+    what = "private memory, over the queued batches plus 200 MB"
+    yield Row(what, measured, max(peaks) / (queued + 200e6), at_most=1)
+    measured = f"{size_text(peaks[-1])} and {size_text(peaks[1])}"
+    yield Row("private memory, 10th epoch over 2nd", measured, peaks[-1] / peaks[1], at_most=1.05)

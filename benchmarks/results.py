@@ -1,0 +1,114 @@
+"""The latest results of each part, and the tables that the docs get from them."""
+
+import platform
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from benchmarks.part import Row
+from precomp.machine import usable_cores
+from precomp.store.manifest import pretty_json
+from precomp.text import size_text
+
+
+class Standing(Struct, frozen=True):
+    """A contender's figures. Times are in seconds, and `cpu` and `size` are for one sample.
+
+    `rate` and `cold_rate` are in samples a second. `memory` and `first_batch` belong to the
+    setting of `cpu`.
+    """
+
+    name: str
+    cpu: float
+    cpu_setting: str
+    rate: float
+    rate_setting: str
+    first_cpu: float | None
+    cold_rate: float | None
+    memory: int
+    first_batch: float
+    size: float
+
+    def cells(self) -> list[str]:
+        return [
+            self.name,
+            f"{self.cpu * 1e6:,.0f} µs ({self.cpu_setting})",
+            "" if self.first_cpu is None else f"{self.first_cpu * 1e6:,.0f} µs",
+            f"{self.rate:,.0f} ({self.rate_setting})",
+            "" if self.cold_rate is None else f"{self.cold_rate:,.0f}",
+            size_text(self.memory),
+            f"{self.first_batch:.1f} s",
+            size_text(self.size),
+        ]
+
+    def __str__(self) -> str:
+        return f"| {' | '.join(self.cells())} |"
+
+
+class Result(Struct, frozen=True):
+    """One run of one part."""
+
+    machine: str
+    data: str
+    seconds: int
+    rows: list[Row]
+    standings: list[Standing]
+
+
+_ROW_HEADS = ("what", "measured", "ratio", "target")
+_STANDING_HEADS = (
+    *("loader", "CPU a sample", "in the first epoch", "samples/s", "from a cold cache"),
+    *("peak memory", "first batch", "disk a sample"),
+)
+_BLOCK = re.compile(r"(<!-- bench (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def machine() -> str:
+    found = re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())
+    return f"{usable_cores()} cores of {found[1] if found else platform.machine()}"
+
+
+def read_results(path: Path) -> dict[str, Result]:
+    return msgspec.json.decode(path.read_bytes(), type=dict[str, Result]) if path.exists() else {}
+
+
+def write_results(path: Path, results: Mapping[str, Result]) -> None:
+    path.write_bytes(pretty_json(dict(sorted(results.items()))))
+
+
+def fill_page(page: str, results: Mapping[str, Result]) -> str:
+    """Put each part's tables between `<!-- bench PART -->` and `<!-- end -->`."""
+
+    def block(found: re.Match[str]) -> str:
+        text = "Not measured yet."
+        if found[2] == "summary" and results:
+            text = _summary(results)
+        elif result := results.get(found[2]):
+            tables = _table(_STANDING_HEADS, result.standings), _table(_ROW_HEADS, result.rows)
+            text = "\n\n".join(filter(None, tables))
+        return f"{found[1]}{text}\n{found[3]}"
+
+    return _BLOCK.sub(block, page)
+
+
+def _summary(results: Mapping[str, Result]) -> str:
+    places: dict[str, list[str]] = {}
+    for name, result in results.items():
+        places.setdefault(f"{result.machine}, with {result.data}", []).append(f"`{name}`")
+    where = "; ".join(
+        place if len(places) == 1 else f"{place} ({', '.join(names)})"
+        for place, names in places.items()
+    )
+    rows = [row for result in results.values() for row in result.rows]
+    aimed = [row for row in rows if (row.at_most, row.at_least) != (None, None)]
+    missed, absent = sum(row.missed for row in aimed), sum(row.ratio is None for row in aimed)
+    counts = f"met: {len(aimed) - missed - absent}, missed: {missed}, not run: {absent}"
+    return f"Measured on {where}. Targets {counts}."
+
+
+def _table(heads: Sequence[str], lines: Sequence[Row | Standing]) -> str:
+    top = [f"| {' | '.join(heads)} |", "|---" * len(heads) + "|"]
+    return "\n".join([*top, *map(str, lines)]) if lines else ""
