@@ -8,6 +8,8 @@ from precomp.errors import DataError, PrecompError, UsageError
 if TYPE_CHECKING:
     from precomp.building.build import build
     from precomp.inference import Preprocessor
+    from precomp.loading.dataset import Dataset
+    from precomp.loading.decoder import Decoder
     from precomp.loading.loader import Loader
     from precomp.loading.network_input import normalize, one_hot
     from precomp.metrics.evaluator import Evaluator
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "DataError",
+    "Dataset",
+    "Decoder",
     "Evaluator",
     "Loader",
     "PrecompError",
@@ -30,6 +34,8 @@ __all__ = [
 # Imported on first use, so that `import precomp` needs neither numba nor torch.
 _HOMES = {
     "build": "precomp.building.build",
+    "Dataset": "precomp.loading.dataset",
+    "Decoder": "precomp.loading.decoder",
     "Evaluator": "precomp.metrics.evaluator",
     "flip_back": "precomp.targets.flip",
     "Loader": "precomp.loading.loader",

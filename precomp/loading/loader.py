@@ -153,6 +153,8 @@ class Loader:
         """For code that calls `loader.sampler.set_epoch`, as Lightning does."""
         return _Sampler(self)
 
+    batch_sampler = None  # Lightning asks for it, of whatever has a sampler.
+
     def state_dict(self) -> dict[str, Any]:
         """Where the next batch lies, as a few plain values that are the same on every rank."""
         return msgspec.structs.asdict(self._state())

@@ -53,10 +53,10 @@ def read_source(supply: Supply, index: Any, samples: int) -> dict[str, Any]:
     return msgspec.json.decode(supply.read(sample_number(index, samples), SOURCE), type=dict)
 
 
-def sample_number(index: Any, samples: int) -> int:
+def sample_number(index: Any, samples: int, from_end: bool = False) -> int:
     """From a number, or a tensor or array of one."""
     number = index.item() if getattr(index, "ndim", None) == 0 else index
-    return whole_number("index", number, 0, samples - 1)
+    return whole_number("index", number, -samples * from_end, samples - 1) % samples
 
 
 class StoredSplit:

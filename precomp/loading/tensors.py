@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
+
 from precomp.arrays import Array, Bytes
 from precomp.errors import UsageError, check_choice
 from precomp.loading.batch import Batch
@@ -50,7 +52,7 @@ def destination(tensors: str | None, device: object) -> Destination:
     if tensors == "numpy":
         if not on_host:
             raise UsageError(f'device={device!r} needs tensors="torch".')
-        return _Host(lambda array: array)
+        return _Host(np.asarray)
     if not has_torch:
         raise UsageError('torch is not installed. Install it, or pass tensors="numpy".')
     import torch

@@ -1,5 +1,9 @@
 import os
 import shutil
+import signal
+import subprocess
+import sys
+import threading
 
 import numpy as np
 import pytest
@@ -82,3 +86,77 @@ def test_a_flipped_bit_or_a_cut_raises_or_changes_nothing(source, tmp_path, imag
             assert all(np.array_equal(batch[key], right[key]) for key in right)
         file.write_bytes(whole)
     assert raised > 110
+
+
+@pytest.mark.parametrize("verify", [True, False])
+@pytest.mark.parametrize("image", ["raw", "packed", "jpeg"])
+@pytest.mark.parametrize("keep", [0, 5000, -1600])
+def test_a_shard_cut_between_its_check_and_its_read_raises(built, tmp_path, image, verify, keep):
+    root = shutil.copytree(built[image], tmp_path / "copy")
+    batches = loader(root, verify=verify)
+    stream, picks = batches._current(), batches._order.epoch(0)
+    right = stream.batch(picks)
+    at = stream.supply.fetch(picks, stream.make.columns, verify)
+    whole = (root / SHARD).read_bytes()
+    os.truncate(root / SHARD, keep % len(whole))
+    with pytest.raises(DataError, match=rf"{SHARD} has [\d,]+ bytes"):
+        stream.make(at, picks)
+    (root / SHARD).write_bytes(whole)
+    (mended,) = batches
+    assert all(np.array_equal(mended[key], right[key]) for key in right)
+
+
+def test_a_shard_that_is_copied_over_again_and_again_never_gives_a_wrong_batch(copy):
+    right = {int(b["index"][0]): b for b in loader(copy, batch_size=5)}
+    whole, done = (copy / SHARD).read_bytes(), threading.Event()
+
+    def copy_over():
+        while not done.wait(0.001):
+            (copy / SHARD).write_bytes(whole)
+
+    batches, copier, raised = loader(copy, batch_size=5), threading.Thread(target=copy_over), 0
+    copier.start()
+    try:
+        for _ in range(300):
+            batches.set_epoch(0)
+            try:
+                for batch in batches:
+                    expected = right[int(batch["index"][0])]
+                    assert all(np.array_equal(batch[key], expected[key]) for key in batch)
+            except DataError as error:
+                assert SHARD in str(error)
+                raised += 1
+    finally:
+        done.set()
+        copier.join()
+    assert raised
+
+
+def test_a_shard_altered_after_its_first_read_is_verified_anew(copy):
+    batches = loader(copy)
+    list(batches)
+    os.utime(copy / SHARD, (0, 0))
+    batches.set_epoch(0)
+    list(batches)
+    overwrite(copy, "image.base.npy", 9, b"\x01\x02\x03")
+    batches.set_epoch(0)
+    with pytest.raises(DataError, match=f"{SHARD} is damaged"):
+        list(batches)
+
+
+@pytest.mark.parametrize("faulthandler", ["", "faulthandler.enable(); guard.arm()"])
+def test_a_bus_error_that_is_not_a_shards_still_ends_the_process(tmp_path, faulthandler):
+    code = f"""if True:
+        import faulthandler, mmap, resource
+        from precomp.store import guard
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        guard.arm(); {faulthandler}
+        with open("file", "w+b") as file:
+            file.truncate(9000)
+            pages = mmap.mmap(file.fileno(), 0)
+            file.truncate(0)
+            pages[5000]
+    """
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True)
+    assert done.returncode == -signal.SIGBUS
+    assert (b"Bus error" in done.stderr) == bool(faulthandler)

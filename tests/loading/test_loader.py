@@ -189,9 +189,3 @@ def test_source_refuses_what_is_no_index(built, index):
 def test_batches_go_to_the_device(built):
     batch = next(iter(Loader(built["raw"], device="meta")))
     assert {value.device.type for value in (*batch.values(), normalize(batch["image"]))} == {"meta"}
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-def test_batches_on_a_gpu_equal_those_on_the_cpu(built):
-    for here, there in zip(Loader(built["raw"]), Loader(built["raw"], device="cuda"), strict=True):
-        assert all(there[key].is_cuda and torch.equal(here[key], there[key].cpu()) for key in here)

@@ -1,0 +1,124 @@
+"""`precomp.Decoder`: a stage for stock webdataset pipelines."""
+
+import io
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from precomp.arrays import Bytes
+from precomp.errors import DataError, UsageError, whole_number
+from precomp.loading.batch import Batch
+from precomp.loading.located import Located
+from precomp.loading.opened import Place, open_split
+from precomp.loading.single import SampleMaker
+from precomp.store.files import crc32c
+from precomp.store.manifest import check_files
+from precomp.store.members import layout_members
+from precomp.store.shard import CHECKSUM, SIZE, damaged, first_misfit
+
+_TAR_NAME = re.compile(r"view\d+-\d+\.tar")
+_NPY_HEADER = 128
+
+
+@dataclass(frozen=True)
+class _Members:
+    """One sample's, as they came out of a tar."""
+
+    tar: str
+    key: str
+    names: tuple[str, ...]
+    data: list[Bytes]
+
+    def read(self, row: int, column: int) -> Bytes:
+        return self.data[column]
+
+    def damage(self, row: int, column: int, cause: str) -> DataError:
+        return damaged(self.tar, f"is damaged: {self.key}.{self.names[column]} {cause}")
+
+
+class Decoder:
+    """Turns a sample of stock webdataset, before any `.decode()`, into a row of a loader's batch.
+
+    It draws the crop and flip from Python's `random`, and holds each sample to its checksums.
+    """
+
+    def __init__(
+        self,
+        path: Place,
+        split: str = "train",
+        *,
+        augment: bool | None = None,
+        fields: Iterable[str] | None = None,
+        tensors: Literal["torch", "numpy"] | None = None,
+        layout: Literal["nchw", "nhwc"] = "nchw",
+    ) -> None:
+        self._opened = opened = open_split(path, split, fields, layout)
+        if opened.manifest.format != "wds":
+            raise UsageError(
+                f"{opened.root} is {opened.manifest.format}, which webdataset does not read. "
+                "Use a Loader or a Dataset, or build it with --format wds."
+            )
+        check_files(opened.root, [opened.split])  # webdataset may read a cut tar short in silence.
+        self.info: dict[str, Any] = opened.info()
+        """As a loader's."""
+        self._make = SampleMaker(opened, 0, augment, tensors)
+        self._members = layout_members(opened.split.layout)
+        self._known: dict[str, tuple[str, dict[bytes, int]]] = {}
+
+    def shards(self, epoch: int = 0) -> list[str]:
+        """The tar files of the view that this epoch reads."""
+        root, split = self._opened.root, self._opened.split
+        view = whole_number("epoch", epoch, 0) % split.views
+        return [str(root / shard.files[0].path) for shard in split.shards if shard.view == view]
+
+    def __call__(self, sample: Mapping[str, Any]) -> Batch:
+        names, key = self._opened.split.layout.members, str(sample.get("__key__"))
+        tar, numbers = self._index(str(sample.get("__url__")))
+        members = _Members(tar, key, names, [])
+        for column, name in enumerate(names):
+            if name not in sample:
+                raise members.damage(0, column, "is missing")
+            if not isinstance(sample[name], bytes):
+                raise UsageError(f"Decoder takes {name} as bytes. Leave .decode() out before it.")
+            header = _NPY_HEADER if name.endswith(".npy") else 0
+            members.data.append(np.frombuffer(sample[name], np.uint8)[header:])
+        # Keys skip bad samples, so a sample's number is found by what it holds.
+        entries = np.array([(len(data), crc32c(data)) for data in members.data], np.uint32)
+        if (number := numbers.get(entries.tobytes())) is None:
+            raise damaged(tar, f"is damaged: its sample {key} fails its checksums")
+        addresses = np.array([[data.ctypes.data] for data in members.data], np.int64)
+        at = Located(addresses, entries[:, :1].astype(np.int64), [(members, 0)])
+        return self._make(at, self._make.pick(number, None))
+
+    def _index(self, url: str) -> tuple[str, dict[bytes, int]]:
+        """The tar's path, and its samples' numbers by their members' sizes and checksums."""
+        name = ["", *_TAR_NAME.findall(url)][-1]
+        if name not in self._known:
+            self._known[name] = self._read_index(name)
+        return self._known[name]
+
+    def _read_index(self, name: str) -> tuple[str, dict[bytes, int]]:
+        root, shards = self._opened.root, self._opened.split.shards
+        found = [n for n, s in enumerate(shards) if s.files[0].path.endswith(f"/{name}")]
+        if not found:
+            raise UsageError(
+                f"This sample's __url__ names no shard of {self._opened.name} in {root}. "
+                "Make the pipeline from decoder.shards(), or from copies under the same names."
+            )
+        shard = shards[found[0]]
+        tar, index = shard.files
+        data = (root / index.path).read_bytes()
+        if crc32c(data) != index.crc32c:
+            raise damaged(str(root / index.path), "fails its checksum")
+        table = np.load(io.BytesIO(data))
+        if table.shape != (shard.samples, len(self._members), 3) or any(
+            first_misfit(table, column, member, tar.size) is not None
+            for column, member in enumerate(self._members)
+        ):
+            raise damaged(str(root / index.path), "is not the index that the manifest describes")
+        first = sum(each.samples for each in shards[: found[0]] if each.view == shard.view)
+        rows = table[..., [SIZE, CHECKSUM]].astype(np.uint32)
+        return str(root / tar.path), {row.tobytes(): n for n, row in enumerate(rows, first)}

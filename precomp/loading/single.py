@@ -1,0 +1,39 @@
+"""One sample at a time, by the code that makes batches."""
+
+import random
+from typing import Any
+
+import numpy as np
+
+from precomp.loading.batch import Batch
+from precomp.loading.located import Located
+from precomp.loading.opened import Opened
+from precomp.loading.order import Picks
+from precomp.loading.tensors import destination
+
+_SPARE_SAMPLES = 64
+"""About as many as a DataLoader's worker holds until it has collated them."""
+
+
+class SampleMaker:
+    def __init__(
+        self, opened: Opened, seed: int, augment: bool | None, tensors: str | None
+    ) -> None:
+        self._arguments = opened, seed, augment, tensors
+        self._order = opened.order(seed, False, augment)
+        self._destination = destination(tensors, None)
+        self._make = opened.maker(self._destination, _SPARE_SAMPLES)
+        self.columns = self._make.columns
+
+    def pick(self, index: int, epoch: int | None) -> Picks:
+        """Without an epoch, any if augmenting. A DataLoader seeds `random` anew in each worker."""
+        if epoch is None:
+            epoch = random.getrandbits(48) if self._order.augment else 0
+        return self._order.pick(epoch, np.array([index]), np.ones(1, np.bool_))
+
+    def __call__(self, at: Located, picks: Picks) -> Batch:
+        batch = self._make(at, picks)
+        return self._destination.send({key: value[0, ...] for key, value in batch.items()})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SampleMaker, self._arguments
