@@ -7,7 +7,7 @@ import precomp
 
 @click.command()
 @click.argument("source")
-@click.option("--out", required=True, metavar="DIR", help="Where the shards go.")
+@click.option("--out", required=True, metavar="DIR|s3://...", help="Where the shards go.")
 @click.option(
     "--src",
     multiple=True,
@@ -48,7 +48,24 @@ import precomp
     metavar="auto|raw|packed|jpeg",
     help="How pixels are stored. [default: auto, which is raw up to 2 GiB and then packed]",
 )
-@click.option("--workers", type=int, metavar="N", help="Processes. [default: one a core]")
+@click.option("--workers", type=int, metavar="N", help="Tasks at once. [default: one a core]")
+@click.option(
+    "--executor",
+    metavar="local|ray",
+    help="Where tasks run: in processes here, or on a Ray cluster. [default: local]",
+)
+@click.option(
+    "--ray-address",
+    metavar="HOST:PORT",
+    help="The Ray cluster to join. It implies --executor ray. [default: RAY_ADDRESS, else the "
+    "one that runs here, else a new one]",
+)
+@click.option(
+    "--part",
+    metavar="I/N",
+    help="Build only share I of N, with I from 1 to N, as in a job array. The last part to end "
+    "makes the dataset whole.",
+)
 @click.option("--seed", type=int, default=0, metavar="N", help="For the views. [default: 0]")
 @click.option("--limit", type=int, metavar="N", help="Only the first N samples of each split.")
 @click.option(

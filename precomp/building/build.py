@@ -1,33 +1,37 @@
-"""`precomp.build`: check the arguments, plan, run the tasks, and write the manifest."""
+"""`precomp.build`: check the arguments, plan, and say what came of it."""
 
 import os
 import time
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
-import msgspec
-
-from precomp.building import folder
-from precomp.building.console import Console, plan_lines, summary_lines
+from precomp.building import lock
+from precomp.building.bucket import Bucket
+from precomp.building.console import Console, part_lines, plan_lines, summary_lines
+from precomp.building.course import carry_out
+from precomp.building.destination import Destination
 from precomp.building.estimate import STORAGES
-from precomp.building.executor import Routine, execute
-from precomp.building.plan import Options, Plan, SplitPlan, make_plan
+from precomp.building.executor import Executor, execute
+from precomp.building.folder import Folder
+from precomp.building.plan import Options, Plan, make_plan
 from precomp.building.reading import Wanted, read
-from precomp.building.tally import count_reasons
-from precomp.building.task import Receipt, Task, check_task, run_task
+from precomp.building.schedule import Schedule, make_schedule
+from precomp.building.survey import Survey, check_allowed, survey
 from precomp.errors import DataError, UsageError, check_choice, whole_number
+from precomp.findings import data_warnings
 from precomp.machine import usable_cores
 from precomp.recipes import Changes
 from precomp.sources import READERS
 from precomp.sources.record import Request
 from precomp.sources.splits import TRAIN
-from precomp.store.files import write_file
 from precomp.store.formats import STORES
-from precomp.store.manifest import write_manifest
+from precomp.store.remote import is_url, parse_url
 from precomp.targets.own import own_target
 from precomp.targets.scene import Target
-from precomp_schemas.manifest import MAX_VIEWS, Format, Manifest, Problem, Split, Storage
+from precomp_schemas.manifest import MAX_VIEWS, Format, Storage
 
 PathLike = str | os.PathLike[str]
 
@@ -49,18 +53,22 @@ def build(
     format: Format = "wds",
     image: Storage | Literal["auto"] = "auto",
     workers: int | None = None,
+    executor: Literal["local", "ray"] | None = None,
+    ray_address: str | None = None,
+    part: str | tuple[int, int] | None = None,
     seed: int = 0,
     limit: int | None = None,
     on_error: Literal["skip", "fail"] = "skip",
     dry_run: bool = False,
     overwrite: bool = False,
     quiet: bool = False,
-) -> Path:
-    """Render a dataset into shards in `out`, and return that folder.
+) -> Path | str:
+    """Render a dataset into shards in `out`, and return that folder, or its s3:// address.
 
     The arguments are those of `precomp build`. `set` takes a mapping such as
     `{"heatmaps.sigma": 6}`, or `KEY=VALUE` strings. `targets` are your own, as
-    docs/own-targets.md describes. `quiet` prints nothing but warnings.
+    docs/own-targets.md describes. `part` is `"I/N"` or `(I, N)`, with I from 1 to N.
+    `quiet` prints nothing but warnings.
     Raises UsageError for a wrong argument or recipe, and DataError for bad data.
     """
     start = time.monotonic()
@@ -68,8 +76,8 @@ def build(
     check_choice("format", format, STORES)
     check_choice("image storage", image, ("auto", *STORAGES))
     check_choice("on-error mode", on_error, ("skip", "fail"))
-    workers = usable_cores() if workers is None else whole_number("workers", workers, 1)
-    out = _folder("out", out, must_exist=False)
+    schedule = make_schedule(part, workers, executor, ray_address)
+    destination = _destination(out)
     views = None if views is None else whole_number("views", views, 1, MAX_VIEWS)
     limit = None if limit is None else whole_number("limit", limit, 1)
     seed, own = whole_number("seed", seed), tuple(map(own_target, targets))
@@ -87,35 +95,67 @@ def build(
     console = Console(quiet)
     try:
         console.remark("Planning. A first run also compiles the kernels, once.")
-        plan = make_plan(read(wanted), Options(out, views, format, image, seed))
-        found = folder.survey(plan, overwrite)
-        console.say(plan_lines(plan, found))
-        console.warn(_warnings(plan))
-        if dry_run:
-            try:
-                folder.check_allowed(plan, found, overwrite)
-            except DataError as error:
-                console.warn([str(error)])
-            console.say(["This was a dry run, and nothing was written."])
-        elif found.finished:
-            console.say(summary_lines(plan, found.finished, None))
-        else:
-            folder.check_allowed(plan, found, overwrite)
-            manifest = _carry_out(plan, workers, overwrite, console)
-            console.say(summary_lines(plan, manifest, time.monotonic() - start))
+        options = Options(destination, views, format, image, seed, overwrite, schedule)
+        _build(make_plan(read(wanted), options), dry_run, console, start)
     except BrokenPipeError:
         raise
     except OSError as error:
+        where = error.filename or (
+            destination if isinstance(destination, Folder) else destination.staging.folder
+        )
         raise DataError(
-            f"{error.filename or out}: {error.strerror or error}. Put that right and run "
-            "the same command, which goes on where this one stopped."
+            f"{where}: {error.strerror or error}. Put that right and run the same command, which "
+            "goes on where this one stopped."
         ) from error
-    return out
+    return destination.root if isinstance(destination.root, Path) else str(destination)
+
+
+def _build(plan: Plan, dry_run: bool, console: Console, start: float) -> None:
+    found = survey(plan)
+    console.say(plan_lines(plan, found))
+    console.warn(_warnings(plan, found))
+    if dry_run:
+        try:
+            check_allowed(plan, found)
+        except DataError as error:
+            console.warn([str(error)])
+        console.say(["This was a dry run, and nothing was written."])
+    elif found.finished:
+        lock.clear_dead(plan.options.out)
+        console.say(summary_lines(plan, found.finished, None))
+        console.warn(data_warnings(found.finished))
+    else:
+        check_allowed(plan, found)
+        with _executor(plan.options.schedule) as executor:
+            result = carry_out(plan, executor, console)
+        if isinstance(result, Survey):
+            console.say(part_lines(plan, result))
+        else:
+            console.say(summary_lines(plan, result, time.monotonic() - start))
+            console.warn(data_warnings(result))
+
+
+def _executor(schedule: Schedule) -> AbstractContextManager[Executor]:
+    if not schedule.on_ray:
+        return nullcontext(partial(execute, schedule.workers or usable_cores()))
+    from precomp.building.cluster import on_ray  # Ray is optional.
+
+    return on_ray(schedule.ray_address, schedule.workers)
+
+
+def _destination(out: PathLike) -> Destination:
+    if not is_url(os.fspath(out)):
+        return Folder(_folder("out", out, must_exist=False))
+    remote = parse_url(os.fspath(out))
+    if remote.scheme != "s3":
+        raise UsageError(f"--out takes a folder or an s3:// address, and {remote} is neither.")
+    return Bucket(remote)
 
 
 def _local(name: str, path: PathLike) -> Path:
-    if "://" in os.fspath(path) or not os.fspath(path):
-        raise UsageError(f"--{name} takes a local path, not {os.fspath(path)!r}.")
+    text = os.fspath(path)
+    if "://" in text or not text:  # A URL is not quoted, since it may hold a password.
+        raise UsageError(f"--{name} takes a local path, not {'a URL' if text else 'nothing'}.")
     return Path(path).expanduser()
 
 
@@ -126,7 +166,7 @@ def _folder(name: str, path: PathLike, must_exist: bool) -> Path:
     return place
 
 
-def _warnings(plan: Plan) -> list[str]:
+def _warnings(plan: Plan, found: Survey) -> list[str]:
     warnings = [*plan.reading.warnings, *plan.warnings]
     others = [split for split in plan.source.splits if split.name not in (TRAIN, "val", "test")]
     if TRAIN not in plan.splits and others:
@@ -136,77 +176,9 @@ def _warnings(plan: Plan) -> list[str]:
         )
     if plan.choice.recipe.view.fit == "crop" and (plan.options.views or 1) > 1:
         warnings.append("This recipe draws nothing at random, so it stores one view.")
-    return list(dict.fromkeys(warnings))
-
-
-def _carry_out(plan: Plan, workers: int, overwrite: bool, console: Console) -> Manifest:
-    with folder.locked(plan.options.out) as lock:
-        found = folder.survey(plan, overwrite)  # Another build may have ended meanwhile.
-        folder.check_allowed(plan, found, overwrite)
-        if found.loses_shards:
-            _run(check_task, "Checking", plan, {}, workers, lock, console)
-        folder.prepare(plan, found)
-        receipts = _run(run_task, "Building", plan, found.done, workers, lock, console)
-        words = plan.source.vocabulary
-        manifest = Manifest(
-            **msgspec.structs.asdict(plan.job),
-            skeleton=plan.choice.rig.skeleton if plan.choice.rig else None,
-            source_joints=words.skeleton.joints if words.skeleton else (),
-            classes=words.classes,
-            cameras=words.cameras,
-            input_classes=words.input_classes,
-            warnings=plan.warnings,
-            splits={
-                name: _split(
-                    split, [receipts[t.receipt_path] for t in plan.tasks if t.split == name]
-                )
-                for name, split in plan.splits.items()
-            },
-            files=(),
+    if found.finished and plan.options.overwrite:
+        warnings.append(
+            "With --part, --overwrite replaces only a build from other settings or sources. To "
+            "build this one afresh, choose another --out, or leave out --part."
         )
-        groups = STORES[manifest.format].group_files(manifest)
-        files = tuple(write_file(plan.options.out, path, data) for path, data in groups.items())
-        manifest = msgspec.structs.replace(manifest, files=files)
-        write_manifest(plan.options.out, manifest)
-    return manifest
-
-
-def _run(
-    routine: Routine,
-    doing: str,
-    plan: Plan,
-    done: dict[str, Receipt],
-    workers: int,
-    lock: int,
-    console: Console,
-) -> dict[str, Receipt]:
-    tallies = plan.tallies()
-    for task in plan.tasks:
-        if receipt := done.get(task.receipt_path):
-            tallies[task.split].add(receipt.bad_samples)
-    tasks = [task for task in plan.tasks if task.receipt_path not in done]
-    total, left = (sum(len(task.records) for task in some) for some in (plan.tasks, tasks))
-    with console.progress(doing, total - left, total) as step:
-
-        def listen(task: Task, problem: Problem | None) -> None:
-            if problem:
-                tallies[task.split].add([problem])
-            step()
-
-        return done | execute(routine, tasks, workers, listen, lock)
-
-
-def _split(plan: SplitPlan, receipts: list[Receipt]) -> Split:
-    shards = sorted((s for receipt in receipts for s in receipt.shards), key=lambda s: s.view)
-    bad = (*plan.chosen.images.bad, *(problem for r in receipts for problem in r.bad_samples))
-    dropped = (*plan.chosen.split.bad_annotations, *plan.chosen.split.unknown_images)
-    return Split(
-        samples=sum(shard.samples for shard in shards if shard.view == 0),
-        views=plan.views,
-        layout=plan.renderer.layout,
-        shards=tuple(shards),
-        skipped=plan.chosen.skipped | count_reasons(bad),
-        bad_samples=bad,
-        dropped_annotations=count_reasons(dropped),
-        bad_annotations=dropped,
-    )
+    return list(dict.fromkeys(warnings))

@@ -1,21 +1,18 @@
 """What a build says: results on standard output, progress and warnings on standard error."""
 
 import sys
-import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
-from tqdm import tqdm
-
 from precomp.building.estimate import STORAGES
-from precomp.building.folder import Survey
+from precomp.building.folder import Folder
 from precomp.building.plan import Plan
+from precomp.building.survey import Survey, room
 from precomp.describe import crop_text, left_out_lines, load_lines, recipe_lines
+from precomp.progress import progress
 from precomp.text import counted, printable, shell_word, size_text, table
 from precomp_schemas.manifest import Manifest
-
-_SECONDS_BETWEEN_LINES = 10
 
 
 @dataclass(frozen=True)
@@ -35,38 +32,11 @@ class Console:
         for warning in warnings:
             print(f"Warning: {printable(warning)}", file=sys.stderr, flush=True)
 
-    @contextmanager
-    def progress(self, doing: str, done: int, total: int) -> Iterator[Callable[[], object]]:
+    def progress(
+        self, doing: str, done: int, total: int
+    ) -> AbstractContextManager[Callable[[], object]]:
         """Gives the function to call for each image."""
-        if self.quiet:
-            yield lambda: None
-        elif sys.stderr.isatty():
-            with tqdm(desc=doing, initial=done, total=total, unit=" images", smoothing=0.02) as bar:
-                yield bar.update
-        else:
-            yield _PlainProgress(doing, done, total).step
-
-
-class _PlainProgress:
-    """A line now and then, for a log file."""
-
-    def __init__(self, doing: str, done: int, total: int) -> None:
-        self._doing, self._before, self._done, self._total = doing, done, done, total
-        self._start = self._said = time.monotonic()
-
-    def step(self) -> None:
-        self._done += 1
-        now = time.monotonic()
-        if self._done == self._total or now - self._said >= _SECONDS_BETWEEN_LINES:
-            self._said = now
-            rate = (self._done - self._before) / max(now - self._start, 1e-6)
-            left = tqdm.format_interval((self._total - self._done) / rate)
-            print(
-                f"{self._doing}: {self._done:,} of {self._total:,} images, "
-                f"{rate:,.1f} images/s, {left} left",
-                file=sys.stderr,
-                flush=True,
-            )
+        return nullcontext(lambda: None) if self.quiet else progress(doing, done, total, "images")
 
 
 def plan_lines(plan: Plan, found: Survey) -> list[str]:
@@ -90,17 +60,41 @@ def plan_lines(plan: Plan, found: Survey) -> list[str]:
         *origins,
         *table(rows),
         *([f"  {plan.storage} pixels{why}"] if storages else []),
-        f"  about {size_text(plan.total_bytes(plan.storage))} in {plan.options.out}, "
-        f"with {size_text(found.free_bytes)} free",
+        f"  about {size_text(plan.total_bytes(plan.storage))} in {plan.options.out}"
+        f"{_room_text(plan, found)}",
     ]
+    part, tasks = plan.options.schedule.part, counted(len(plan.tasks), "task")
+    if not part.whole:
+        lines.append(f"  part {part} takes {len(part.share(plan.tasks))} of {tasks}")
     if found.done and not found.finished:
-        lines.append(f"  {len(found.done)} of {counted(len(plan.tasks), 'task')} already done")
+        lines.append(f"  {len(found.done)} of {tasks} already done")
+    if lost := sum(len(repair.lost) for repair in found.repairs.values()):
+        lines.append(f"  {counted(lost, 'missing or cut file')} to remake")
     return lines
+
+
+def _room_text(plan: Plan, found: Survey) -> str:
+    out = plan.options.out
+    needed, free = room(plan, found)
+    if isinstance(out, Folder):
+        return f", with {size_text(free)} free"
+    return f", by way of {size_text(needed)} in {out.staging.folder}" if needed else ""
+
+
+def part_lines(plan: Plan, found: Survey) -> list[str]:
+    """For a part that is not the last to end."""
+    part = plan.options.schedule.part
+    left = [place for place, task in enumerate(plan.tasks) if task.name not in found.done]
+    others = sorted({part.owner(place) for place in left})
+    return [
+        f"Part {part} is done. {plan.options.out} is whole once these parts have ended too, with "
+        f"{counted(len(left), 'task')} left: {','.join(map(str, others))}"
+    ]
 
 
 def summary_lines(plan: Plan, manifest: Manifest, seconds: float | None) -> list[str]:
     """`seconds` is None if there was nothing to do."""
-    out = plan.options.out
+    out = plan.options.out.root
     splits = manifest.splits
     size = size_text(sum(split.size for split in splits.values()))
     parts = [f"{name} has {counted(split.samples, 'sample')}" for name, split in splits.items()]
@@ -110,6 +104,6 @@ def summary_lines(plan: Plan, manifest: Manifest, seconds: float | None) -> list
         else f"Built {size} in {seconds:.1f} s: {', '.join(parts)}.",
         *left_out_lines(splits),
         "Look at it",
-        f"  precomp inspect {shell_word(out)} --preview preview.png",
+        f"  precomp inspect {shell_word(str(out))} --preview preview.png",
         *load_lines(out, next(iter(splits))),
     ]

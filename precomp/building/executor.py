@@ -10,6 +10,7 @@ import subprocess
 import sys
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from functools import partial
 from multiprocessing.connection import Connection, Pipe, wait
 
@@ -22,48 +23,41 @@ from precomp_schemas.manifest import Problem
 
 Routine = Callable[[Task, Report], Receipt]
 Listener = Callable[[Task, Problem | None], None]
+Executor = Callable[[Routine, Sequence[Task], Listener], None]
+"""Runs the routine on every task, and tells the listener of each record once."""
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-# Or else glibc gives each view's arrays back to the system, and faults them in again for the next.
-_KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**27), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
 
 
-def execute(
-    routine: Routine, tasks: Sequence[Task], workers: int, listener: Listener, lock: int
-) -> dict[str, Receipt]:
-    """Each task's receipt, by its path. Workers hold `lock` open for as long as they live."""
+def execute(workers: int, routine: Routine, tasks: Sequence[Task], listener: Listener) -> None:
     if min(workers, len(tasks)) <= 1:
         with one_thread():
-            return {task.receipt_path: routine(task, partial(listener, task)) for task in tasks}
-    receipts: dict[str, Receipt] = {}
+            for task in tasks:
+                routine(task, partial(listener, task))
+        return
     waiting = deque(tasks)
-    pool: list[_Worker] = []
-    try:
-        pool.extend(_Worker(lock) for _ in range(min(workers, len(tasks))))
-        busy = {worker.pipe: worker for worker in pool}
-        for worker in pool:
+    with ExitStack() as cleanup:
+        busy = []
+        for _ in range(min(workers, len(tasks))):
+            busy.append(_Worker())
+            cleanup.callback(busy[-1].kill)
+        for worker in busy:
             worker.start(routine, waiting.popleft())
         while busy:
-            ready = wait(list(busy))
-            for worker in [worker for pipe, worker in busy.items() if pipe in ready]:
-                message = worker.receive()
-                if not isinstance(message, Receipt):
+            ready = wait([worker.pipe for worker in busy], timeout=1)
+            for worker in list(busy):
+                if worker.pipe not in ready:
+                    worker.check()
+                elif not isinstance(message := worker.receive(), Receipt):
                     listener(worker.task, message)
-                    continue
-                receipts[worker.task.receipt_path] = message
-                if waiting:
+                elif waiting:
                     worker.start(routine, waiting.popleft())
                 else:
-                    del busy[worker.pipe]
-    finally:
-        for worker in pool:
-            worker.pipe.close()  # Its next report fails, and it cleans up.
-        for worker in pool:
-            worker.join()
-    return receipts
+                    busy.remove(worker)
+                    worker.kill()
 
 
-def _pickled(routine: Routine, task: Task) -> bytes:
+def pickled(routine: Routine, task: Task) -> bytes:
     """cloudpickle takes along the code of a target that a script or a notebook defines."""
     try:
         return bytes(cloudpickle.dumps((routine, task)))
@@ -74,26 +68,30 @@ def _pickled(routine: Routine, task: Task) -> bytes:
         ) from error
 
 
+def _spawn(descriptor: int) -> "subprocess.Popen[bytes]":
+    path = os.pathsep.join(entry for entry in sys.path if isinstance(entry, str))
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "precomp.building.worker", str(descriptor), str(os.getpid())],
+        stdin=subprocess.DEVNULL,
+        pass_fds=(descriptor,),
+        env={**os.environ, **_ONE_THREAD, "PYTHONPATH": path},
+        process_group=0,  # Ctrl-C goes to the parent alone.
+    )
+
+
 class _Worker:
     task: Task
 
-    def __init__(self, lock: int) -> None:
+    def __init__(self) -> None:
         self.pipe: Connection
         self.pipe, theirs = Pipe()
-        path = os.pathsep.join(entry for entry in sys.path if isinstance(entry, str))
         with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "precomp.building.worker", str(theirs.fileno())],
-                stdin=subprocess.DEVNULL,
-                pass_fds=(theirs.fileno(), lock),
-                env={**_KEEP_MEMORY, **os.environ, **_ONE_THREAD, "PYTHONPATH": path},
-                process_group=0,  # Ctrl-C goes to the parent alone.
-            )
+            self._process = _spawn(theirs.fileno())
 
     def start(self, routine: Routine, task: Task) -> None:
         self.task = task
         try:
-            self.pipe.send_bytes(_pickled(routine, task))
+            self.pipe.send_bytes(pickled(routine, task))
         except OSError as error:
             raise self._death() from error
 
@@ -106,15 +104,21 @@ class _Worker:
             raise message
         return message
 
-    def join(self) -> None:
-        try:
-            self._process.wait(5)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
+    def check(self) -> None:
+        """Its pipe stays open after its death if a target has forked."""
+        if self._process.poll() is not None:
+            raise self._death()
+
+    def kill(self) -> None:
+        """It needs no warning, since its unfinished files lie in a stage."""
+        self._process.kill()
+        self._process.wait()
+        self.pipe.close()
 
     def _death(self) -> DataError:
-        self.join()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(5)
+        self.kill()
         status = self._process.returncode
         how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
         return DataError(

@@ -5,15 +5,17 @@ import hashlib
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Literal
 
 import msgspec
 import numpy as np
 
+from precomp.building.destination import Destination
 from precomp.building.estimate import STORAGES, sample_bytes
+from precomp.building.overlap import overlap_warnings
 from precomp.building.reading import Reading
 from precomp.building.renderer import Renderer
+from precomp.building.schedule import Schedule
 from precomp.building.selection import Selection
 from precomp.building.tally import Tally
 from precomp.building.task import Task
@@ -33,13 +35,15 @@ SHARD_BYTES = 256e6
 
 @dataclass(frozen=True)
 class Options:
-    """The arguments of `build` that shape the plan."""
+    """The arguments of `build` that say what is written, where and how."""
 
-    out: Path
+    out: Destination
     views: int | None
     format: Format
     image: Storage | Literal["auto"]
     seed: int
+    overwrite: bool
+    schedule: Schedule
 
 
 @dataclass(frozen=True)
@@ -115,7 +119,7 @@ class Plan:
 
     @cached_property
     def tasks(self) -> list[Task]:
-        root, job = self.options.out.absolute(), _sha256(self.job)
+        out, job = self.options.out, _sha256(self.job)
         tasks = []
         for split in self.splits.values():
             records, count = split.chosen.records, split.task_count
@@ -127,7 +131,7 @@ class Plan:
             for n in range(count):
                 first, run = int(firsts[edges[n]]), records[edges[n] : edges[n + 1]]
                 tasks.append(
-                    Task(root, job, self.options.format, split.renderer, split.views, n, first, run)
+                    Task(out, job, self.options.format, split.renderer, split.views, n, first, run)
                 )
         return tasks
 
@@ -148,6 +152,7 @@ def make_plan(reading: Reading, options: Options) -> Plan:
         renderer = dataclasses.replace(split.renderer, storage=storage)
         splits[name] = dataclasses.replace(split, renderer=renderer)
     warnings = choice.warnings + _warnings(choice.recipe)
+    warnings += tuple(overlap_warnings({n: each.records for n, each in reading.splits.items()}))
     return Plan(options, reading, storage, splits, warnings)
 
 

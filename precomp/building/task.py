@@ -1,23 +1,25 @@
 """The one routine that turns a run of records into shards, wherever it runs."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec import Struct
 
+from precomp.building.destination import Destination
+from precomp.building.lock import check_held
 from precomp.building.renderer import Renderer
 from precomp.building.sample import Sample
 from precomp.building.statistics import Gatherer
 from precomp.sources.record import BadSample, Record
-from precomp.store.files import sync_folder, write_file
+from precomp.store.files import write_file
 from precomp.store.formats import STORES
 from precomp.store.manifest import RECEIPTS, pretty_json
 from precomp.store.members import layout_members, member_axes
 from precomp.store.shard import ShardWriter
-from precomp_schemas.manifest import Problem, Shard
+from precomp_schemas.manifest import File, Problem, Shard
 
 Report = Callable[[Problem | None], None]
 """Called once a record, with the problem if it is bad. It may raise, to stop the task."""
@@ -30,10 +32,22 @@ class Receipt(Struct, frozen=True):
     shards: tuple[Shard, ...]
     bad_samples: tuple[Problem, ...]
 
+    @property
+    def files(self) -> list[File]:
+        return [file for shard in self.shards for file in shard.files]
+
+
+@dataclass(frozen=True)
+class Repair:
+    """A task that was done, and the files of it that have since been lost or cut."""
+
+    receipt: Receipt
+    lost: frozenset[str]
+
 
 @dataclass(frozen=True)
 class Task:
-    root: Path
+    out: Destination
     job: str
     """A hash of the job, so that no other build takes this task's receipt for its own."""
     format: str
@@ -43,47 +57,56 @@ class Task:
     first: int
     """The place of its first sample in the split."""
     records: list[Record]
+    mark: str = ""
+    """The path of its build's lock. Without that, a task publishes nothing."""
+    repair: Repair | None = None
 
     @property
     def split(self) -> str:
         return self.renderer.split
 
     @property
+    def name(self) -> str:
+        return f"{self.split}-{self.number:05d}"
+
+    @property
     def receipt_path(self) -> str:
-        return f"{RECEIPTS}/{self.split}-{self.number:05d}.json"
+        return f"{RECEIPTS}/{self.name}.json"
 
     def shard_paths(self, view: int) -> tuple[str, ...]:
         members = member_axes(self.renderer.layout)
         return STORES[self.format].shard_paths(self.split, view, self.number, members)
 
+    @property
+    def paths(self) -> list[str]:
+        return [path for view in range(self.views) for path in self.shard_paths(view)]
+
+    def can_read(self, problems: Iterable[Problem]) -> Record | None:
+        """The first of these bad samples that is not bad here and now."""
+        bad = {problem.file for problem in problems}
+        for record in [record for record in self.records if record.file in bad] if bad else ():
+            with suppress(BadSample):
+                self.renderer.load(record, Counter())
+                return record
+        return None
+
 
 def run_task(task: Task, report: Report) -> Receipt:
-    members = layout_members(task.renderer.layout)
-    bad: list[Problem] = []
-    counts: Counter[str] = Counter()
-    gatherer = Gatherer(task.renderer)
-    writers: list[ShardWriter] = []
-    with ExitStack() as cleanup:
-        for view in range(task.views):
-            writers.append(STORES[task.format].writer(task.root, task.shard_paths(view), members))
-            cleanup.callback(writers[-1].discard)
-        count = 0
-        for place, sample in _samples(task, report, bad, counts):
-            count += 1
-            for view, writer in enumerate(writers):
-                scene = task.renderer.scene(sample, view)
-                writer.add(f"{place:09d}", task.renderer.encode(sample, scene))
-                if view == 0:
-                    gatherer.add(sample, scene)
-        notes = dict(sorted(counts.items())), gatherer.result()
-        shards = tuple(
-            Shard(view, count, writer.commit(), *(({}, None) if view else notes))
-            for view, writer in enumerate(writers)
-            if count
-        )
-    sync_folder(task.root / task.split)
-    receipt = Receipt(task.job, shards, tuple(bad))
-    write_file(task.root, task.receipt_path, pretty_json(receipt))
+    if task.repair:
+        if _repaired(task, task.repair, report):
+            return task.repair.receipt
+        check_held(task.out, task.mark)
+        task.out.remove([task.receipt_path])
+        report = _ignore
+    with task.out.staging.stage(task.name) as stage:
+        receipt = _render(task, range(task.views), stage, report)
+        write_file(stage, task.receipt_path, pretty_json(receipt))
+        check_held(task.out, task.mark)
+        if receipt.shards:
+            task.out.publish(stage, [file.path for file in receipt.files])
+        else:
+            task.out.remove(task.out.sizes(task.paths))  # An earlier try may have read some.
+        task.out.publish(stage, [task.receipt_path])
     return receipt
 
 
@@ -93,6 +116,45 @@ def check_task(task: Task, report: Report) -> Receipt:
     for _ in _samples(task, report, bad, Counter()):
         pass
     return Receipt(task.job, (), tuple(bad))
+
+
+def _repaired(task: Task, repair: Repair, report: Report) -> bool:
+    """Remake only the lost files. If they come out different, the others would not fit them."""
+    shards = [s for s in repair.receipt.shards if any(f.path in repair.lost for f in s.files)]
+    with task.out.staging.stage(task.name) as stage:
+        again = _render(task, [shard.view for shard in shards], stage, report)
+        if again.files != [file for shard in shards for file in shard.files]:
+            return False
+        check_held(task.out, task.mark)
+        task.out.publish(stage, repair.lost)
+    return True
+
+
+def _render(task: Task, views: Collection[int], stage: Path, report: Report) -> Receipt:
+    members = layout_members(task.renderer.layout)
+    bad: list[Problem] = []
+    counts: Counter[str] = Counter()
+    gatherer = Gatherer(task.renderer)
+    writers: dict[int, ShardWriter] = {}
+    with ExitStack() as cleanup:
+        for view in views:
+            writers[view] = STORES[task.format].writer(stage, task.shard_paths(view), members)
+            cleanup.callback(writers[view].discard)
+        count = 0
+        for place, sample in _samples(task, report, bad, counts):
+            count += 1
+            for view, writer in writers.items():
+                scene = task.renderer.scene(sample, view)
+                writer.add(f"{place:09d}", task.renderer.encode(sample, scene))
+                if view == 0:
+                    gatherer.add(sample, scene)
+        notes = dict(sorted(counts.items())), gatherer.result()
+        shards = tuple(
+            Shard(view, count, writer.commit(), *(({}, None) if view else notes))
+            for view, writer in writers.items()
+            if count
+        )
+    return Receipt(task.job, shards, tuple(bad))
 
 
 def _samples(
@@ -109,3 +171,7 @@ def _samples(
             yield from enumerate(samples, place)
             report(None)
         place += record.samples
+
+
+def _ignore(problem: Problem | None) -> None:
+    """The records have been reported once."""

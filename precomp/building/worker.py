@@ -1,27 +1,64 @@
-"""A worker process. It runs the tasks that its pipe brings, and ends when that closes."""
+"""A worker process. It runs the tasks that its pipe brings, and never outlives its parent."""
 
 import contextlib
+import ctypes
 import os
 import pickle
+import signal
 import sys
+import threading
+import time
 import traceback
 from multiprocessing.connection import Connection
+from typing import NoReturn
 
-from precomp.geometry import one_thread
+_PR_SET_PDEATHSIG = 1
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
-def serve(pipe: Connection) -> None:
+def serve(descriptor: int, parent: int) -> NoReturn:
+    _end_with(parent)
+    from precomp.geometry import one_thread  # Slow, and the parent may die meanwhile.
+
+    keep_memory()
+    os.set_inheritable(descriptor, False)
+    pipe = Connection(descriptor)
     with one_thread(), contextlib.suppress(EOFError, ConnectionError):
         while True:
             routine, task = pipe.recv()
             try:
                 result = routine(task, pipe.send)
             except Exception as error:
-                result = _portable(error)
+                result = portable(error)
+            sys.stdout.flush()  # A user's target may print.
             pipe.send(result)
+    os._exit(0)  # Nothing is left open, and unloading LLVM keeps the parent waiting.
 
 
-def _portable(error: Exception) -> Exception:
+def _end_with(parent: int) -> None:
+    """Linux kills this process even in the middle of a call that holds the GIL."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        os._exit(1)
+
+    prctl = getattr(ctypes.CDLL(None), "prctl", None)
+    if not prctl or prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL)):
+        threading.Thread(target=watch, daemon=True).start()
+    elif os.getppid() != parent:
+        os._exit(1)
+
+
+def keep_memory() -> None:
+    """Or else glibc gives each view's arrays back to the system, and faults them in again."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_TRIM_THRESHOLD, 2**27)
+        mallopt(_M_MMAP_THRESHOLD, 2**25)
+
+
+def portable(error: Exception) -> Exception:
+    """One that can be pickled, with its traceback as a note."""
     trace = "".join(traceback.format_exception(error))
     try:
         pickle.loads(pickle.dumps(error))
@@ -32,5 +69,4 @@ def _portable(error: Exception) -> Exception:
 
 
 if __name__ == "__main__":
-    serve(Connection(int(sys.argv[1])))
-    os._exit(0)  # Nothing is left open, and unloading LLVM keeps the parent waiting.
+    serve(*map(int, sys.argv[1:]))

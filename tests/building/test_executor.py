@@ -71,7 +71,7 @@ def test_a_stopped_build_leaves_no_worker_and_a_rerun_gives_the_same_bytes(
     ) as parent:
         wait_for(lambda: len(children(parent.pid)) == 2)
         workers = children(parent.pid)
-        wait_for(lambda: any(tmp_path.glob("train/.*tmp")))
+        wait_for(lambda: any(tmp_path.glob(".precomp/staging/train-*/train/*")))
         os.kill(parent.pid if victim == "parent" else workers[0], number)
         printed = parent.communicate(timeout=60)[1]
     assert parent.returncode == status

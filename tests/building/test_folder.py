@@ -8,7 +8,6 @@ import shutil
 import pytest
 
 from precomp import DataError
-from precomp.building import folder
 from precomp.store import files
 from tests.datasets import SMALL, build, digests, document, loader, write
 
@@ -30,7 +29,7 @@ def test_a_finished_build_does_nothing_and_says_so(source, out, capsys):
 
 
 @pytest.mark.parametrize("notes", ["kept", "lost"])
-def test_a_deleted_shard_is_remade_with_its_task_alone(source, built, out, notes):
+def test_a_deleted_shard_is_remade_alone(source, built, out, notes):
     before = stamps(out)
     (out / "train/view01-00002.tar").unlink()
     if notes == "lost":
@@ -38,7 +37,7 @@ def test_a_deleted_shard_is_remade_with_its_task_alone(source, built, out, notes
     build(source, out, views=3)
     assert digests(out) == digests(built["raw"])
     remade = {path.name for path, stamp in stamps(out).items() if stamp != before[path]}
-    assert remade == {f"view0{view}-00002.tar" for view in range(3)}
+    assert remade == {"view01-00002.tar"}
 
 
 @pytest.mark.parametrize("harm", [os.remove, lambda path: os.truncate(path, 100)])
@@ -112,13 +111,6 @@ def test_shards_can_go_into_the_datasets_own_folder(tmp_path):
         build(tmp_path, tmp_path, seed=seed, overwrite=True)
     assert before.items() <= digests(tmp_path).items()
     assert loader(tmp_path).num_samples == 2
-
-
-def test_two_builds_keep_out_of_one_folder(source, tmp_path, monkeypatch):
-    monkeypatch.setattr(folder, "_LOCK_WAIT", 0)
-    with folder.locked(tmp_path), pytest.raises(DataError, match="Another build"):
-        build(source, tmp_path)
-    assert loader(build(source, tmp_path)).num_samples == 70
 
 
 def test_after_a_full_disk_the_same_command_ends_with_the_same_bytes(

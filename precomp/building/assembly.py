@@ -1,0 +1,43 @@
+"""The manifest, from the plan and the tasks' receipts."""
+
+import msgspec
+
+from precomp.building.plan import Plan, SplitPlan
+from precomp.building.tally import count_reasons
+from precomp.building.task import Receipt
+from precomp_schemas.manifest import Manifest, Split
+
+
+def make_manifest(plan: Plan, receipts: dict[str, Receipt]) -> Manifest:
+    """Without the files that belong to no shard, which are made from it."""
+    words = plan.source.vocabulary
+    return Manifest(
+        **msgspec.structs.asdict(plan.job),
+        skeleton=plan.choice.rig.skeleton if plan.choice.rig else None,
+        source_joints=words.skeleton.joints if words.skeleton else (),
+        classes=words.classes,
+        cameras=words.cameras,
+        input_classes=words.input_classes,
+        warnings=plan.warnings,
+        splits={
+            name: _split(split, [receipts[task.name] for task in plan.tasks if task.split == name])
+            for name, split in plan.splits.items()
+        },
+        files=(),
+    )
+
+
+def _split(plan: SplitPlan, receipts: list[Receipt]) -> Split:
+    shards = sorted((s for receipt in receipts for s in receipt.shards), key=lambda s: s.view)
+    bad = (*plan.chosen.images.bad, *(problem for r in receipts for problem in r.bad_samples))
+    dropped = (*plan.chosen.split.bad_annotations, *plan.chosen.split.unknown_images)
+    return Split(
+        samples=sum(shard.samples for shard in shards if shard.view == 0),
+        views=plan.views,
+        layout=plan.renderer.layout,
+        shards=tuple(shards),
+        skipped=plan.chosen.skipped | count_reasons(bad),
+        bad_samples=bad,
+        dropped_annotations=count_reasons(dropped),
+        bad_annotations=dropped,
+    )
