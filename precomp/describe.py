@@ -2,8 +2,8 @@
 
 import json
 from collections.abc import Sequence
-from pathlib import Path
 
+from precomp.store.remote import Root
 from precomp.targets.pairs import swapped_pairs
 from precomp.text import counted
 from precomp_schemas.manifest import (
@@ -78,11 +78,15 @@ def class_flip_pairs(layout: Layout) -> list[tuple[int, int]]:
     return list(swapped_pairs(partners))
 
 
+def is_background(name: str) -> bool:
+    return name.strip("_").lower() == "background"
+
+
 def some_names(names: Sequence[str], most: int = 6) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
-def load_lines(root: Path, split: str) -> list[str]:
+def load_lines(root: Root, split: str) -> list[str]:
     folder = json.dumps(str(root), ensure_ascii=False)
     return [
         "Load it",

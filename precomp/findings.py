@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from precomp.describe import some_names
+from precomp.describe import is_background, some_names
 from precomp.statistics import Totals
 from precomp.targets.pairs import example, swapped_pairs
 from precomp.targets.sides import UnclearSides, mirror_partners
@@ -85,12 +85,18 @@ def _missing(manifest: Manifest, everywhere: dict[str, Totals]) -> Found:
     counts = {name: totals.counts(field, len(names)) for name, totals in everywhere.items()}
     absent = np.flatnonzero(counts["train"] == 0).tolist()
     if manifest.recipe.yolo:  # Some tools list a background, which has no boxes.
-        absent = [n for n in absent if names[n].strip("_").lower() != "background"]
+        absent = [n for n in absent if not is_background(names[n])]
     # What is scored and never trained on matters most, and comes first.
     scored = [n for n in absent if any(each[n] for each in counts.values())]
     if absent:
         listed = some_names([names[n] for n in dict.fromkeys(scored + absent)])
         also = f" Other splits have {len(scored):,} of them." if scored else ""
+        if (
+            manifest.source == "coco"
+            and manifest.recipe.yolo
+            and manifest.classes[absent[0]].source_id == 0
+        ):
+            also += " Roboflow lists id 0 as a parent of the others, which does no harm."
         fix = "Build without --limit to count them all." if manifest.limit else fix
         never = "never appears" if len(absent) == 1 else "never appear"
         yield "missing", f"{len(absent):,} of {len(names):,} {noun} {never}: {listed}.{also} {fix}"

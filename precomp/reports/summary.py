@@ -1,18 +1,24 @@
-"""A dataset in words or as JSON, from its manifest and the sizes of its files."""
+"""A dataset in words or as JSON, from its manifest alone."""
 
-from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from precomp.describe import crop_text, left_out_lines, load_lines, recipe_lines
+from precomp.findings import all_warnings
+from precomp.statistics import split_statistics
 from precomp.store.keys import batch_keys
+from precomp.store.remote import Root
 from precomp.text import size_text, table
 from precomp_schemas.manifest import Manifest, Split
+
+FORMAT_NAMES = {"wds": "WebDataset shards (wds)", "zarr": "zarr shards"}
 
 
 def summary_json(manifest: Manifest) -> dict[str, Any]:
     values = {
+        "finished": True,
         "format": manifest.format,
         "format_version": manifest.format_version,
         "source": manifest.source,
@@ -24,8 +30,11 @@ def summary_json(manifest: Manifest) -> dict[str, Any]:
         "classes": manifest.classes,
         "cameras": manifest.cameras,
         "input_classes": manifest.input_classes,
-        "warnings": manifest.warnings,
-        "splits": {name: _split_json(split) for name, split in manifest.splits.items()},
+        "warnings": all_warnings(manifest),
+        "splits": {
+            name: _split_json(split) | {"statistics": split_statistics(manifest, name)}
+            for name, split in manifest.splits.items()
+        },
     }
     return dict(msgspec.to_builtins(values))
 
@@ -48,9 +57,10 @@ def _split_json(split: Split) -> dict[str, Any]:
     }
 
 
-def summary_lines(root: Path, manifest: Manifest) -> list[str]:
+def summary_lines(root: Root, manifest: Manifest) -> list[str]:
     splits = manifest.splits
-    first_name, first = next(iter(splits.items()))
+    first_name = "train" if "train" in splits else next(iter(splits))
+    first = splits[first_name]
     total = size_text(sum(split.size for split in splits.values()))
     rows = [["split", "samples", "views", "shards", "size", "on disk"]]
     for name, split in splits.items():
@@ -62,9 +72,9 @@ def summary_lines(root: Path, manifest: Manifest) -> list[str]:
     fields = [["key", "type", *splits]]
     for key, (_, dtype) in keys[0].items():
         shapes = (", ".join(map(str, ("B", *each[key][0]))) for each in keys)
-        fields.append([key, dtype, *(f"({shape})" for shape in shapes)])
+        fields.append([key, dtype, *(f"({shape}{',' * (shape == 'B')})" for shape in shapes)])
     return [
-        f"{root}: {total} of WebDataset shards{'' if manifest.cameras else pixels}",
+        f"{root}: {total} of {FORMAT_NAMES[manifest.format]}{'' if manifest.cameras else pixels}",
         *table(rows),
         f"Recipe {manifest.recipe.name}",
         *recipe_lines(
@@ -72,6 +82,52 @@ def summary_lines(root: Path, manifest: Manifest) -> list[str]:
         ),
         "Batches",
         *table(fields),
+        *_statistics_lines(manifest),
         *left_out_lines(splits),
         *load_lines(root, first_name),
     ]
+
+
+def size_range(digits: int) -> str:
+    """The sizes that an entry of `object_sizes` counts."""
+    return f"{2 ** (digits - 1)} to {2**digits} px" if digits else "under 1 px"
+
+
+def _statistics_lines(manifest: Manifest) -> list[str]:
+    columns = [_figures(manifest, split_statistics(manifest, name)) for name in manifest.splits]
+    titles = dict.fromkeys(title for column in columns for title in column)
+    rows = [[title, *(column.get(title, "-") for column in columns)] for title in titles]
+    return ["Statistics", *table([["", *manifest.splits], *rows])] if rows else []
+
+
+def _figures(manifest: Manifest, values: dict[str, Any]) -> dict[str, str]:
+    figures = {}
+    if any((per_image := values.get("objects_per_image", []))[1:]):
+        noun, total = (
+            "people" if manifest.skeleton else "boxes",
+            np.arange(len(per_image)) @ per_image,
+        )
+        figures[noun] = f"{total:,}"
+        figures[f"{noun} an image"] = (
+            f"{total / sum(per_image):.1f}, at most {len(per_image) - 1:,}"
+        )
+    if sizes := values.get("object_sizes"):
+        figures["median size"] = size_range(int(np.searchsorted(np.cumsum(sizes), sum(sizes) / 2)))
+    noun, names = "class", [each.name for each in manifest.classes]
+    if manifest.skeleton:
+        noun, names = "joint", list(manifest.skeleton.joints)
+    counts = values.get(f"{noun}_counts", [])
+    if present := sorted((n for n, count in enumerate(counts) if count), key=counts.__getitem__):
+        for title, n in (("commonest", present[-1]), ("rarest", present[0])):
+            amount = (
+                f"{100 * counts[n] / sum(counts):.3g}%"
+                if manifest.recipe.labels
+                else f"{counts[n]:,}"
+            )
+            figures[f"{title} {noun}"] = f"{names[n]} ({amount})"
+        if len(present) < len(counts):
+            figures["never labelled"] = f"{len(counts) - len(present):,} of {len(counts):,}"
+    for key in ("pixel_mean", "pixel_std"):
+        if key in values:
+            figures[key.replace("_", " ")] = ", ".join(f"{value:.3f}" for value in values[key])
+    return figures
