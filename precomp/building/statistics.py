@@ -87,7 +87,7 @@ class Gatherer:
         return Statistics(**values)
 
     def _object_sums(self, objects: Doubles) -> dict[str, Any]:
-        beyond = (abs(np.concatenate(self._shares) - 0.5) > 0.5 + _SLACK).any(axis=2)
+        beyond = abs(np.concatenate(self._shares) - 0.5).max(axis=2) > 0.5 + _SLACK
         if rig := self._choice.rig:
             seen = objects[..., 2:] > 0
             sides = objects[..., :2].max(axis=1, where=seen, initial=-np.inf)

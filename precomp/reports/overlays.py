@@ -120,7 +120,8 @@ def skeletons(
 
 def boxes(size: Size, scale: float, rows: Array, names: Sequence[str]) -> Layer:
     """Rows of `x1, y1, x2, y2, class`, and perhaps a score."""
-    pen, tags, legend = Pen(size, scale), [], {}
+    pen, tags = Pen(size, scale), []
+    legend: Legend = {}
     rows = rows[rows[:, 4] >= 0]
     for row in rows[np.argsort(-(rows[:, 2:4] - rows[:, :2]).prod(axis=1), kind="stable")]:
         name, colour = _name(names, int(row[4])), class_colour(int(row[4]) + 1)
@@ -128,7 +129,7 @@ def boxes(size: Size, scale: float, rows: Array, names: Sequence[str]) -> Layer:
         text = shortened(name) + "".join(f" {score:.2f}" for score in row[5:])
         tags.append(Tag(row[0] * scale, row[1] * scale - TAG_HEIGHT, text, colour))
         legend[name, colour] = None
-    return Layer(pen.over(), dict(legend), _apart(tags, size))
+    return Layer(pen.over(), legend, _apart(tags, size))
 
 
 def grid(size: Size, slots: Floats, anchors: Sequence[Sequence[float]]) -> Layer:

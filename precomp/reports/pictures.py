@@ -40,7 +40,8 @@ def pictures(sample: Sample, info: Info, side: int) -> list[Picture]:
     scale = side / max(width, height)
     size = max(1, round(width * scale)), max(1, round(height * scale))
     blank = np.full((size[1], size[0], 3), GREY, np.uint8) // 2
-    before, after, layers = [], [], {}
+    before, after = [], []
+    layers: dict[str, Layer] = {}
     for key, value in sample.items():
         if key == "inputs" and info["cameras"]:
             for camera, ids in zip(info["cameras"], value, strict=True):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import islice, product
 from typing import Any
 
 import numpy as np
@@ -34,12 +34,10 @@ def some_samples(root: Root, split: str, count: int) -> list[Shown]:
         ranked = _ranked(_rows(loader, 0, spread.tolist(), False))
         views = min(stored.views, 2) if remote else stored.views
         flips = 2 if stored.layout.flip and split == "train" else 1
+        ways = list(product(range(views), (False, True)[:flips]))
         # A split of a few samples fills the sheet with their other views.
-        wanted = (
-            (ranked[n % len(ranked)], n // flips % views, bool(n % flips))
-            for n in range(count * len(ranked))
-        )
-        return [_shown(loader, split, *each) for each in list(dict.fromkeys(wanted))[:count]]
+        turns = islice(product(range(len(ways)), enumerate(ranked)), count)
+        return [_shown(loader, split, index, *ways[(n + t) % len(ways)]) for t, (n, index) in turns]
 
 
 def every_view(root: Root, split: str, index: int) -> list[Shown]:
