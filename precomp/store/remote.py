@@ -85,6 +85,17 @@ class Remote:
             return False
         return True
 
+    def serves_ranges(self) -> bool:
+        """Some servers ignore a range, and send the whole object. This must have two bytes."""
+
+        def ask() -> bool:
+            system = self.filesystem
+            body = clients.run(system, clients.get(system, self, 1, 2))
+            system.loop.call_soon_threadsafe(body.close)
+            return body.start == 1
+
+        return self.scheme == "s3" or retry(self, ask)
+
     def listing(self) -> dict[str, int] | None:
         """The size of each object below, by its relative path. None if they cannot be listed."""
         if self.scheme != "s3":

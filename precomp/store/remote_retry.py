@@ -146,7 +146,7 @@ def _explain(error: Exception) -> _Failure:
         return _Failure("the server did not answer in time", True)
     if any(isinstance(each, socket.gaierror) for each in chain):
         return _Failure("the host's name is not known", True)
-    code = getattr(chain[-1], "errno", None)
+    code = getattr(chain[-1], "errno", 0)
     system = os.strerror(code) if code in errno.errorcode and "SSLError" not in kinds else None
     if kinds & _BROKEN:
         return _Failure(f"the connection failed ({system or type(chain[-1]).__name__})", True)

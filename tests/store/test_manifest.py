@@ -35,7 +35,7 @@ def test_a_changed_manifest_is_refused(built, tmp_path, old, new, message):
     [
         (("shards", 0, "files", 0, "path"), "../other.tar"),
         (("shards", 0, "files", 1, "path"), "/other.npy"),
-        (("shards", 0, "files"), []),
+        (("shards", 0, "files"), [{"path": "train/view00-00000.tar", "size": 1, "crc32c": 0}]),
         (("samples",), 71),
         (("views",), 4),
         (("layout", "size"), [160, 64]),

@@ -1,4 +1,3 @@
-# ruff: noqa: F811
 import base64
 import itertools
 import multiprocessing
@@ -14,7 +13,7 @@ import pytest
 from precomp import DataError, UsageError
 from precomp.store import remote_retry
 from precomp.store.manifest import check_files, find_dataset, read_manifest
-from tests.servers import FAULTS, bucket, impatient, offline, serve  # noqa: F401
+from tests.servers import FAULTS, impatient
 
 DATA = np.random.default_rng(0).bytes(300_000)
 
