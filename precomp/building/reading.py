@@ -2,16 +2,22 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Real
 from pathlib import Path
 
+from precomp.building.anchors import with_fitted_anchors
+from precomp.building.parts import Part, also_needed, read_present, sort_parts
 from precomp.building.renderer import Renderer
 from precomp.building.selection import Selection, select
-from precomp.errors import UsageError
-from precomp.recipes import Changes, built_in_names, load_recipe
+from precomp.errors import DataError, UsageError
+from precomp.recipes import Changes, asks_for_anchors, built_in_names, load_recipe
 from precomp.sources import open_dataset
 from precomp.sources.locate import check_apart
-from precomp.sources.record import Dataset, Request, Source
+from precomp.sources.record import Dataset, Record, Request, Source
+from precomp.sources.splits import TRAIN, VAL, split_name, train_first
+from precomp.sources.terms import Terms
 from precomp.targets.choice import Choice, choose
 from precomp.targets.own import OwnTarget
 from precomp_schemas.manifest import Storage
@@ -42,45 +48,137 @@ class Reading:
     splits: dict[str, Selection]
     why_recipe: str
     """What the plan says after the recipe's name."""
-    remarks: tuple[str, ...] = ()
+    remarks: Sequence[str]
     """Further lines of the plan."""
-
-    @property
-    def warnings(self) -> list[str]:
-        """About the user's files."""
-        warnings = list(self.source.warnings)
-        for split in self.splits.values():
-            warnings += split.images.warnings
-            if unknown := split.split.unknown_images:
-                warnings.append(
-                    f"{split.split.file}: {len(unknown):,} of its annotations are left out, "
-                    f"because their images are unknown: {unknown[0].detail}"
-                )
-        return warnings
+    warnings: Sequence[str]
+    """About the user's files. Those about the labels themselves are the choice's."""
 
     def renderer(self, split: str, storage: Storage, seed: int) -> Renderer:
-        tables = self.source.table, self.source.input_table
-        return Renderer(split, self.choice, *tables, storage, self.splits[split].most_rows, seed)
+        return Renderer(split, self.choice, storage, self.splits[split].most_rows, seed)
 
 
 def read(wanted: Wanted) -> Reading:
     """Raises UsageError or DataError, and writes nothing."""
-    if wanted.recipe:
-        load_recipe(wanted.recipe, wanted.changes)  # Its faults are told before a long read.
-    dataset = open_dataset(wanted.source, wanted.src[0] if wanted.src else None, wanted.request)
-    recipe = load_recipe(wanted.recipe or dataset.default_recipe, wanted.changes, dataset.settings)
-    why = _check_served(dataset, recipe, default=not wanted.recipe)
-    source = dataset.read(recipe)
-    del dataset  # With the parsed annotation files.
-    choice = choose(recipe, source.vocabulary, wanted.targets)
-    splits = {
-        split.name: select(
-            split, source.root, wanted.request.images, recipe, wanted.limit, wanted.strict
+    wanted = replace(wanted, val_fraction=_checked_fraction(wanted.val_fraction))
+    reader = _Reader(wanted)
+    sources = reader.read_all()
+    terms, recipe = reader.terms, reader.terms.recipe
+    vocabulary = terms.vocabulary()
+    parts, warnings = sort_parts(sources, terms)
+    if wanted.val_fraction and VAL not in parts and not wanted.request.splits:
+        raise UsageError(
+            f"--val-fraction holds out images from {TRAIN}, and there are only {', '.join(parts)}. "
+            "Name the file to train on with --src."
         )
-        for split in source.splits
+    splits = {
+        name: select(parts[name], wanted.request.images, recipe, wanted.limit, wanted.strict)
+        for name in sorted(parts, key=train_first)
+        if name not in reader.extra or (name == TRAIN and _fits_anchors(recipe))
     }
-    check_apart({name: each.images for name, each in splits.items()})
-    return Reading(wanted, source, choice, splits, why)
+    warnings = [*(w for source in sources for w in source.warnings), *warnings]
+    warnings += terms.classes.warnings() + _check_images(splits, parts)
+
+    remarks = []
+    training = splits[TRAIN].records if TRAIN in splits else []
+    _check_boxes(recipe, training)
+    if _fits_anchors(recipe):
+        recipe, remark = with_fitted_anchors(recipe, training)
+        remarks.append(remark)
+    splits = {name: split for name, split in splits.items() if name not in reader.extra}
+
+    choice = choose(recipe, vocabulary, wanted.targets)
+    notes = dict.fromkeys(note for source in sources for note in source.label_warnings)
+    choice = replace(choice, warnings=(*notes, *choice.warnings))
+    joined = Source(sources[0].root, [s.split for s in splits.values()], [], (), vocabulary)
+    return Reading(wanted, joined, choice, splits, reader.why_recipe, remarks, warnings)
+
+
+class _Reader:
+    """Reads the sources one at a time, so that only one's parsed files are held."""
+
+    terms: Terms
+    why_recipe: str
+
+    def __init__(self, wanted: Wanted) -> None:
+        self._wanted = wanted
+        self._settled = False
+        # A named recipe's faults are told before a long read.
+        early = load_recipe(wanted.recipe, wanted.changes) if wanted.recipe else None
+        fits = _fits_anchors(early) if early else asks_for_anchors(wanted.changes)
+        self.extra = also_needed(wanted.request.splits, wanted.val_fraction is not None, fits)
+        """Splits that are read and not built."""
+
+    def read_all(self) -> list[Source]:
+        asked, places = self._wanted.request.splits, self._wanted.src or [None]
+        found = [
+            read_present(partial(self._read, src), [*asked, *self.extra], self._may_lack)
+            for src in places
+        ]
+        sources = [source for source, _ in found]
+        divided = any(self.terms.divides([s.name for s in source.splits]) for source in sources)
+        for name in asked:
+            made = divided and split_name(name) == VAL
+            if not made and all(name in lacking for _, lacking in found):
+                raise found[0][1][name]
+        return sources
+
+    def _may_lack(self, name: str) -> bool:
+        made = self._wanted.val_fraction is not None and split_name(name) == VAL
+        return made or name in self.extra or len(self._wanted.src) > 1
+
+    def _read(self, src: Path | None, splits: Sequence[str]) -> Source:
+        """The first source settles the recipe."""
+        wanted = self._wanted
+        dataset = open_dataset(wanted.source, src, replace(wanted.request, splits=splits))
+        if self._settled:
+            _check_served(dataset, self.terms.recipe, default=False)
+        else:
+            name = wanted.recipe or dataset.default_recipe
+            recipe = load_recipe(name, wanted.changes, dataset.settings)
+            self.why_recipe = _check_served(dataset, recipe, default=not wanted.recipe)
+            self.terms = Terms(recipe, wanted.val_fraction, several=len(wanted.src) > 1)
+        source = dataset.read(self.terms)
+        self._settled = True
+        return source
+
+
+def _checked_fraction(fraction: object) -> float | None:
+    if fraction is None:
+        return None
+    if not isinstance(fraction, Real) or not 0 < float(fraction) < 1:
+        raise UsageError(
+            f"--val-fraction takes a share above 0 and below 1, as in 0.2, not {fraction!r}."
+        )
+    return float(fraction)
+
+
+def _fits_anchors(recipe: Recipe) -> bool:
+    return recipe.yolo is not None and recipe.yolo.anchors == "auto"
+
+
+def _check_boxes(recipe: Recipe, training: Sequence[Record]) -> None:
+    """Exports list classes that nothing has, such as Roboflow's parent of all others."""
+    chosen = recipe.classes.keep or recipe.classes.drop
+    if chosen and training and all(r.boxes is not None and not len(r.boxes) for r in training):
+        raise DataError(
+            "No training image has a box of the classes that classes.keep and classes.drop leave. "
+            "Choose others."
+        )
+
+
+def _check_images(splits: dict[str, Selection], parts: dict[str, list[Part]]) -> list[str]:
+    """Gives warnings."""
+    warnings, found = [], []
+    for name, split in splits.items():
+        for part, chosen in zip(parts[name], split.parts or [split], strict=True):
+            found.append((name, part.number, chosen.images))
+            warnings += chosen.images.warnings
+            if unknown := chosen.split.unknown_images:
+                warnings.append(
+                    f"{chosen.split.file}: {len(unknown):,} of its annotations are left out, "
+                    f"because their images are unknown: {unknown[0].detail}"
+                )
+    return warnings + check_apart(found)
 
 
 def _check_served(dataset: Dataset, recipe: Recipe, default: bool) -> str:

@@ -13,7 +13,6 @@ from precomp.building.notes import note
 from precomp.building.sample import Sample, load_samples
 from precomp.draws import uniform
 from precomp.framing import evaluation_size, evaluation_view
-from precomp.sources.classes import ClassTable
 from precomp.sources.record import Record
 from precomp.sources.splits import TRAIN
 from precomp.store.encoding import encode_field
@@ -31,8 +30,6 @@ class Renderer:
 
     split: str
     choice: Choice
-    table: ClassTable | None
-    input_table: ClassTable | None
     storage: Storage
     most_rows: int
     seed: int
@@ -59,7 +56,7 @@ class Renderer:
 
     def load(self, record: Record, counts: Counter[str]) -> list[Sample]:
         """Raises BadSample."""
-        return load_samples(record, self.choice, self.table, self.input_table, counts)
+        return load_samples(record, self.choice, counts)
 
     def render(self, sample: Sample, view: int) -> list[Array | bytes]:
         return self.encode(sample, self.scene(sample, view))

@@ -8,7 +8,6 @@ import numpy as np
 
 from precomp import geometry
 from precomp.arrays import Bytes, Doubles
-from precomp.sources.classes import ClassTable
 from precomp.sources.images import read_image
 from precomp.sources.label_images import read_label
 from precomp.sources.record import Record, Subject
@@ -36,22 +35,16 @@ class Sample:
         return self.record.size or self.size
 
 
-def load_samples(
-    record: Record,
-    choice: Choice,
-    table: ClassTable | None,
-    input_table: ClassTable | None,
-    counts: Counter[str],
-) -> list[Sample]:
+def load_samples(record: Record, choice: Choice, counts: Counter[str]) -> list[Sample]:
     """Raises BadSample. Otherwise what was mended is added to `counts`."""
     recipe = choice.recipe
     tolerance = recipe.labels.colour_tolerance if recipe.labels else 0
     mended: Counter[str] = Counter()
     labels = pixels = None
-    if record.label and table:
-        labels = read_label(record.label, table, tolerance, mended)
+    if record.label:
+        labels = read_label(record.label, tolerance, mended)
         record = msgspec.structs.replace(record, size=(labels.shape[1], labels.shape[0]))
-    cameras = [read_label(c, input_table, tolerance, mended) for c in record.cameras if input_table]
+    cameras = [read_label(camera, tolerance, mended) for camera in record.cameras]
     if not cameras:
         pixels = read_image(record, recipe)
     height, width = next(each for each in (pixels, labels) if each is not None).shape[:2]

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from precomp.errors import DataError
 from precomp.text import counted
@@ -17,7 +16,7 @@ def count_reasons(problems: Iterable[Problem]) -> dict[str, int]:
     return dict(Counter(problem.reason for problem in problems).most_common())
 
 
-def stop_at(problem: Problem, file: Path) -> DataError:
+def stop_at(problem: Problem, file: str) -> DataError:
     return DataError(f"{file}: {problem.detail} With --on-error skip, it is left out.")
 
 
@@ -25,8 +24,8 @@ def stop_at(problem: Problem, file: Path) -> DataError:
 class Tally:
     """A split's bad samples so far. Many of them nearly always mean a wrong path or setting."""
 
-    file: Path
-    folder: Path
+    file: str
+    folder: str
     total: int
     strict: bool
     problems: list[Problem] = field(default_factory=list)

@@ -4,6 +4,7 @@ import os
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +44,7 @@ def load_recipe(
     else:
         values = tomllib.loads(built_in_text(name))
     for key, value in (*_pairs(settings), *_pairs(changes)):
-        *sections, last = key.split(".")
+        *sections, last = key.split(".", 2)  # A class's name may have dots.
         table = values
         for section in sections:
             if not isinstance(table.get(section), dict):
@@ -55,6 +56,11 @@ def load_recipe(
         return checked_recipe(values)
     except UsageError as error:
         raise UsageError(f"Recipe {name}: {error}") from None
+
+
+def asks_for_anchors(changes: Changes) -> bool:
+    """Whether `changes` have them fitted, which no built-in recipe does by itself."""
+    return dict(_pairs(changes)).get("yolo.anchors") == "auto"
 
 
 def _read_file(path: Path) -> dict[str, Any]:
@@ -72,17 +78,19 @@ def _pairs(changes: Changes) -> Iterable[tuple[str, Any]]:
     if isinstance(changes, Mapping):
         for key, value in changes.items():
             plain = value.tolist() if hasattr(value, "tolist") else value
-            yield key, _parse(plain) if isinstance(plain, str) else plain
+            yield key, _parse(key, plain) if isinstance(plain, str) else plain
         return
     for change in [changes] if isinstance(changes, str) else changes:
         key, equals, text = change.partition("=")
         if not equals:
             raise UsageError(f"--set takes KEY=VALUE, as in heatmaps.sigma=6, not {change!r}.")
-        yield key.strip(), _parse(text.strip())
+        yield key.strip(), _parse(key.strip(), text.strip())
 
 
-def _parse(text: str) -> Any:
+def _parse(key: str, text: str) -> Any:
     """A TOML value, forgiving the quotes that a shell eats and a list's missing brackets."""
+    if key.startswith("classes."):
+        return _parse_names(text, several=not key.startswith("classes.rename"))
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
     attempts = [text]
@@ -93,6 +101,15 @@ def _parse(text: str) -> Any:
     for attempt in attempts:
         try:
             return tomllib.loads(f"value = {attempt}")["value"]
-        except tomllib.TOMLDecodeError:
+        except (tomllib.TOMLDecodeError, RecursionError):
             continue
     return text
+
+
+def _parse_names(text: str, several: bool) -> Any:
+    """Names stay text, even `1.50` or `true`. One with a comma needs TOML's quotes."""
+    if text.startswith(("[", "{", '"', "'")):
+        for attempt in (text, f"[{text}]"):
+            with suppress(tomllib.TOMLDecodeError, RecursionError):
+                return tomllib.loads(f"value = {attempt}")["value"]
+    return text.removeprefix("[").removesuffix("]").split(",") if several else text

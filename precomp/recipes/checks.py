@@ -2,13 +2,15 @@
 
 import math
 import re
+from collections import Counter
 from typing import Any
 
 import msgspec
 from msgspec import inspect as types
 
 from precomp.errors import UsageError, suggest
-from precomp_schemas.recipe import MAX_CANVAS, Recipe, ViewSettings, parse_size
+from precomp.text import tidy_name
+from precomp_schemas.recipe import MAX_CANVAS, ClassSettings, Recipe, ViewSettings, parse_size
 
 
 def checked_recipe(values: dict[str, Any]) -> Recipe:
@@ -19,6 +21,7 @@ def checked_recipe(values: dict[str, Any]) -> Recipe:
         if low > high:
             raise UsageError(f"view.{key} goes from low to high. Did you mean [{high}, {low}]?")
     _check_targets(recipe)
+    _check_classes(recipe.classes)
     return recipe
 
 
@@ -43,6 +46,16 @@ def _check_targets(recipe: Recipe) -> None:
             'view.fit = "crop" stores one fixed view, so it takes margin = 0, no [person], and no '
             "other key of [view]."
         )
+
+
+def _check_classes(classes: ClassSettings) -> None:
+    changed = [*classes.rename, *(name for members in classes.merge.values() for name in members)]
+    for name, count in Counter(changed).most_common(1):
+        if count > 1:
+            raise UsageError(f"classes.rename and classes.merge name {name!r} twice. Name it once.")
+    for name in classes.keep:
+        if name in classes.drop:
+            raise UsageError(f"classes.keep and classes.drop both name {name!r}. Name it once.")
 
 
 def _checked(value: Any, kind: types.Type, key: str) -> Any:
@@ -73,8 +86,14 @@ def _checked(value: Any, kind: types.Type, key: str) -> Any:
             return [_checked(item, kind.item_types[0], key) for item in pair]
         case types.VarTupleType(item_type=types.TupleType() as anchor):
             if not (value and _is_list(value) and all(map(_is_list, value))):
-                raise UsageError(f"{key} takes pairs, as in [[1.3, 1.7], [3.2, 4]], not {value!r}.")
+                raise UsageError(
+                    f'{key} takes pairs, as in [[1.3, 1.7], [3.2, 4]], or "auto", not {value!r}.'
+                )
             return [_checked(item, anchor, key) for item in value]
+        case types.VarTupleType(item_type=types.StrType()):
+            return [_checked_name(name, key) for name in (value if _is_list(value) else [value])]
+        case types.DictType():
+            return _checked_renaming(value, kind, key)
         case types.VarTupleType():
             names = value if _is_list(value) else [value]
             if not all(type(name) in (int, str) for name in names):
@@ -87,11 +106,34 @@ def _is_list(value: Any) -> bool:
     return isinstance(value, list | tuple)
 
 
+def _checked_name(value: Any, key: str) -> str:
+    if type(value) not in (int, str) or not tidy_name(value):
+        raise UsageError(f"{key} takes the names of classes, not {value!r}.")
+    return tidy_name(value)
+
+
+def _checked_renaming(value: Any, kind: types.DictType, key: str) -> dict[str, Any]:
+    one = isinstance(kind.value_type, types.StrType)
+    if not isinstance(value, dict) or not all(item or item == 0 for item in value.values()):
+        example = "automobile=car" if one else "vehicle=car,truck"
+        raise UsageError(f"{key} is a table, as in --set {key}.{example}. It cannot be {value!r}.")
+    names = {
+        _checked_name(name, key): _checked_name(item, key)
+        if one
+        else _checked(item, kind.value_type, key)
+        for name, item in value.items()
+    }
+    return dict(sorted(names.items()))
+
+
 def _checked_union(value: Any, kind: types.UnionType, key: str) -> Any:
     if kind.includes_none:  # A table or a size, which false turns off.
         if value is None or value is False:
             return None
         return _checked({} if value is True else value, kind.types[0], key)
+    if key == "yolo.anchors" and value != "auto":
+        pairs = next(each for each in kind.types if isinstance(each, types.VarTupleType))
+        return _checked(value, pairs, key)
     try:
         return (
             value if value == "auto" else msgspec.convert(value, list[tuple[str | int, str | int]])

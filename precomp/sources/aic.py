@@ -24,7 +24,7 @@ from precomp.sources.jsonfile import number
 from precomp.sources.listing import numbers
 from precomp.sources.places import IMAGE_SUFFIXES
 from precomp.sources.record import Dataset, Request, Source
-from precomp_schemas.recipe import Recipe
+from precomp.sources.terms import Terms
 
 _ARMS, _LEGS = ("shoulder", "elbow", "wrist"), ("hip", "knee", "ankle")
 _JOINTS = [
@@ -52,9 +52,9 @@ def open_dataset(request: Request) -> Dataset:
         src, candidates(src, ".json"), request.splits, _parse, "AI Challenger files"
     )
 
-    def read(recipe: Recipe) -> Source:
+    def read(terms: Terms) -> Source:
         chosen = pick_documents(found, request.splits, unread)
-        return read_source(dataset_root(src), chosen, recipe, warnings)
+        return read_source(dataset_root(src), chosen, terms, warnings)
 
     return Dataset(src, ("keypoints", "boxes"), "cpm-mobile", read)
 

@@ -11,10 +11,9 @@ from precomp.sources.label_pairs import fingerprint
 from precomp.sources.places import NothingHere, by_stem, entries, files_below, relative, rooted
 from precomp.sources.record import Dataset, LabelFile, Record, Request, Source, SourceSplit
 from precomp.sources.splits import pick_named
+from precomp.sources.terms import Terms
 from precomp.sources.textfile import read_text, read_yaml
-from precomp.targets.choice import Vocabulary
 from precomp_schemas.manifest import Category, Problem
-from precomp_schemas.recipe import Recipe
 
 _SPLITS = {"train": "training", "val": "validation"}
 
@@ -67,15 +66,13 @@ def open_dataset(request: Request) -> Dataset:
         config.counts("image-shape", 2) if "image-shape" in config.values else (256, 512)
     )
 
-    def read(recipe: Recipe) -> Source:
-        assert recipe.labels
+    def read(terms: Terms) -> Source:
         inputs, warnings = config.palette("one-hot-palette-input")
         labels, more = config.palette("one-hot-palette-label")
         names = config.values.get("class-names")
         if isinstance(names, list) and len(names) == len(labels.classes):
             named = tuple(Category(str(name), n) for n, name in enumerate(names))
             labels = ClassTable(named, labels.colours)
-        labels = labels.without(recipe.labels.ignore)
 
         present = [name for name, own in _SPLITS.items() if config.values.get(f"input-{own}")]
         chosen = pick_named(present or ["train"], request.splits)
@@ -84,10 +81,10 @@ def open_dataset(request: Request) -> Dataset:
         if len(set(rigs.values())) > 1:
             lists = "; ".join(f"{name} has {', '.join(rig)}" for name, rig in rigs.items())
             raise DataError(f"{config.path} gives its splits different cameras: {lists}. Mend it.")
-        splits = [_split(config, name, cameras[name], (inputs, labels)) for name in chosen]
-        words = Vocabulary(None, labels.classes, rigs[chosen[0]], inputs.classes)
-        notes = list(dict.fromkeys(warnings + more))
-        return Source(config.path.parent, words, splits, notes, labels, inputs)
+        terms.fit_cameras(rigs[chosen[0]], inputs, config.path)
+        labels = terms.labelled(labels, config.path)
+        splits = [_split(config, name, cameras[name], inputs, labels) for name in chosen]
+        return Source(config.path.parent, splits, [], warnings + more)
 
     return Dataset(config.path, ("cameras",), "cam2bev", read, {"size": f"{width}x{height}"})
 
@@ -107,7 +104,9 @@ def _find_config(src: Path) -> Path:
     return configs[0]
 
 
-def _split(config: _Config, name: str, cameras: list[Path], tables: object) -> SourceSplit:
+def _split(
+    config: _Config, name: str, cameras: list[Path], inputs: ClassTable, table: ClassTable
+) -> SourceSplit:
     own = _SPLITS[name]
     folder = config.folders(f"label-{own}")[0]
     labels = by_stem(files_below(folder))
@@ -121,20 +120,24 @@ def _split(config: _Config, name: str, cameras: list[Path], tables: object) -> S
     if unlabelled := len(views[0].keys() - labels.keys()):
         skipped["no label image"] = unlabelled
 
-    def named(path: Path, within: Path) -> LabelFile:
-        return LabelFile(relative(path, within.absolute().parent.parent), str(path.absolute()))
+    def named(path: Path, within: Path, table: ClassTable) -> LabelFile:
+        return LabelFile(
+            relative(path, within.absolute().parent.parent), str(path.absolute()), table
+        )
 
     records = []
     for stem in stems:
-        label = named(labels[stem], folder)
+        label = named(labels[stem], folder, table)
         if lacking := [c.name for c, view in zip(cameras, views, strict=True) if stem not in view]:
             detail = f"{label.file} has no image of the same stem in {lacking[0]}."
             records.append(
                 Record(label.file, None, fault=Problem(label.file, "missing image", detail))
             )
         else:
-            files = tuple(named(view[stem], c) for c, view in zip(cameras, views, strict=True))
+            files = tuple(
+                named(view[stem], c, inputs) for c, view in zip(cameras, views, strict=True)
+            )
             records.append(Record(label.file, None, label=label, cameras=files, path=label.path))
     return SourceSplit(
-        name, own, config.path, fingerprint(records, tables), records, folder, skipped
+        name, own, config.path, fingerprint(records, (inputs, table)), records, folder, skipped
     )

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from precomp.errors import UsageError, suggest
 from precomp_schemas.manifest import Category
 from precomp_schemas.recipe import IGNORE
 
@@ -22,32 +21,21 @@ class ClassTable:
     """With none, even grey and palette images are read as colours."""
     coloured: tuple[PixelForm, ...] = ()
     """The forms of label that hold colours, where one could as well hold ids."""
+    is_threshold: bool = False
+    """Whether it only tells dark from bright."""
+    labels: tuple[int | None, ...] | None = None
+    """What each class becomes in a label map, if not its own number."""
 
-    @property
-    def is_threshold(self) -> bool:
-        """Whether it only tells dark from bright."""
-        return len(self.ids) == 256 and len(self.classes) <= 2
+    def label(self, number: int | None) -> int:
+        if number is not None and self.labels is not None:
+            number = self.labels[number]
+        return IGNORE if number is None else number
 
-    def without(self, ignore: Sequence[str | int]) -> "ClassTable":
-        """With the classes of these names or source ids as ignore, and the others closed up."""
-        gone = set()
-        for name in ignore:
-            found = {n for n, c in enumerate(self.classes) if name in (c.name, c.source_id)}
-            if not found and not isinstance(name, int):
-                known = suggest(name, [category.name for category in self.classes])
-                raise UsageError(f"labels.ignore: there is no class {name!r}. {known}")
-            gone |= found
-        kept = [n for n in range(len(self.classes)) if n not in gone]
-        new: dict[int | None, int] = {old: n for n, old in enumerate(kept)}
-        ids = {value: new.get(number) for value, number in self.ids}
-        # An id that is in no table, as void often is.
+    def labelled(self, labels: Sequence[int | None], ignore: Sequence[str | int]) -> "ClassTable":
+        """`ignore` may have ids that are in no table, as void often is."""
+        ids = dict(self.ids)
         ids |= {v: None for v in ignore if isinstance(v, int) and ids and v not in ids and v >= 0}
-        return replace(
-            self,
-            classes=tuple(self.classes[n] for n in kept),
-            colours=tuple((colour, new.get(number)) for colour, number in self.colours),
-            ids=tuple(ids.items()),
-        )
+        return replace(self, ids=tuple(ids.items()), labels=tuple(labels))
 
 
 def numbered_table(names: Sequence[str], colours: Sequence[Colour] = ()) -> ClassTable:
@@ -60,7 +48,8 @@ def numbered_table(names: Sequence[str], colours: Sequence[Colour] = ()) -> Clas
 
 
 def threshold_table(dark: Category, bright: Category) -> ClassTable:
-    return ClassTable((dark, bright), (), tuple((value, value // 128) for value in range(256)))
+    ids = tuple((value, value // 128) for value in range(256))
+    return ClassTable((dark, bright), ids=ids, is_threshold=True)
 
 
 def voc_colour(index: int) -> Colour:

@@ -14,7 +14,8 @@ from precomp.sources.annotation_files import (
 from precomp.sources.coco_document import Document, read_document
 from precomp.sources.documents import read_source
 from precomp.sources.record import Dataset, Request, Source
-from precomp_schemas.recipe import Reads, Recipe
+from precomp.sources.terms import Terms
+from precomp_schemas.recipe import Reads
 
 _DEFAULTS: dict[Reads, str] = {
     "keypoints": "openpose",
@@ -31,8 +32,8 @@ def open_dataset(request: Request) -> Dataset:
     def parsed(prefix: str) -> tuple[list[Document], list[str], list[str]]:
         return read_files(src, _of_kind(paths, prefix), request.splits, read_document, "COCO files")
 
-    def read(recipe: Recipe) -> Source:
-        posed = recipe.reads == "keypoints"
+    def read(terms: Terms) -> Source:
+        posed = terms.recipe.reads == "keypoints"
         documents, unread, warnings = parsed(
             "person_keypoints_" if posed or not both else "instances_"
         )
@@ -42,13 +43,15 @@ def open_dataset(request: Request) -> Dataset:
         if documents and not usable:
             raise DataError(f"{documents[0].path} has no keypoints. Name another file with --src.")
         chosen = pick_documents(usable, request.splits, unread)
-        return read_source(dataset_root(src), chosen, recipe, warnings)
+        return read_source(dataset_root(src), chosen, terms, warnings)
 
     # Official COCO's files are large, and their names say what they hold.
     both = all(
         any(p.name.startswith(s) for p in paths) for s in ("person_keypoints_", "instances_")
     )
     documents = [] if both else parsed("person_keypoints_")[0]
+    if not both and not documents:  # Only files of other splits, which this tells.
+        pick_documents([], request.splits, parsed("person_keypoints_")[1])
     offers = _offers(documents) if documents else tuple(_DEFAULTS)
     if not offers:
         raise DataError(

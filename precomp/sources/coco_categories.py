@@ -10,6 +10,7 @@ from precomp.sources.coco_document import CategoryEntry, Document, has_numbers
 from precomp.sources.jsonfile import number
 from precomp.sources.listing import category_key
 from precomp.sources.object_classes import as_category, listed_categories
+from precomp.sources.terms import Terms
 from precomp.text import shell_word, tidy_name
 from precomp_schemas.manifest import Category, Skeleton
 
@@ -23,11 +24,13 @@ class Categories:
     warnings: list[str]
 
 
-def read_categories(document: Document, only: str) -> Categories:
+def read_categories(document: Document, terms: Terms) -> Categories:
+    only = terms.recipe.category
     used = {category_key(annotation.category_id) for annotation in document.annotations}
     entries = listed_categories(document)
     joints = {key: _joints(entry, document) for key, entry in entries.items()}
     posed = {key: as_category(entry) for key, entry in entries.items() if joints[key]}
+    terms.classes.pass_over(as_category(entry).name for entry in entries.values())
     if only:
         names = [category.name for category in posed.values()]
         if only not in names:
@@ -40,6 +43,14 @@ def read_categories(document: Document, only: str) -> Categories:
             f"{document.path} has no category whose keypoints are rows of x, y, v. "
             'List the joints\' names under "keypoints" in its category.'
         )
+    names = [category.name for category in posed.values()]
+    posed = {key: each for key, each in posed.items() if not terms.classes.drops(each.name)}
+    if not posed:
+        keep = terms.recipe.classes.keep
+        key, way_out = ("keep", suggest(keep[0], names)) if keep else ("drop", "Drop fewer.")
+        raise UsageError(
+            f"{document.path} has no category with keypoints that classes.{key} leaves. {way_out}"
+        )
 
     first, *rest = [key for key in posed if key in used] or posed
     name = posed[first].name
@@ -47,7 +58,7 @@ def read_categories(document: Document, only: str) -> Categories:
         if joints[key] != joints[first]:
             raise DataError(
                 f"{document.path} has categories with different joints, {name!r} and "
-                f"{posed[key].name!r}: {joint_difference(joints[first], joints[key])}. Pick one, "
+                f"{posed[key].name!r}: {_joint_difference(joints[first], joints[key])}. Pick one, "
                 f"as in --set {shell_word(f'category={name}')}."
             )
     posed = {key: category for key, category in posed.items() if joints[key] == joints[first]}
@@ -60,7 +71,7 @@ def read_categories(document: Document, only: str) -> Categories:
     return Categories(Skeleton(joints[first], limbs), posed, entries.keys() - posed, warnings)
 
 
-def joint_difference(one: tuple[str, ...], other: tuple[str, ...]) -> str:
+def _joint_difference(one: tuple[str, ...], other: tuple[str, ...]) -> str:
     for n, (a, b) in enumerate(zip(one, other, strict=False)):
         if a != b:
             return f"joint {n} is {a!r} in one and {b!r} in the other"

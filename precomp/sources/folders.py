@@ -11,9 +11,8 @@ from precomp.sources.label_tables import find_table
 from precomp.sources.places import NothingHere, files_below, folded
 from precomp.sources.record import Dataset, Request, Source
 from precomp.sources.splits import TRAIN, lone_split, pick_named, usual_split
-from precomp.targets.choice import Vocabulary
+from precomp.sources.terms import Terms
 from precomp.text import counted
-from precomp_schemas.recipe import Recipe
 
 _LABEL_WORDS = r"annot(ations?)?|labels?|masks?|gtfine|gtcoarse|segmentationclass|ground_?truth"
 _LABEL_FOLDER = re.compile(
@@ -39,14 +38,8 @@ def open_dataset(request: Request) -> Dataset:
             "--labels."
         )
 
-    def read(recipe: Recipe) -> Source:
-        assert recipe.labels
-        label_files = list(pairs.labels.values())
-        beside = [request.labels, request.labels.parent] if request.labels else [root]
-        table, warnings = find_table(request.classes, [*beside, label_files[0].parent], label_files)
-        table = table.without(recipe.labels.ignore)
-        warnings += pairs.warnings
-
+    def read(terms: Terms) -> Source:
+        warnings = list(pairs.warnings)
         groups: dict[str | None, list[tuple[Path, Path]]] = defaultdict(list)
         for image, label in sorted(pairs.labels.items()):
             groups[splits[image] or splits[label]].append((image, label))
@@ -64,8 +57,12 @@ def open_dataset(request: Request) -> Dataset:
             warnings.append(f"Passed over, for having no label images: {', '.join(idle)}.")
 
         keys = {name: key for key, name in names.items()}
+        picked, label_files = pick_named(keys, request.splits), list(pairs.labels.values())
+        beside = [request.labels, request.labels.parent] if request.labels else [root]
+        table, notes = find_table(request.classes, [*beside, label_files[0].parent], label_files)
+        table = terms.labelled(table, request.labels or root)
         parts = []
-        for name in pick_named(keys, request.splits):
+        for name in picked:
             own = {keys[name], None} if name == TRAIN or len(groups) == 1 else {keys[name]}
             parts.append(
                 paired_split(
@@ -79,7 +76,7 @@ def open_dataset(request: Request) -> Dataset:
                     table,
                 )
             )
-        return Source(root, Vocabulary(classes=table.classes), parts, warnings, table)
+        return Source(root, parts, warnings, notes)
 
     return Dataset(request.labels or root, ("label maps",), "segmentation", read)
 

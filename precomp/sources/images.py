@@ -3,7 +3,7 @@
 import math
 
 from precomp.arrays import Bytes
-from precomp.photos import MAX_PIXELS, BadSample, stored_pixels, turned
+from precomp.photos import MAX_PIXELS, BadSample, opened, orientation, stored_pixels, turned
 from precomp.sources.record import Record
 from precomp_schemas.recipe import Recipe
 
@@ -17,6 +17,16 @@ def read_image(record: Record, recipe: Recipe) -> Bytes:
     pixels = turned(stored, turn)
     _check_size(record, (pixels.shape[1], pixels.shape[0]), recipe.rescale_labels)
     return pixels
+
+
+def image_size(record: Record, recipe: Recipe) -> tuple[int, int]:
+    """What `read_image` would give a record that declares none, from the header alone."""
+    with opened(record.file, record.path) as (image, _):
+        width, height = image.size
+        # Looking for a PNG's EXIF decodes it, and Pillow gives a TIFF's size as it is when upright.
+        turn = 1 if image.format == "PNG" and "exif" not in image.info else orientation(image)
+        swapped = turn >= 5 and (recipe.exif == "ignore") == (image.format == "TIFF")
+    return (height, width) if swapped else (width, height)
 
 
 def _fits_unturned(size: tuple[int, int], declared: tuple[int, int] | None) -> bool:

@@ -1,15 +1,15 @@
 """Records of people, or of anything else that has keypoints."""
 
 from array import array
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from precomp.arrays import Doubles
-from precomp.errors import DataError
 from precomp.geometry import Box
-from precomp.sources.coco_categories import Categories, joint_difference, read_categories
+from precomp.sources.coco_categories import Categories, read_categories
 from precomp.sources.coco_document import Annotation, Document
 from precomp.sources.jsonfile import given_id
 from precomp.sources.listing import (
@@ -24,45 +24,45 @@ from precomp.sources.listing import (
 from precomp.sources.object_classes import SharedClasses
 from precomp.sources.record import Record, Region, SourceSplit, Subject
 from precomp.sources.splits import TRAIN
-from precomp.targets.choice import Vocabulary
-from precomp_schemas.recipe import Recipe
+from precomp.sources.terms import Terms
 
 _SMALLEST_WINDOW = 32.0
 """Pixels, for a person who has no box and whose few joints span next to nothing."""
 
 
 def read_keypoints(
-    splits: dict[str, tuple[str, Document]], recipe: Recipe
-) -> tuple[Vocabulary, list[SourceSplit], list[str]]:
-    found = {name: read_categories(d, recipe.category) for name, (_, d) in splits.items()}
-    (first_name, first), *rest = found.items()
-    for name, other in rest:
-        if other.skeleton.joints != first.skeleton.joints:
-            raise DataError(
-                f"{splits[first_name][1].path} and {splits[name][1].path} have different joints: "
-                f"{joint_difference(first.skeleton.joints, other.skeleton.joints)}. Make them "
-                "agree, or build each alone with --split."
-            )
-    shared = SharedClasses({name: (splits[name][1].path, c.posed) for name, c in found.items()})
+    splits: dict[str, tuple[str, Document]], terms: Terms
+) -> tuple[list[SourceSplit], list[str]]:
+    found = {name: read_categories(d, terms) for name, (_, d) in splits.items()}
+    orders = {name: terms.fit_joints(c.skeleton, splits[name][1].path) for name, c in found.items()}
+    shared = SharedClasses({name: (splits[name][1], c.posed) for name, c in found.items()})
+    ids = terms.classes.ids(terms.classes.add(shared.classes, shared.path, shared.unused))
     parts = []
     for name, (own_name, document) in splits.items():
         listing = Listing(document)
-        ids = {key: shared.classes[n].source_id for key, n in shared.numbers[name].items()}
-        records = _records(listing, found[name], ids, name == TRAIN, recipe.person is not None)
+        own = {key: ids[n] for key, n in shared.numbers[name].items()}
+        scoring, one_person = terms.scoring(name, splits), terms.recipe.person is not None
+        records = _records(
+            listing, found[name], orders[name], own, name == TRAIN, scoring, one_person
+        )
         parts.append(listing.split(name, own_name, records))
-    return Vocabulary(first.skeleton, shared.classes), parts, first.warnings
+    return parts, next(iter(found.values())).warnings
 
 
 def _records(
     listing: Listing,
     categories: Categories,
-    source_ids: dict[str | None, int | str],
+    order: list[int],
+    source_ids: dict[str | None, int | str | None],
     training: bool,
+    scoring: Callable[[str], bool],
     one_person: bool,
 ) -> list[Record]:
     kept = list(listing.annotations(categories.others))
     annotations = [listing.document.annotations[n] for n, _ in kept]
-    keypoints, faults = _keypoints(annotations, len(categories.skeleton.joints))
+    keypoints, faults = _keypoints(annotations, len(order))
+    if order != sorted(order):
+        keypoints = keypoints[:, order]
     labelled = keypoints[..., 2].max(axis=1) > 0
     if one_person and not training and not labelled.any():  # A test set, of boxes alone.
         labelled = np.array([given_box(annotation) is not None for annotation in annotations])
@@ -74,6 +74,7 @@ def _records(
     records = []
     for place, rows in enumerate(by_image):
         people, subjects, ignored, scored, problem = [], [], [], [], None
+        is_scored = scoring(listing.file(place))
         for position, row in enumerate(rows):
             annotation, fault = annotations[row], faults.get(row)
             category = source_ids.get(category_key(annotation.category_id))
@@ -89,7 +90,7 @@ def _records(
                     subjects.append(Subject(position, _plain_id(annotation), box))
             elif not one_person:
                 ignored.append(Region(bytes(annotation.segmentation), given_box(annotation)))
-            if not training:
+            if is_scored:
                 scored.append(_for_scoring(annotation, category, keypoints[row]))
         record = listing.record(
             place,
@@ -98,7 +99,7 @@ def _records(
             ignored=tuple(ignored),
             annotations=msgspec.json.encode(scored),
             # An image that its bad annotations leave empty is lost, and counts as a bad sample.
-            fault=problem if not people and (training or one_person) else None,
+            fault=problem if not people and (one_person or not is_scored) else None,
         )
         records.append(record)
     return records

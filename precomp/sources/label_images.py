@@ -23,8 +23,8 @@ _CLEAR = 1 << 24
 """The key of a pixel that is not opaque."""
 
 
-def open_label(label: LabelFile) -> LabelImage:
-    with opened(label.file, label.path) as (image, _):
+def open_label(file: str, path: str) -> LabelImage:
+    with opened(file, path) as (image, _):
         if image.mode == "F":
             raise ValueError("its pixels are floats")
         turn = 1 if image.format == "TIFF" else orientation(image)  # Pillow turns those itself.
@@ -41,9 +41,9 @@ def open_label(label: LabelFile) -> LabelImage:
         return LabelImage(turned(values, turn), palette, image.format in ("JPEG", "MPO"))
 
 
-def read_label(label: LabelFile, table: ClassTable, tolerance: int, counts: Counter[str]) -> Bytes:
+def read_label(label: LabelFile, tolerance: int, counts: Counter[str]) -> Bytes:
     """`(H, W)` class numbers. What was snapped or unknown is added to `counts`."""
-    image = open_label(label)
+    image, table = open_label(label.file, label.path), label.table
     values = meaning(image, table)
     if values is None:
         detail = f"{label.file} is in colour. Give --classes a table with lines of name,r,g,b."
@@ -92,7 +92,7 @@ def _id_codes(table: ClassTable) -> Array:
     codes = np.zeros(2**16 + 1, np.uint16)
     for value, number in ((IGNORE, None), *table.ids):
         if value < 2**16:
-            codes[value] = _EXACT + (IGNORE if number is None else number)
+            codes[value] = _EXACT + table.label(number)
     return codes
 
 
@@ -101,7 +101,7 @@ def _colour_codes(table: ClassTable, tolerance: int) -> Array:
     """A code for each colour. The system backs only the few pages that are written."""
     codes = np.zeros(_CLEAR + 1, np.uint16)
     cube = codes[:_CLEAR].reshape(256, 256, 256)  # Blue, green, red.
-    numbers = [(colour[::-1], IGNORE if n is None else n) for colour, n in table.colours]
+    numbers = [(colour[::-1], table.label(n)) for colour, n in table.colours]
     for colour, number in numbers:
         near = cube[tuple(slice(max(part - tolerance, 0), part + tolerance + 1) for part in colour)]
         near[:] = np.where((near == 0) | (near == _NEAR + number), _NEAR + number, 1)

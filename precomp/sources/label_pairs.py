@@ -1,6 +1,7 @@
 """Pair images with label images, by their stems and never by their order."""
 
 import hashlib
+import os
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -8,6 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from precomp.errors import DataError
+from precomp.photos import MAX_FILE_BYTES
+from precomp.sources.classes import ClassTable
 from precomp.sources.places import folded, relative
 from precomp.sources.record import LabelFile, Record, SourceSplit
 from precomp_schemas.manifest import Problem
@@ -141,12 +144,12 @@ def paired_split(
     roots: tuple[Path | None, ...],
     lone_labels: list[Path],
     unlabelled: int,
-    table: object,
+    table: ClassTable,
 ) -> SourceSplit:
     """A label with no image is a bad sample. An image with no label is only counted."""
     records = []
     for image, label in pairs:
-        file = LabelFile(relative(label, *roots), str(label.absolute()))
+        file = LabelFile(relative(label, *roots), str(label.absolute()), table)
         records.append(
             Record(relative(image, *roots), None, label=file, path=str(image.absolute()))
         )
@@ -158,10 +161,22 @@ def paired_split(
 
 
 def fingerprint(records: list[Record], tables: object) -> str:
-    """Of the class tables, and the label images' names and sizes."""
+    """Of the class tables, the labels' names and bytes, and the cameras' names and sizes.
+
+    A label that is painted over may keep its size, as a BMP always does.
+    """
     digest = hashlib.sha256(repr(tables).encode())
     for record in records:
         for label in filter(None, (record.label, *record.cameras)):
-            size = Path(label.path).stat().st_size if Path(label.path).exists() else None
-            digest.update(repr((label.file, size)).encode())
+            digest.update(repr((label.file, _mark(label.path, label is record.label))).encode())
     return digest.hexdigest()
+
+
+def _mark(path: str, by_bytes: bool) -> bytes | int | None:
+    try:
+        if (size := os.stat(path).st_size) > MAX_FILE_BYTES or not by_bytes:
+            return size
+        with open(path, "rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
+    except OSError:  # The build lists it.
+        return None

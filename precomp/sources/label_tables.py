@@ -23,7 +23,7 @@ from precomp.sources.classes import (
 from precomp.sources.label_images import classify, open_label
 from precomp.sources.label_meaning import LabelImage, coloured_forms
 from precomp.sources.places import child
-from precomp.sources.record import BadSample, LabelFile
+from precomp.sources.record import BadSample
 from precomp_schemas.manifest import Category
 from precomp_schemas.recipe import IGNORE
 
@@ -66,9 +66,9 @@ def _find(
             dark, bright = classes
             note = f"The labels are black and white, and are read as {dark.name} and {bright.name}."
             return threshold_table(dark, bright), [*warnings, note]
-        if listed and not listed.colours and IGNORE not in dict(listed.ids):
+        if file and listed and not listed.colours and IGNORE not in dict(listed.ids):
             warnings.append(
-                f"The labels hold only 0 and 255, so all but one class of {file} is absent."
+                f"The labels hold only 0 and 255, so all but one class of {file.name} is absent."
             )
     if table:
         return table, warnings
@@ -106,7 +106,7 @@ def _count_ids(labels: list[Path], only_while_two: bool) -> Ints | None:
 def _opened(labels: list[Path]) -> Generator[LabelImage, None, None]:
     def read(path: Path) -> LabelImage | None:
         with suppress(BadSample):  # The build lists it.
-            return open_label(LabelFile(path.name, str(path)))
+            return open_label(path.name, str(path))
         return None
 
     threads = min(usable_cores(), 16)

@@ -56,6 +56,9 @@ class Listing:
         self.bad.append(Problem(_file_name(document.images[place]), reason, f"{where} {what}."))
         return self.bad[-1]
 
+    def file(self, place: int) -> str:
+        return _file_name(self.document.images[place])
+
     def size(self, place: int) -> tuple[int, int] | None:
         image = self.document.images[place]
         width, height = number(image.width), number(image.height)

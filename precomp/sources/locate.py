@@ -5,7 +5,7 @@ import re
 import stat
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import combinations, takewhile
 from pathlib import Path
 
 import msgspec
@@ -182,24 +182,36 @@ class _Tree:
         return 0 if self._other_splits & set(map(usual_split, parts[1:-shared])) else shared
 
 
-def check_apart(splits: dict[str, FoundImages]) -> None:
-    """Numbered frames have the same names in every split, and must not be taken for each other."""
-    names = list(splits)
-    for n, name in enumerate(names):
-        for other in (other for other in names[:n] if splits[other].file != splits[name].file):
-            theirs = {record.path: record for record in splits[other].records}
-            shared = [(r, theirs[r.path]) for r in splits[name].records if r.path in theirs]
-            unlike = [ours for ours, their in shared if _labels(ours) != _labels(their)]
-            guessed = splits[name].guessed | splits[other].guessed
-            fewest = min(len(splits[name].records), len(theirs))
-            if any(record.path in guessed for record in unlike) or 2 * len(unlike) > fewest:
-                raise DataError(
-                    f"{other} and {name} would both read {unlike[0].path}, with different labels, "
-                    "so one of them has the wrong images. Build each alone, with --split and the "
-                    "--images of that split."
-                )
+def check_apart(parts: list[tuple[str, int, FoundImages]]) -> list[str]:
+    """Each part has its split's name and its source's number. Gives warnings.
+
+    Numbered frames have the same names everywhere, and must not be taken for each other.
+    """
+    warnings = []
+    for (first, source, one), (second, later, other) in combinations(parts, 2):
+        if one.file == other.file and source == later:
+            continue
+        theirs = {record.path: record for record in one.records}
+        shared = [(r, theirs[r.path]) for r in other.records if r.path in theirs]
+        unlike = [ours for ours, their in shared if _labels(ours) != _labels(their)]
+        guessed = one.guessed | other.guessed
+        fewest = min(len(other.records), len(theirs))
+        both = f"{first} and {second}"
+        way_out = "Build each alone, with --split and the --images of that split."
+        if source != later:
+            both = f"{first} from {one.file} and {second} from {other.file}"
+            way_out = "Give each its own images, or join the labels of one image in one file."
+        if any(record.path in guessed for record in unlike) or 2 * len(unlike) > fewest:
+            raise DataError(
+                f"{both} would both read {unlike[0].path}, with different labels, so one of them "
+                f"has the wrong images. {way_out}"
+            )
+        if shared and source != later:
+            path = shared[0][0].path
+            warnings.append(f"{both} share {counted(len(shared), 'image')}, such as {path}.")
+    return warnings
 
 
 def _labels(record: Record) -> object:
     arrays = [None if a is None else a.tobytes() for a in (record.people, record.boxes)]
-    return arrays, record.regions, record.label
+    return arrays, record.regions, record.label and record.label.path

@@ -31,9 +31,9 @@ from precomp.sources.jsonfile import number
 from precomp.sources.listing import flag
 from precomp.sources.record import Dataset, Request, Source
 from precomp.sources.splits import TRAIN, pick_named
+from precomp.sources.terms import Terms
 from precomp.sources.textfile import read_text
 from precomp_schemas.manifest import Problem
-from precomp_schemas.recipe import Recipe
 
 # fmt: off
 _PERSON = CategoryEntry(1, "person", [
@@ -107,7 +107,7 @@ def open_dataset(request: Request) -> Dataset:
     ]
     warnings += [f"Passed over: {path}, since {chosen[0].name} is read." for path in twins[:3]]
 
-    def read(recipe: Recipe) -> Source:
+    def read(terms: Terms) -> Source:
         if marked:
             parts: dict[str, list[_Person]] = {}
             for person in people[marked[0]]:
@@ -117,7 +117,7 @@ def open_dataset(request: Request) -> Dataset:
         else:
             picked = pick_documents(found, request.splits, unread)
             splits = {n: (own, _document(d, people[d.path])) for n, (own, d) in picked.items()}
-        return read_source(dataset_root(src), splits, recipe, warnings)
+        return read_source(dataset_root(src), splits, terms, warnings)
 
     return Dataset(src, ("keypoints",), "hourglass", read)
 

@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from pathlib import Path
 
 from precomp.errors import DataError
 from precomp.sources.coco_document import CategoryEntry, Document
@@ -36,10 +35,10 @@ def as_category(entry: CategoryEntry) -> Category:
 class SharedClasses:
     """Numbered by sorted id. Splits are matched by name, and the first split's ids stand."""
 
-    def __init__(self, splits: dict[str, tuple[Path, dict[str | None, Category]]]) -> None:
+    def __init__(self, splits: dict[str, tuple[Document, dict[str | None, Category]]]) -> None:
         known: dict[str, Category] = {}  # By id.
         matches: dict[str, dict[str | None, Category]] = {}
-        for split, (path, categories) in splits.items():
+        for split, (document, categories) in splits.items():
             earlier = {category.name: category for category in known.values()}
             matches[split] = {}
             for key, category in categories.items():
@@ -50,8 +49,9 @@ class SharedClasses:
                     category = earlier[category.name]
                 elif holder:
                     raise DataError(
-                        f"{path} calls category {key} {category.name!r}, and another split calls "
-                        f"it {holder.name!r}. Make them agree, or build each alone with --split."
+                        f"{document.path} calls category {key} {category.name!r}, and another "
+                        f"split calls it {holder.name!r}. Make them agree, or name each file with "
+                        "its own --src."
                     )
                 matches[split][key] = known[str(category.source_id)] = category
         self.classes = tuple(sorted(known.values(), key=_order))
@@ -64,6 +64,13 @@ class SharedClasses:
         for numbers in self.numbers.values():
             if len(numbers) == 1:
                 numbers[None] = next(iter(numbers.values()))
+        self.path = next(iter(splits.values()))[0].path
+        used = {
+            self.numbers[split].get(category_key(value))
+            for split, (document, _) in splits.items()
+            for value in {annotation.category_id for annotation in document.annotations}
+        }
+        self.unused = {category for n, category in enumerate(self.classes) if n not in used}
 
 
 def _order(category: Category) -> tuple[float, str]:

@@ -4,51 +4,56 @@ import msgspec
 import numpy as np
 
 from precomp.geometry import Box
-from precomp.sources.classes import ClassTable
+from precomp.sources.class_list import ClassList, is_background
 from precomp.sources.coco_document import Annotation, Document
 from precomp.sources.listing import Listing, category_key, flag, for_scoring, given_box, numbers
 from precomp.sources.object_classes import SharedClasses, as_category, listed_categories
 from precomp.sources.record import Record, Region, SourceSplit
 from precomp.sources.regions import has_outline, outline_box
-from precomp.sources.splits import TRAIN
-from precomp.targets.choice import Vocabulary
+from precomp.sources.terms import Terms
 from precomp_schemas.manifest import Category
-from precomp_schemas.recipe import IGNORE, Recipe
+from precomp_schemas.recipe import IGNORE
+
+_Object = tuple[int, Annotation, int | None]
+"""Its place in the document, itself, and which of the source's classes it has, if any."""
 
 
 def read_objects(
-    splits: dict[str, tuple[str, Document]], recipe: Recipe
-) -> tuple[Vocabulary, list[SourceSplit], list[str]]:
+    splits: dict[str, tuple[str, Document]], terms: Terms
+) -> tuple[list[SourceSplit], list[str]]:
     shared = SharedClasses(
         {
-            name: (d.path, {key: as_category(e) for key, e in listed_categories(d).items()})
+            name: (d, {key: as_category(e) for key, e in listed_categories(d).items()})
             for name, (_, d) in splits.items()
         }
     )
-    classes = shared.classes
-    labels: list[int] = []
-    if recipe.labels:
-        classes, labels = _with_background(classes, recipe.labels.ignore)
+    yolo, classes = terms.recipe.yolo, terms.classes
+    if yolo:
+        chosen = classes.add(shared.classes, shared.path, shared.unused)
+        kinds = list(zip(chosen, classes.ids(chosen), strict=True))
+    else:
+        labels = _with_background(shared, classes)
     parts = []
     for name, (own_name, document) in splits.items():
-        listing = Listing(document)
-        by_image: list[list[tuple[int, Annotation, int | None]]] = [[] for _ in document.images]
-        for n, place in listing.annotations():
+        listing, own, scoring = Listing(document), shared.numbers[name], terms.scoring(name, splits)
+        dropped = {key for key, n in own.items() if classes.drops(shared.classes[n].name)}
+        by_image: list[list[_Object]] = [[] for _ in document.images]
+        for n, place in listing.annotations(dropped):
             annotation = document.annotations[n]
-            category = shared.numbers[name].get(category_key(annotation.category_id))
+            category = own.get(category_key(annotation.category_id))
             if category is None:
                 what = f"has the unlisted category {annotation.category_id!r}"
                 listing.drop(n, place, "unknown category", what)
             by_image[place].append((n, annotation, category))
         records = [
-            _boxes(listing, place, found, classes, name == TRAIN, recipe.yolo.keep_difficult)
-            if recipe.yolo
+            _boxes(listing, place, found, kinds, scoring(listing.file(place)), yolo.keep_difficult)
+            if yolo
             else _outlines(listing, place, found, labels)
             for place, found in enumerate(by_image)
         ]
         parts.append(listing.split(name, own_name, records))
-    notes = [_disagreement(document) for _, document in splits.values() if recipe.yolo]
-    return Vocabulary(classes=classes), parts, list(filter(None, notes))
+    notes = [_disagreement(document) for _, document in splits.values() if yolo]
+    return parts, list(filter(None, notes))
 
 
 def _disagreement(document: Document) -> str | None:
@@ -61,27 +66,23 @@ def _disagreement(document: Document) -> str | None:
     if 2 * wrong <= len(pairs):
         return None
     return (
-        f"In {document.path}, {wrong} of {len(pairs)} boxes that were compared do not fit their "
-        'outlines. The boxes are used as given; without "bbox", they are made from the outlines.'
+        f"In {document.path.name}, {wrong} of {len(pairs)} boxes that were compared do not fit "
+        'their outlines. The boxes are used as given; without "bbox", they are made from the '
+        "outlines."
     )
 
 
-def _with_background(
-    classes: tuple[Category, ...], ignore: tuple[str | int, ...]
-) -> tuple[tuple[Category, ...], list[int]]:
-    """A label map's classes. Then the label of each category, and last that of the background."""
-    given = [each for each in classes if each.name.strip("_").lower() == "background"][:1]
-    taken = any(each.source_id == 0 for each in classes)
+def _with_background(shared: SharedClasses, classes: ClassList) -> list[int]:
+    """The label of each of the source's classes, and last that of the background."""
+    given = [each for each in shared.classes if is_background(each.name)][:1]
+    taken = any(str(each.source_id) == "0" for each in shared.classes)
     background = given[0] if given else Category("background", -1 if taken else 0)
-    listed = (background, *(each for each in classes if each != background))
-    kept = ClassTable(listed).without(ignore).classes
-    labels = {category: n for n, category in enumerate(kept)}
-    return kept, [labels.get(category, IGNORE) for category in (*classes, background)]
+    listed = (background, *(each for each in shared.classes if each != background))
+    labels = dict(zip(listed, classes.labels(listed, shared.path), strict=True))
+    return [IGNORE if (n := labels[each]) is None else n for each in (*shared.classes, background)]
 
 
-def _outlines(
-    listing: Listing, place: int, found: list[tuple[int, Annotation, int | None]], labels: list[int]
-) -> Record:
+def _outlines(listing: Listing, place: int, found: list[_Object], labels: list[int]) -> Record:
     regions = [Region(b"", None, labels[-1])]  # The background.
     for n, annotation, category in found:
         outline = bytes(annotation.segmentation)
@@ -95,11 +96,12 @@ def _outlines(
 def _boxes(
     listing: Listing,
     place: int,
-    found: list[tuple[int, Annotation, int | None]],
-    classes: tuple[Category, ...],
-    training: bool,
+    found: list[_Object],
+    kinds: list[tuple[int | None, int | str | None]],
+    is_scored: bool,
     keep_difficult: bool,
 ) -> Record:
+    """`kinds` has the number and the id of what each of the source's classes becomes."""
     in_shares = listing.document.in_shares
     size = (1, 1) if in_shares else listing.size(place)
     rows, scored = [], []
@@ -117,9 +119,9 @@ def _boxes(
             listing.drop(n, place, "box outside the image", "lies wholly outside its image")
             continue
         if not flag(annotation.iscrowd) and (keep_difficult or not flag(annotation.difficult)):
-            rows.append((x, y, x + width, y + height, category))
-        if not training:
-            scored.append(for_scoring(annotation, classes[category].source_id, box))
+            rows.append((x, y, x + width, y + height, kinds[category][0]))
+        if is_scored:
+            scored.append(for_scoring(annotation, kinds[category][1], box))
     return listing.record(
         place,
         boxes=np.array(rows, np.float64).reshape(-1, 5),

@@ -11,9 +11,10 @@ from precomp.arrays import Doubles
 from precomp.geometry import Box
 from precomp.photos import BadSample as BadSample
 from precomp.sources.classes import ClassTable
+from precomp.sources.terms import Terms
 from precomp.targets.choice import Vocabulary
 from precomp_schemas.manifest import Problem
-from precomp_schemas.recipe import Reads, Recipe
+from precomp_schemas.recipe import Reads
 
 
 class Region(Struct, frozen=True, gc=False):
@@ -38,6 +39,7 @@ class LabelFile(Struct, frozen=True, gc=False):
     file: str
     """For messages."""
     path: str
+    table: ClassTable
 
 
 class Record(Struct, frozen=True, gc=False):
@@ -63,7 +65,7 @@ class Record(Struct, frozen=True, gc=False):
     cameras: tuple[LabelFile, ...] = ()
     """Inputs that are label maps. `file` is then the label."""
     annotations: bytes = b"[]"
-    """The source's own labels as JSON, for scoring. Training splits have none."""
+    """The source's own labels as JSON, for scoring. Training images have none."""
     fault: Problem | None = None
     """Why this is a bad sample, where the reader can tell."""
     path: str = ""
@@ -94,12 +96,12 @@ class SourceSplit:
 @dataclass(frozen=True)
 class Source:
     root: Path
-    vocabulary: Vocabulary
     splits: list[SourceSplit]
     warnings: list[str]
-    table: ClassTable | None = None
-    """For label images."""
-    input_table: ClassTable | None = None
+    label_warnings: Sequence[str] = ()
+    """About the labels themselves. The manifest keeps them, so they hold no path."""
+    vocabulary: Vocabulary = field(default_factory=Vocabulary)
+    """It is known once all sources are read."""
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,6 @@ class Dataset:
     path: Path
     offers: tuple[Reads, ...]
     default_recipe: str
-    read: Callable[[Recipe], Source]
+    read: Callable[[Terms], Source]
     settings: dict[str, Any] = field(default_factory=dict)
     """Recipe keys that the dataset's own config sets."""

@@ -8,9 +8,15 @@ from pathlib import Path
 from precomp.errors import DataError, UsageError, suggest
 from precomp.text import shell_word
 
-TRAIN = "train"
+TRAIN, VAL = "train", "val"
 
 _USUAL = re.compile(r"(?:(train)(?:ing)?|(val)(?:id|idation)?|(test)(?:ing)?)\d*", re.IGNORECASE)
+
+
+class NoSuchSplit(UsageError):
+    def __init__(self, name: str, known: Collection[str]) -> None:
+        super().__init__(f"The dataset has no split {name!r}. {suggest(name, known)}")
+        self.name = name
 
 
 @lru_cache(maxsize=4096)
@@ -60,7 +66,7 @@ def pick_splits(
         found = exact or [path for path in names if names[path] == _plain(name)]
         if not found:
             known = sorted({*names.values(), *map(split_name, unread)})
-            raise UsageError(f"The dataset has no split {name!r}. {suggest(name, known)}")
+            raise NoSuchSplit(name, known)
         picked += found
     splits: dict[str, Path] = {}
     for path in picked:
@@ -69,19 +75,19 @@ def pick_splits(
                 f"{first} and {path} both hold the split {names[path]}. "
                 f"Choose one with --split {shell_word(own_names[path])}, or with --src."
             )
-    return {name: splits[name] for name in sorted(splits, key=_train_first)}
+    return {name: splits[name] for name in sorted(splits, key=train_first)}
 
 
 def pick_named(names: Collection[str], wanted: Sequence[str]) -> list[str]:
     """Those of a dataset's splits, already named, that are wanted."""
     for name in wanted:
         if split_name(name) not in names:
-            raise UsageError(f"The dataset has no split {name!r}. {suggest(name, names)}")
+            raise NoSuchSplit(name, names)
     chosen = [name for name in names if not wanted or name in map(split_name, wanted)]
-    return sorted(chosen, key=_train_first)
+    return sorted(chosen, key=train_first)
 
 
-def _train_first(name: str) -> tuple[bool, bool, str]:
+def train_first(name: str) -> tuple[bool, bool, str]:
     return name != TRAIN, name != "val", name
 
 

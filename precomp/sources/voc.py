@@ -21,10 +21,10 @@ from precomp.sources.places import (
 )
 from precomp.sources.record import Dataset, Request, Source
 from precomp.sources.splits import pick_splits, usual_split
+from precomp.sources.terms import Terms
 from precomp.sources.textfile import lines, read_text
 from precomp.sources.voc_boxes import read_documents
-from precomp.targets.choice import Vocabulary
-from precomp_schemas.recipe import Reads, Recipe
+from precomp_schemas.recipe import Reads
 
 _LIST = re.compile(r"train(ing|val)?|val(id|idation)?|test(ing)?|default", re.IGNORECASE)
 _MASKS = ("SegmentationClassPNG", "SegmentationClass")
@@ -40,9 +40,9 @@ def open_dataset(request: Request) -> Dataset:
     if request.src.parent.name == "Segmentation":
         offers = offers[::-1]
 
-    def read(recipe: Recipe) -> Source:
-        if recipe.labels and masks:
-            return _read_masks(root, masks, request, recipe)
+    def read(terms: Terms) -> Source:
+        if terms.recipe.labels and masks:
+            return _read_masks(root, masks, request, terms)
         lists = _lists(root, "Main", request.src)
         own = {path: path.stem for path in lists} or {f: _own_name(f, root) for f in boxed}
         picked = pick_splits(own, request.splits)
@@ -61,7 +61,7 @@ def open_dataset(request: Request) -> Dataset:
             splits[name] = (place, {stem: xmls.get(folded(stem)) for stem in stems}, images)
         every_file = [path for found in files.values() for path in found.values()]
         documents = read_documents(splits, every_file, root, request)
-        return read_source(root, {n: (own[picked[n]], d) for n, d in documents.items()}, recipe, [])
+        return read_source(root, {n: (own[picked[n]], d) for n, d in documents.items()}, terms, [])
 
     return Dataset(root, offers, "yolov2" if offers[0] == "boxes" else "segmentation", read)
 
@@ -155,19 +155,19 @@ def _stems(file: Path, known: Container[str] = ()) -> list[str]:
     return list(dict.fromkeys(stem(line) for _, line in lines(read_text(file), file)))
 
 
-def _read_masks(root: Path, folder: Path, request: Request, recipe: Recipe) -> Source:
-    assert recipe.labels
+def _read_masks(root: Path, folder: Path, request: Request, terms: Terms) -> Source:
     masks = by_stem(files_below(folder))
     if not masks:
         raise DataError(f"{folder} holds no masks. Choose a recipe of boxes, such as yolov2.")
     place = request.images or child(root, "JPEGImages", "images") or root / "JPEGImages"
     images = by_stem(files_below(place))
-    table, warnings = find_table(request.classes, [root], list(masks.values()), voc_table())
-    table = table.without(recipe.labels.ignore)
     lists = _lists(root, "Segmentation", request.src)
     own = {path: path.stem for path in lists} or {folder: root.absolute().name}
-    splits = []
-    for name, file in pick_splits(own, request.splits).items():
+    picked = pick_splits(own, request.splits)
+    table, notes = find_table(request.classes, [root], list(masks.values()), voc_table())
+    table = terms.labelled(table, root)
+    splits, warnings = [], []
+    for name, file in picked.items():
         stems = [folded(stem) for stem in _stems(file, masks)] if lists else sorted(masks)
         if lists and name != "train" and not masks.keys() & stems:
             warnings.append(f"Passed over: none of the images in {file} has a mask.")
@@ -176,4 +176,4 @@ def _read_masks(root: Path, folder: Path, request: Request, recipe: Recipe) -> S
         pairs = [(images[stem], label) for stem, label in labels.items() if stem in images]
         lone = [label for stem, label in labels.items() if stem not in images]
         splits.append(paired_split(name, own[file], file, pairs, (root, place), lone, 0, table))
-    return Source(root, Vocabulary(classes=table.classes), splits, warnings, table)
+    return Source(root, splits, warnings, notes)

@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element
 
 from precomp.errors import DataError
 from precomp.sources.class_files import read_class_table
+from precomp.sources.class_list import is_background
 from precomp.sources.classes import VOC_OBJECTS
 from precomp.sources.coco_document import Annotation, CategoryEntry, Document, ImageEntry, as_raw
 from precomp.sources.jsonfile import number
@@ -98,7 +99,7 @@ def _class_names(files: list[_File], request: Request) -> list[str]:
         return list(VOC_OBJECTS)
     if request.classes:
         table, _ = read_class_table(Path(request.classes).expanduser())
-        return [c.name for c in table.classes if c.name.strip("_").lower() != "background"]
+        return [c.name for c in table.classes if not is_background(c.name)]
     used = {folded(name): name for file in reversed(files) for name, _, _ in file.objects if name}
     if any(file.official for file in files) and used.keys() <= set(VOC_OBJECTS):
         return list(VOC_OBJECTS)

@@ -11,6 +11,7 @@ from precomp.sources.jsonfile import number
 from precomp.sources.places import entries, files_below, folded, relative
 from precomp.sources.record import Dataset, Request, Source
 from precomp.sources.splits import TRAIN, pick_named
+from precomp.sources.terms import Terms
 from precomp.sources.textfile import lines, read_text
 from precomp.sources.yolo_config import (
     MOST_CLASSES,
@@ -21,7 +22,6 @@ from precomp.sources.yolo_config import (
     unnamed,
 )
 from precomp_schemas.manifest import Problem
-from precomp_schemas.recipe import Recipe
 
 _SLIGHTLY_PAST = 0.5
 """Values further than this outside 0..1 are taken to be pixels."""
@@ -35,7 +35,7 @@ _POSED = "If keypoints follow each box, add kpt_shape to the dataset's YAML."
 def open_dataset(request: Request) -> Dataset:
     config = find_config(request)
 
-    def read(recipe: Recipe) -> Source:
+    def read(terms: Terms) -> Source:
         wanted = pick_named(config.places, request.splits)
         # Without names, every split counts for the classes.
         documents = {n: _read_split(config, n) for n in (wanted if config.names else config.places)}
@@ -53,7 +53,7 @@ def open_dataset(request: Request) -> Dataset:
         names = config.names or unnamed(min(int(max(used, default=0)) + 1, MOST_CLASSES))
         for document in documents.values():
             document.categories.extend(CategoryEntry(n, name) for n, name in names.items())
-        return read_source(config.root, {n: (n, documents[n]) for n in wanted}, recipe, warnings)
+        return read_source(config.root, {n: (n, documents[n]) for n in wanted}, terms, warnings)
 
     return Dataset(config.path, ("boxes",), "yolov2", read)
 

@@ -10,7 +10,7 @@ from precomp.targets.labels import Inputs, Labels
 from precomp.targets.loss_mask import LossMask
 from precomp.targets.own import OwnTarget
 from precomp.targets.pafs import Pafs
-from precomp.targets.pairs import class_partners
+from precomp.targets.pairs import class_partners, example
 from precomp.targets.plain import Boxes, Image, Keypoints
 from precomp.targets.scene import Target
 from precomp.targets.sides import UnclearSides, mirror_partners
@@ -40,6 +40,8 @@ class Vocabulary:
     classes: tuple[Category, ...] = ()
     cameras: tuple[str, ...] = ()
     input_classes: tuple[Category, ...] = ()
+    origins: tuple[tuple[str, int | None], ...] = ()
+    """Each name that a source gives a class, and the class that it became, if any."""
 
 
 @dataclass(frozen=True)
@@ -87,9 +89,10 @@ class Choice:
         recipe = self.recipe
         if recipe.person:
             return (WeightsField("keypoint_weights", "keypoints", recipe.person.occluded_weight),)
-        return (
-            (GridField("grid", "boxes", recipe.stride, recipe.yolo.anchors),) if recipe.yolo else ()
-        )
+        if not recipe.yolo:
+            return ()
+        assert not isinstance(recipe.yolo.anchors, str)
+        return (GridField("grid", "boxes", recipe.stride, recipe.yolo.anchors),)
 
 
 def choose(recipe: Recipe, words: Vocabulary, own: Sequence[OwnTarget]) -> Choice:
@@ -99,7 +102,7 @@ def choose(recipe: Recipe, words: Vocabulary, own: Sequence[OwnTarget]) -> Choic
     ):
         raise DataError(
             f"There are {count} classes, and a label map holds from 1 to {IGNORE}. "
-            "Choose which to leave out with --set labels.ignore=[...]."
+            "Choose which to leave out with --set classes.drop=... or --set labels.ignore=[...]."
         )
     rig = make_rig(words.skeleton, recipe) if words.skeleton else None
     warnings = list(rig.warnings if rig else ())
@@ -108,6 +111,8 @@ def choose(recipe: Recipe, words: Vocabulary, own: Sequence[OwnTarget]) -> Choic
     try:
         if flip and not rig:
             partners = class_partners([each.name for each in words.classes], recipe.flip_pairs)
+            if recipe.flip_pairs == "auto":
+                _check_sides_kept(words, partners)
             inputs_flip = _inputs_flip(words, recipe) if words.cameras else None
         for field in (target.field for target in own):
             if flip and not isinstance(field, PixelsField) and field.flip is None:
@@ -120,6 +125,21 @@ def choose(recipe: Recipe, words: Vocabulary, own: Sequence[OwnTarget]) -> Choic
         flip = False
         warnings.append(f"Flipping is off: {why}")
     return Choice(recipe, words, tuple(own), rig, partners, inputs_flip, flip, tuple(warnings))
+
+
+def _check_sides_kept(words: Vocabulary, partners: tuple[int, ...]) -> None:
+    """A left hand is still a right one in a mirror after both were renamed."""
+    try:
+        before = mirror_partners([name for name, _ in words.origins], loose=False)
+    except UnclearSides:
+        return
+    for (name, n), partner in zip(words.origins, before, strict=True):
+        other, mirrored = words.origins[partner]
+        if n is not None and other != name and partners[n] != mirrored:
+            raise UnclearSides(
+                f"{name!r} is {other!r} in a mirror, and the new names do not say so. To turn it "
+                f"on, name the classes that swap, as in {example('flip_pairs', 'a', 'b')}."
+            )
 
 
 def _inputs_flip(words: Vocabulary, recipe: Recipe) -> LabelsFlip:

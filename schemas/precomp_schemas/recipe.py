@@ -83,11 +83,27 @@ class LabelSettings(Section, frozen=True):
 
 
 class YoloSettings(Section, frozen=True):
-    """Boxes, and YOLOv2's grid. Anchors are a width and a height, in cells."""
+    """Boxes, and YOLOv2's grid. Anchors are a width and a height, in cells.
 
-    anchors: tuple[tuple[Cells, Cells], ...]
+    A build replaces "auto" by those that it fits, so a manifest always has numbers.
+    """
+
+    anchors: tuple[tuple[Cells, Cells], ...] | Literal["auto"]
     min_area: Share = 0.25
     keep_difficult: bool = True
+
+
+class ClassSettings(Section, frozen=True):
+    """Which of the source's classes are built, and under which names.
+
+    `rename` goes from an old name to a new one, and `merge` from a new name to several old ones.
+    `keep` and `drop` take either kind, and `keep` also gives the order.
+    """
+
+    keep: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()
+    rename: dict[str, str] = {}
+    merge: dict[str, tuple[str, ...]] = {}
 
 
 class Recipe(Section, frozen=True, kw_only=True):
@@ -105,6 +121,7 @@ class Recipe(Section, frozen=True, kw_only=True):
     exif: Literal["auto", "ignore"] = "auto"
     rescale_labels: bool = False
     loss_mask: bool = False
+    classes: ClassSettings = ClassSettings()
     view: ViewSettings = ViewSettings()
     eval: EvalSettings = EvalSettings()
     person: PersonSettings | None = None

@@ -94,7 +94,7 @@ def test_two_files_of_one_split_need_one_chosen(tmp_path):
 
 def test_splits_with_different_joints_are_refused(tmp_path):
     other = document()
-    other["categories"][0]["keypoints"].reverse()
+    other["categories"][0]["keypoints"][0] = "tail"
     write(tmp_path / "train.json", document())
     write(tmp_path / "val.json", other)
     with pytest.raises(DataError, match="different joints"):
