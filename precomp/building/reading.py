@@ -109,7 +109,8 @@ class _Reader:
         """Splits that are read and not built."""
 
     def read_all(self) -> list[Source]:
-        asked, places = self._wanted.request.splits, self._wanted.src or [None]
+        asked = self._wanted.request.splits
+        places: Sequence[Path | None] = self._wanted.src or (None,)
         found = [
             read_present(partial(self._read, src), [*asked, *self.extra], self._may_lack)
             for src in places

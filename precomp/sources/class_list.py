@@ -60,7 +60,7 @@ class ClassList:
             for key in (*(key for key in groups if key not in listed), *listed):  # Background.
                 self._numbers.setdefault(key, len(self._numbers))
 
-        taken, own = set(self._ids), {}
+        taken, own = set(self._ids), dict[Category, int]()
         self._ids |= {str(category.source_id) for category in categories}
         for key, members in groups.items():
             n = self._numbers.setdefault(key, len(self._numbers))

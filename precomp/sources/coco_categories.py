@@ -47,9 +47,10 @@ def read_categories(document: Document, terms: Terms) -> Categories:
     posed = {key: each for key, each in posed.items() if not terms.classes.drops(each.name)}
     if not posed:
         keep = terms.recipe.classes.keep
-        key, way_out = ("keep", suggest(keep[0], names)) if keep else ("drop", "Drop fewer.")
+        setting, way_out = ("keep", suggest(keep[0], names)) if keep else ("drop", "Drop fewer.")
         raise UsageError(
-            f"{document.path} has no category with keypoints that classes.{key} leaves. {way_out}"
+            f"{document.path} has no category with keypoints that classes.{setting} leaves. "
+            f"{way_out}"
         )
 
     first, *rest = [key for key in posed if key in used] or posed
