@@ -23,6 +23,7 @@ from precomp_schemas.recipe import BLOCK
 
 MAX_SAMPLE_BYTES = 10**9
 """In a batch. Sparse and padded fields take memory out of all proportion to their files."""
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
 _RESERVED = (*ALWAYS, "source", "annotations", "source_labels")
 
 
@@ -38,7 +39,9 @@ def check_layout(layout: Layout) -> None:
         if field.name in earlier or field.name in _RESERVED:
             raise ValueError(f"the name {field.name} is taken")
         if not _fits(field, layout, earlier):
-            raise ValueError(f"{field.name} does not fit the size, or the field that it is made of")
+            raise ValueError(
+                f"{field.name} does not fit the size, a float32, or the field that it is made of"
+            )
         if not _flip_is_whole(field, layout.flip):
             raise ValueError(
                 f"the flip rule of {field.name} must give each channel, joint or class its own "
@@ -59,7 +62,9 @@ def check_layout(layout: Layout) -> None:
 def _fits(field: Field, layout: Layout, earlier: dict[str, Field]) -> bool:
     match field:
         case MapsField():
-            return layout.crop_step % field.stride == 0
+            return (
+                layout.crop_step % field.stride == 0 and max(map(abs, field.fill)) <= _FLOAT32_MAX
+            )
         case WeightsField():
             return isinstance(earlier.get(field.of), PointsField)
         case GridField():

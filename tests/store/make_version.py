@@ -13,6 +13,12 @@ from tests.datasets import boxes_dataset, build, folders_dataset, loader, random
 
 FOLDER = Path(__file__).with_name("versions")
 PASSES = (("train", 0), ("train", 1), ("val", 0))
+KEPT = {
+    **{image: ("openpose", {"image": image}) for image in STORAGES},
+    **{recipe: (recipe, {}) for recipe in ("topdown", "yolov2", "segmentation", "cam2bev")},
+    "zarr": ("openpose", {"format": "zarr", "image": "packed", "views": 1}),
+}
+"""Each dataset's recipe and further arguments."""
 
 
 def passes(path):
@@ -26,26 +32,29 @@ def passes(path):
     return arrays
 
 
+def tiny_jobs(scratch, counts=(("train", 2), ("val", 1))):
+    """The arguments of `build` for each built-in recipe, on sources written into `scratch`."""
+    people = random_dataset(scratch / "people", dict(counts), seed=1)
+    boxes = boxes_dataset(scratch / "boxes", counts)
+    masks = folders_dataset(scratch / "masks", counts=counts)
+    scenes = write_scenes(scratch / "scenes", dict(counts), (48, 30))
+    small = {"size": "24x16", "margin": 8, "eval.size": "16x16"}
+    jobs = {
+        "openpose": {"src": people},
+        **{name: {"src": people, "limit": 2} for name in ("topdown", "hourglass", "cpm-mobile")},
+        "yolov2": {"src": boxes, "set": small | {"stride": 8}},
+        "segmentation": {"src": masks, "source": "folders"},
+        "cam2bev": {"src": scenes, "source": "cam2bev", "set": {"size": "16x8", "flip": True}},
+    }
+    return {name: {"recipe": name, "views": 2, "set": small} | job for name, job in jobs.items()}
+
+
 if __name__ == "__main__":
     target = FOLDER / str(FORMAT_VERSION)
     target.mkdir(parents=True)
     with tempfile.TemporaryDirectory() as scratch:
-        counts = (("train", 2), ("val", 1))
-        people = random_dataset(Path(scratch, "people"), dict(counts), seed=1)
-        boxes = boxes_dataset(Path(scratch, "boxes"), counts)
-        masks = folders_dataset(Path(scratch, "masks"), counts=counts)
-        scenes = write_scenes(Path(scratch, "scenes"), dict(counts), (48, 30))
-        small = {"size": "24x16", "margin": 8, "eval.size": "16x16"}
-        jobs: dict[str, dict] = {image: {"src": people, "image": image} for image in STORAGES}
-        jobs["topdown"] = {"src": people, "recipe": "topdown", "limit": 2}
-        jobs["yolov2"] = {"src": boxes, "set": small | {"stride": 8}}
-        jobs["segmentation"] = {"src": masks, "source": "folders"}
-        jobs["cam2bev"] = {
-            "src": scenes,
-            "source": "cam2bev",
-            "set": {"size": "16x8", "flip": True},
-        }
-        for name, options in jobs.items():
-            out = build(out=target / name, **{"views": 2, "set": small} | options)
+        jobs = tiny_jobs(Path(scratch))
+        for name, (recipe, options) in KEPT.items():
+            out = build(out=target / name, **jobs[recipe] | options)
             shutil.rmtree(out / ".precomp")
             np.savez_compressed(out.with_suffix(".npz"), **passes(out))
