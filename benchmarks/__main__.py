@@ -19,6 +19,7 @@ PARTS = (
     "recipes",
     "growth",
     "cold",
+    "formats",
     "build_speed",
     "build_workers",
     "yolo_decode",

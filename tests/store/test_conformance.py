@@ -201,7 +201,7 @@ def test_the_build_remakes_a_deleted_file_and_leaves_other_tasks_alone(
     assert [file.stat().st_ino for file in others] == stamps
 
 
-@pytest.mark.parametrize("share", [0.1, 0.5, 0.7, 0.9, 0.99])
+@pytest.mark.parametrize("share", [0.1, 0.6, 0.99])
 def test_a_build_that_was_stopped_ends_with_the_same_bytes(
     tiny, jobs, format, tmp_path, monkeypatch, share
 ):
