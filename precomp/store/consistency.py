@@ -11,6 +11,7 @@ from precomp.store.layout import check_layout
 from precomp.store.members import layout_members, member_axes
 from precomp.store.names import task_number
 from precomp_schemas.manifest import Manifest, Split
+from precomp_schemas.recipe import MAX_CANVAS, parse_size
 
 
 def check_manifest(manifest: Manifest) -> None:
@@ -20,6 +21,9 @@ def check_manifest(manifest: Manifest) -> None:
     expected = STORES[manifest.format].group_paths(manifest)
     if tuple(file.path for file in manifest.files) != expected:
         raise ValueError(f"its files are not those of the format {manifest.format}")
+    for size in filter(None, (manifest.recipe.size, manifest.recipe.eval.size)):
+        if max(parse_size(size)) > MAX_CANVAS:
+            raise ValueError(f"its recipe has a side of over {MAX_CANVAS:,} pixels")
     if skeleton := manifest.skeleton:
         ends = {end for pair in (*skeleton.limbs, *skeleton.flip_pairs) for end in pair}
         if not ends <= set(range(len(skeleton.joints))):

@@ -184,6 +184,7 @@ PATH = (*TRAIN, "shards", 0, "files", 1, "path")
         ("openpose", {(*TRAIN, "views"): 10**12}, "views"),
         ("openpose", {("inputs", "train", "tasks"): 10**12}, "tasks"),
         ("openpose", {("splits",): {}}, "its splits"),
+        ("openpose", {("recipe", "eval", "size"): "16x99999999"}, "a side of over"),
         ("openpose", {("skeleton", "limbs", 0): [0, 99]}, "no known joint"),
         ("openpose", {(*TRAIN, "layout", "size"): [160, 16]}, "exceeds the canvas"),
         ("openpose", {(*TRAIN, "layout", "canvas"): [8192, 8192]}, "too small"),
