@@ -155,8 +155,10 @@ class Preprocessor:
         )
 
     def _taken(self, batch: Mapping[str, Any], outputs: Any, keys: tuple[str, ...]) -> "Outputs":
-        from precomp.metrics.outputs import take_outputs
+        from precomp.metrics.outputs import is_half, take_outputs
 
+        if is_half(batch["to_source"]):
+            raise UsageError('batch["to_source"] has lost its precision. Cast only the image.')
         every = np.ones(len(batch["index"]), np.bool_)
         whole = {**batch, "valid": every, "flipped": ~every}
         return take_outputs(whole, outputs, keys, self._size, self._channels_last)

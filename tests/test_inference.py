@@ -8,8 +8,7 @@ import pytest
 import torch
 from PIL import Image, ImageOps
 
-from precomp import DataError, UsageError
-from precomp.inference import Preprocessor
+from precomp import DataError, Preprocessor, UsageError
 from precomp.recipes import built_in_names
 from tests.datasets import (
     build,
@@ -44,7 +43,7 @@ ALONE = """
 import json, sys
 sys.modules["torch"] = sys.modules["numba"] = None
 import numpy as np
-from precomp.inference import Preprocessor
+from precomp import Preprocessor
 for path, files, boxes, out in json.load(sys.stdin):
     preprocessor = Preprocessor(path)
     preprocessor.save(out + ".json")
@@ -271,6 +270,9 @@ def test_wrong_files_are_refused_by_name(export, shards, tmp_path):
         preprocessor.save(tmp_path / "manifest.json")
     with pytest.raises(UsageError, match="whole batch first"):
         preprocessor.decode(PHOTO, {})
+    batch = preprocessor([PHOTO], [[0, 0, 9, 9]])
+    with pytest.raises(UsageError, match="lost its precision"):
+        preprocessor.decode(batch | {"to_source": batch["to_source"].astype(np.float16)}, {})
 
 
 def test_cam2bev_takes_no_photos(tmp_path):
@@ -285,7 +287,6 @@ def test_the_manuals_python_runs(export, shards, tmp_path, monkeypatch):
     shutil.copy(export / "turned.jpg", "photo.jpg")
     torch.manual_seed(0)
     names = {"model": torch.nn.Conv2d(3, 30, 32, 32), "pose_model": torch.nn.Conv2d(3, 5, 4, 4)}
-    names["Preprocessor"] = Preprocessor
     for code in snippets("docs/predicting.md"):
-        exec(code.replace("import Preprocessor, ", "import "), names)
+        exec(code, names)
     assert len(names["keypoints"]) == len(names["found"]["boxes"]) > 0

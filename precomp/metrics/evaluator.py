@@ -3,21 +3,23 @@
 import math
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from precomp.errors import UsageError
 from precomp.loading.loader import Loader
 from precomp.metrics.boxes import BoxScorer
 from precomp.metrics.label_maps import LabelScorer
-from precomp.metrics.outputs import take_outputs
+from precomp.metrics.outputs import is_half, take_outputs
 from precomp.metrics.passes import whole_pass
 from precomp.metrics.poses import PoseScorer
 from precomp.metrics.truth import Truth, read_truth
 from precomp.store.files import write_file
-from precomp.store.members import ANNOTATIONS, SOURCE_LABELS
+from precomp.store.members import ANNOTATIONS, SOURCE_LABELS, TO_SOURCE
 
 __all__ = ["Evaluator"]
 
@@ -63,7 +65,7 @@ class Evaluator:
         elif recipe.yolo:
             self._scorer = BoxScorer(manifest, conf, nms)
         elif recipe.labels:
-            self._scorer = LabelScorer(manifest, loader._split.read)
+            self._scorer = LabelScorer(manifest, self._read)
         else:
             raise UsageError(
                 "Evaluator scores heatmaps, a grid or labels, and this dataset has only "
@@ -83,6 +85,9 @@ class Evaluator:
         taken = take_outputs(batch, outputs, self._scorer.keys, loader._layout.size, channels_last)
         if not ((taken.index >= 0) & (taken.index < loader.num_samples)).all():
             raise UsageError("This batch is not from the split that the Evaluator was made for.")
+        if is_half(batch["to_source"]):  # Lightning casts whole batches to half precision.
+            stored = b"".join(self._read(n, TO_SOURCE) for n in taken.index.tolist())
+            taken = replace(taken, to_source=np.frombuffer(stored, np.float64).reshape(-1, 2, 3))
         predictions = self._scorer.predict(taken)
         if self._whole is not None:
             self.reset()
@@ -115,4 +120,8 @@ class Evaluator:
         return self._whole
 
     def _truths(self) -> list[Truth]:
-        return [read_truth(self._loader._split.read, n) for n in range(self._loader.num_samples)]
+        return [read_truth(self._read, n) for n in range(self._loader.num_samples)]
+
+    def _read(self, index: int, member: str) -> bytes:
+        """Through the loader, whose shards are opened anew in a rank that was forked or spawned."""
+        return self._loader._split.read(index, member)

@@ -56,6 +56,11 @@ class Outputs:
         return moved
 
 
+def is_half(values: Any) -> bool:
+    """Whether it has 16 bits, too few for a photo's coordinates."""
+    return str(getattr(values, "dtype", "")).endswith("float16")
+
+
 def take_outputs(
     batch: Any, outputs: Any, keys: Sequence[str], size: tuple[int, int], channels_last: bool
 ) -> Outputs:

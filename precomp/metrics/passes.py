@@ -29,7 +29,8 @@ def whole_pass(
     if not seen.all():
         raise UsageError(
             f"The pass is incomplete: {len(pairs):,} of {counted(samples, 'sample')} came. Call "
-            "update for every batch of a Loader with drop_last=False."
+            "update for every batch of a Loader with drop_last=False. To score a pass that was "
+            "resumed halfway, reset() and run it again."
         )
     return [prediction for _, prediction in sorted(pairs, key=lambda pair: pair[0])]
 

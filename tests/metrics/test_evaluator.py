@@ -1,5 +1,6 @@
 import json
 import os
+import pickle
 import subprocess
 import sys
 
@@ -9,7 +10,7 @@ import torch
 
 from precomp import Evaluator, UsageError
 from tests.datasets import loader, snippets
-from tests.metrics.scoring import build, evaluated
+from tests.metrics.scoring import build, camera_scene, evaluated
 
 RANK = """
 import json, sys, torch.distributed as dist, precomp
@@ -151,6 +152,44 @@ def test_evaluating_needs_no_torch(shards, figures):
     assert json.loads(done.stdout) == figures
 
 
+def test_the_rest_of_a_resumed_pass_is_refused_and_the_next_is_whole(shards, figures):
+    before, batches = loader(shards, "val", 2), loader(shards, "val", 2)
+    next(iter(before))
+    batches.load_state_dict(before.state_dict())
+    evaluator = Evaluator(batches)
+    for batch in batches:
+        evaluator.update(batch, batch)
+    with pytest.raises(UsageError, match=r"3 of 5 samples.*resumed"):
+        evaluator.compute()
+    evaluator.reset()
+    for batch in batches:
+        evaluator.update(batch, batch)
+    assert evaluator.compute() == figures
+
+
+@pytest.mark.parametrize("half", [torch.float16, torch.bfloat16])
+def test_matrices_that_were_cast_to_half_precision_move_nothing(shards, tmp_path, half):
+    batches, results = loader(shards, "val", 2, tensors="torch"), []
+    evaluator = Evaluator(batches)
+    for dtype in (torch.float32, half):
+        for batch in batches:
+            evaluator.update(batch | {"to_source": batch["to_source"].to(dtype)}, batch)
+        evaluator.write_coco(tmp_path / "results.json")
+        found = json.loads((tmp_path / "results.json").read_bytes())
+        results.append(np.array([each["keypoints"] for each in found]))
+    assert results[1] == pytest.approx(results[0], abs=0.002)
+
+
+def test_a_copy_for_a_spawned_rank_scores_alike(tmp_path):
+    batches = loader(camera_scene(tmp_path)[1], "val")
+    evaluators = [Evaluator(batches)]
+    evaluators.append(pickle.loads(pickle.dumps(evaluators[0])))
+    (batch,) = batches
+    for evaluator in evaluators:
+        evaluator.update(batch, batch)
+    assert evaluators[0].compute() == evaluators[1].compute() != {}
+
+
 def test_a_training_split_is_refused(shards):
     with pytest.raises(UsageError, match="training split"):
         Evaluator(loader(shards, "train"))
@@ -191,3 +230,28 @@ def test_the_manuals_python_runs(source, tmp_path, monkeypatch):
         exec(code.replace('"cuda"', '"cpu"'), names)
     assert len(json.loads((tmp_path / "results.json").read_bytes())) == names["loader"].num_samples
     assert names["keypoints"].shape == (len(names["image"]), 5, 3)
+
+    class Module(names["Scored"]):
+        def training_step(self, batch):
+            return self.model(batch["image"].to(self.dtype)).mean()
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), 0)
+
+        def validation_step(self, batch):
+            self.evaluator.update(batch, batch["heatmaps"])
+
+    train, validation = (loader("shards", split, 1, tensors="torch") for split in ("train", "val"))
+    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+    trainer = names["lightning"].Trainer(
+        accelerator="cpu", max_epochs=2, precision="bf16-true", **quiet
+    )
+    assert len(validation) > trainer.num_sanity_val_steps > 0
+    trainer.fit(Module(names["model"], validation), train, validation)
+    expected = evaluated("shards").compute()["pck"]
+    assert trainer.callback_metrics["pck"].item() == pytest.approx(expected, rel=0.01)
+    assert expected > 50
+    (scores,) = trainer.validate(
+        names["Scored"](names["model"], validation), validation, verbose=False
+    )
+    assert scores["pck"] < expected

@@ -1,0 +1,126 @@
+"""The loop that the train_*.py examples share. It trains, scores, saves and resumes.
+
+Under torchrun it trains with DistributedDataParallel, and the Loader finds its rank by itself.
+"""
+
+import argparse
+import math
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, distributed, nn
+
+import checkpoints
+from network import Network
+from precomp import Loader, PrecompError, Preprocessor, UsageError
+from score import evaluate
+
+Tensors = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Task:
+    target: str
+    """A key that the dataset's batches must have."""
+    heads: Callable[[dict[str, Any]], dict[str, int]]
+    """From the loader's `info` to the channels of each output."""
+    loss: Callable[[Tensors, Tensors], Tensor]
+    """From the outputs and the batch."""
+    figures: tuple[str, ...]
+    """Those of the Evaluator's that are printed."""
+
+
+def main(task: Task, description: str) -> None:
+    parser = argparse.ArgumentParser(description=description.splitlines()[0])
+    parser.add_argument("shards", nargs="?", default="shards")
+    parser.add_argument("--epochs", type=int, help="by default, enough to see 3,000 samples")
+    parser.add_argument("--batch-size", type=int, default=8, help="for each rank")
+    parser.add_argument("--learning-rate", type=float, default=5e-3)
+    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    parser.add_argument(
+        "--checkpoint", type=Path, default="checkpoint.pt", help="resumed, if it exists"
+    )
+    parser.add_argument("--save-every", type=int, default=100, metavar="STEPS")
+    parser.add_argument("--rebuilt", action="store_true", help="resume though the data has changed")
+    options = parser.parse_args()
+
+    if options.device == "cuda":
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
+    if distributed.is_torchelastic_launched():
+        distributed.init_process_group("nccl" if options.device == "cuda" else "gloo")
+    shards, size, device = options.shards, options.batch_size, options.device
+    try:
+        with (
+            Loader(shards, "train", size, device=device) as loader,
+            Loader(shards, "val", size, device=device, fields=["image"]) as validation,
+        ):
+            train(task, loader, validation, options)
+    except PrecompError as error:
+        sys.exit(str(error))
+    finally:
+        if distributed.is_initialized():
+            distributed.destroy_process_group()
+
+
+def train(task: Task, loader: Loader, validation: Loader, options: argparse.Namespace) -> None:
+    if task.target not in loader.info["fields"]:
+        recipe = loader.info["recipe"]["name"]
+        raise UsageError(f"This example needs {task.target}, which the recipe {recipe} lacks.")
+    torch.manual_seed(0)
+    preprocessor, saved = Preprocessor(options.shards), None
+    network = Network(task.heads(loader.info), loader.info["stride"])
+    if options.checkpoint.exists():
+        network, _, saved = checkpoints.load(options.checkpoint, options.shards)
+    model: nn.Module = network.to(options.device)
+    if distributed.is_initialized():
+        model = nn.parallel.DistributedDataParallel(model)
+    optimizer = torch.optim.AdamW(model.parameters())
+    step = 0
+    if saved:
+        loader.load_state_dict(saved["loader"], strict=not options.rebuilt)
+        optimizer.load_state_dict(saved["optimizer"])
+        step = round(saved["epochs"] * len(loader))  # The number of ranks may have changed.
+    first_rank = not distributed.is_initialized() or distributed.get_rank() == 0
+    epochs = options.epochs or math.ceil(3000 / loader.num_samples)
+
+    def save() -> None:
+        if first_rank:
+            state = {"loader": loader.state_dict(), "optimizer": optimizer.state_dict()}
+            done = step / len(loader)
+            checkpoints.save(options.checkpoint, network, preprocessor, epochs=done, **state)
+
+    def report(start: str) -> None:
+        figures = evaluate(model, validation).compute()  # On every rank, since it gathers them.
+        if first_rank:
+            shown = (f"{name} {figures[name]:.3f}" for name in task.figures if name in figures)
+            print(start, *shown, sep="  ", flush=True)
+
+    report(
+        f"resumed {options.checkpoint} after {round(saved['epochs'], 2):g} epochs" if saved else "untrained"
+    )
+    for epoch in range(loader.state_dict()["epoch"], epochs):
+        losses = []
+        for batch in loader:
+            rate = options.learning_rate * schedule((step + 0.5) / (epochs * len(loader)))
+            optimizer.param_groups[0]["lr"] = rate
+            loss = task.loss(model(batch["image"]), batch)
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            losses.append(loss.detach())
+            step += 1
+            if step % options.save_every == 0:
+                save()
+        if (epochs - 1 - epoch) % math.ceil(epochs / 5) == 0:
+            save()
+            report(f"epoch {epoch + 1}/{epochs}  loss {torch.stack(losses).mean():.4f}")
+
+
+def schedule(progress: float) -> float:
+    """Up over the first tenth of a run, and down to 0 at its end."""
+    return max(min(10 * progress, (1 - progress) / 0.9), 0)
