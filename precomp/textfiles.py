@@ -1,6 +1,9 @@
-"""The encodings that users' text files come in."""
+"""The encodings and sizes that users' text files come in."""
 
 import codecs
+
+MAX_SMALL_BYTES = 16 * 2**20
+"""Of a recipe, a config, a class table, or the labels of one image."""
 
 
 def as_utf8(data: bytes) -> bytes:

@@ -10,7 +10,7 @@ from typing import Any
 
 from precomp.errors import UsageError, suggest
 from precomp.recipes.checks import checked_recipe
-from precomp.textfiles import as_utf8
+from precomp.textfiles import MAX_SMALL_BYTES, as_utf8
 from precomp_schemas.recipe import Recipe
 
 Changes = Mapping[str, Any] | Iterable[str]
@@ -66,6 +66,8 @@ def asks_for_anchors(changes: Changes) -> bool:
 def _read_file(path: Path) -> dict[str, Any]:
     way_out = "`precomp recipes NAME` prints a file to start from."
     try:
+        if path.stat().st_size > MAX_SMALL_BYTES:
+            raise ValueError("it is past the limit of 16 MiB")
         text = as_utf8(path.read_bytes()).decode()
         return {"name": path.stem, **tomllib.loads(re.sub(r"\r\n?", "\n", text))}
     except OSError as error:

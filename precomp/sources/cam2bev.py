@@ -95,7 +95,11 @@ def _find_config(src: Path) -> Path:
     files = [
         p for p in (*entries(src), *entries(src / "model")) if p.suffix.lower() in (".yml", ".yaml")
     ]
-    configs = [path for path in files if b"one-hot-palette" in read_text(path).replace(b"_", b"-")]
+    configs = [
+        path
+        for path in files
+        if b"one-hot-palette" in read_text(path, small=True).replace(b"_", b"-")
+    ]
     if not configs:
         raise NothingHere(f"There is no Cam2BEV config in {src} or its model/. Name it with --src.")
     if len(configs) > 1:

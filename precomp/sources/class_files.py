@@ -54,7 +54,7 @@ class _Row:
 
 def read_class_table(path: Path) -> tuple[ClassTable, list[str]]:
     """The table, and warnings. Classes are numbered by their ids, or else in the file's order."""
-    text = read_text(path)
+    text = read_text(path, small=True)
     start = text.lstrip()[:1]
     try:
         if start == b"<":

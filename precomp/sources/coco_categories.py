@@ -8,6 +8,7 @@ import msgspec
 from precomp.errors import DataError, UsageError, suggest
 from precomp.sources.coco_document import CategoryEntry, Document, has_numbers
 from precomp.sources.jsonfile import number
+from precomp.sources.limits import MAX_JOINTS
 from precomp.sources.listing import category_key
 from precomp.sources.object_classes import as_category, listed_categories
 from precomp.sources.terms import Terms
@@ -55,6 +56,11 @@ def read_categories(document: Document, terms: Terms) -> Categories:
 
     first, *rest = [key for key in posed if key in used] or posed
     name = posed[first].name
+    if len(joints[first]) > MAX_JOINTS:
+        raise DataError(
+            f"{document.path} gives {name!r} {len(joints[first]):,} joints, past the limit of "
+            f"{MAX_JOINTS:,}. Keep only those to train on."
+        )
     for key in rest:
         if joints[key] != joints[first]:
             raise DataError(
@@ -91,7 +97,7 @@ def _joints(entry: CategoryEntry, document: Document) -> tuple[str, ...]:
         ):
             try:
                 values = msgspec.json.decode(annotation.keypoints, type=list)
-            except (ValueError, RecursionError):
+            except ValueError:
                 continue
             nested = isinstance(values[0], list)
             # Some tools give every object a row of zeros.

@@ -6,8 +6,13 @@ from pathlib import Path
 from typing import TypeVar
 
 import msgspec
+import numpy as np
 
+from precomp.arrays import Bytes
 from precomp.errors import DataError
+from precomp.jit import kernel
+from precomp.sources.limits import MAX_NESTING
+from precomp.sources.textfile import too_deep
 
 T = TypeVar("T")
 
@@ -17,12 +22,12 @@ _NOT_FINITE = re.compile(rb"(?<=[\[,:\s])(?:-?Infinity|NaN)(?=\s*[,\]}])")
 
 def decode(text: bytes, kind: type[T], path: Path) -> T:
     """Raises msgspec.ValidationError if the JSON has another shape. NaN is read as null."""
+    if (at := _first_too_deep(np.frombuffer(text, np.uint8), MAX_NESTING)) >= 0:
+        raise too_deep(path, f" at {_place(text, at)}")
     try:
         return msgspec.json.decode(text, type=kind)
     except msgspec.ValidationError:
         raise
-    except RecursionError:
-        raise DataError(f"{path} is nested too deeply for annotations. Export it again.") from None
     except ValueError as error:
         try:
             text.decode()
@@ -38,6 +43,26 @@ def decode(text: bytes, kind: type[T], path: Path) -> T:
             f"{path} is not valid JSON: {_cause(text, error)}. "
             "Mend it, or download or export it again."
         ) from error
+
+
+@kernel
+def _first_too_deep(text: Bytes, most: int) -> int:
+    """The place of the first bracket that opens more than `most` levels, or -1."""
+    depth, quoted, escaped = 0, False, False
+    for at in range(len(text)):
+        byte = text[at]
+        if quoted:
+            quoted = escaped or byte != ord('"')
+            escaped = not escaped and byte == ord("\\")
+        elif byte == ord('"'):
+            quoted = True
+        elif byte == ord("[") or byte == ord("{"):
+            depth += 1
+            if depth > most:
+                return at
+        elif byte == ord("]") or byte == ord("}"):
+            depth -= 1
+    return -1
 
 
 def _cause(text: bytes, error: ValueError) -> str:

@@ -10,6 +10,7 @@ from precomp.errors import DataError
 from precomp.geometry import Box
 from precomp.sources.coco_document import Annotation, Document, ImageEntry
 from precomp.sources.jsonfile import given_id, id_key, number
+from precomp.sources.limits import MAX_ROWS
 from precomp.sources.record import Record, SourceSplit
 from precomp_schemas.manifest import Problem
 
@@ -67,6 +68,13 @@ class Listing:
 
     def record(self, place: int, **labels: Any) -> Record:
         image = self.document.images[place]
+        sets = labels.get("boxes", () if labels.get("subjects") else labels.get("people", ()))
+        if len(sets) > MAX_ROWS:
+            detail = (
+                f"{_file_name(image)} has {len(sets):,} objects, past the limit of {MAX_ROWS:,}. "
+                "Cut it into tiles."
+            )
+            labels["fault"] = Problem(_file_name(image), "too many objects", detail)
         labels["fault"] = self.document.faults.get(place) or labels.get("fault")
         image_id = None if image.id is None else given_id(image.id)
         return Record(_file_name(image), image_id, self.size(place), **labels)
@@ -105,7 +113,7 @@ def numbers(text: msgspec.Raw) -> list[float]:
         pass
     try:
         values = msgspec.json.decode(text)
-    except (ValueError, RecursionError):
+    except ValueError:
         return [math.nan]
     if not isinstance(values, list):
         return [math.nan] if values else []

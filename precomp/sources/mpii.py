@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -28,11 +29,13 @@ from precomp.sources.coco_document import (
 )
 from precomp.sources.documents import read_source
 from precomp.sources.jsonfile import number
+from precomp.sources.limits import MAX_H5_BYTES
 from precomp.sources.listing import flag
 from precomp.sources.record import Dataset, Request, Source
 from precomp.sources.splits import TRAIN, pick_named
 from precomp.sources.terms import Terms
 from precomp.sources.textfile import read_text
+from precomp.text import size_text
 from precomp_schemas.manifest import Problem
 
 # fmt: off
@@ -48,6 +51,7 @@ _PERSON = CategoryEntry(1, "person", [
 _PIXELS, _DOWN, _HEAD = 200, 15, 25
 """In each unit of scale: the box's side, how far its centre moves down, and PCKh's head size."""
 _H5_PADDING = 1.25
+_H5_KEYS = "imgname", "center", "scale", "part", "visible"
 
 
 @dataclass(frozen=True)
@@ -198,6 +202,7 @@ def _from_h5(path: Path, data: bytes) -> list[_Person]:
 
     try:
         with h5py.File(io.BytesIO(data)) as file:
+            _check_size(path, [file[key] for key in _H5_KEYS if key in file])
             names, centres, scales = (file[key][()] for key in ("imgname", "center", "scale"))
             parts = file["part"][()] if "part" in file else np.zeros((len(names), 0, 2))
             visible = file["visible"][()] if "visible" in file else np.ones(parts.shape[:2])
@@ -205,7 +210,7 @@ def _from_h5(path: Path, data: bytes) -> list[_Person]:
             _Person(
                 # The oldest files spell each name as a row of character codes.
                 (name if isinstance(name, bytes) else bytes(map(int, name))).rstrip(b"\0").decode(),
-                centre.tolist(),
+                [float(value) for value in centre],
                 float(scale) / _H5_PADDING,
                 [_joint(x, y, v > 0) for (x, y), v in zip(joints.tolist(), flags, strict=True)],
             )
@@ -213,8 +218,29 @@ def _from_h5(path: Path, data: bytes) -> list[_Person]:
                 names, centres, scales, parts, visible, strict=True
             )
         ]
-    except (OSError, KeyError, ValueError, TypeError) as error:
+    except (
+        OSError,
+        LookupError,
+        ValueError,
+        TypeError,
+        AttributeError,
+        RuntimeError,
+        OverflowError,
+    ) as error:
         raise DataError(
             f"{path} is not an MPII .h5 with imgname, center, scale and part ({error}). "
             "Download it again."
         ) from error
+
+
+def _check_size(path: Path, arrays: list[Any]) -> None:
+    """From their headers. A chunk is unpacked whole, even if it is larger than its array."""
+    size = sum(
+        max(math.prod(array.shape), math.prod(array.chunks or ())) * array.dtype.itemsize
+        for array in arrays
+    )
+    if size > MAX_H5_BYTES:
+        raise DataError(
+            f"{path} unpacks to {size_text(size)}, past the limit of 256 MiB for an .h5. "
+            "Download it again, or split it."
+        )

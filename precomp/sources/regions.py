@@ -14,6 +14,8 @@ from pycocotools import mask as coco_mask
 
 from precomp.arrays import Bytes, Doubles
 from precomp.geometry import Box
+from precomp.photos import MAX_PIXELS
+from precomp.sources.limits import MAX_OUTLINE
 from precomp.sources.record import Region
 from precomp_schemas.recipe import IGNORE
 
@@ -73,11 +75,11 @@ def outline_box(outline: bytes) -> Box | None:
         value = msgspec.json.decode(outline)
         if isinstance(value, dict):
             height, width = map(int, value["size"])
-            runs = _checked_rle(value, width, height) if 0 < width * height <= 2**28 else []
+            runs = _checked_rle(value, width, height) if 0 < width * height <= MAX_PIXELS else []
             x, y, w, h = coco_mask.toBbox(runs[0]).tolist()
             return x, y, w, h
         points = np.concatenate(_point_lists(value)).reshape(-1, 2)
-    except (ValueError, TypeError, LookupError, OverflowError, RecursionError):
+    except (ValueError, TypeError, LookupError, OverflowError):
         return None
     (x, y), (w, h) = points.min(axis=0).tolist(), np.ptp(points, axis=0).tolist()
     return (x, y, w, h) if np.isfinite(points).all() else None
@@ -102,7 +104,7 @@ def _encoded(outline: bytes, width: int, height: int) -> list[Any]:
         if isinstance(value, dict):
             return _checked_rle(value, width, height)
         return _polygons(value, width, height) if isinstance(value, list) and value else []
-    except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
+    except (ValueError, TypeError, KeyError, OverflowError):
         return []
 
 
@@ -116,6 +118,11 @@ def _polygons(value: list[Any], width: int, height: int) -> list[Any]:
     polygons = _point_lists(value)
     reach = 10 * max(width, height)
     if not polygons or not all(len(p) % 2 == 0 and (abs(p) < reach).all() for p in polygons):
+        return []
+    edges = (p.reshape(-1, 2) - np.roll(p, 2).reshape(-1, 2) for p in polygons)
+    if sum(map(len, polygons)) * reach > MAX_OUTLINE and (
+        sum(abs(each).max(axis=1).sum() for each in edges) > MAX_OUTLINE
+    ):
         return []
     points: list[Any] = [polygon.tolist() for polygon in polygons]
     return list(coco_mask.frPyObjects(points, height, width))

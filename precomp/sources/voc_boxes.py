@@ -36,7 +36,7 @@ def read_documents(
     parsed: dict[Path, _File | str] = {}
     for path in every_file:
         try:
-            parsed[path] = _parse(read_text(path), relative(path, root))
+            parsed[path] = _parse(read_text(path, small=True), relative(path, root))
         except DataError as error:
             parsed[path] = str(error).replace(str(path), relative(path, root))
     names = _class_names([each for each in parsed.values() if isinstance(each, _File)], request)

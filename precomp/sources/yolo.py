@@ -93,7 +93,7 @@ def _read_split(config: Config, split: str) -> Document:
         images.append(ImageEntry(image_id, os.path.relpath(file, root)))
         if label := labels[file.parent].get(folded(file.stem)):
             read.add(label)
-            text, name = read_text(label), relative(label, root)
+            text, name = read_text(label, small=True), relative(label, root)
             digest.update(repr((image_id, text)).encode())
             for n, line in lines(text, label):
                 category, box = _row(line, f"{label}, line {n}", config.posed)

@@ -38,7 +38,7 @@ def find_config(request: Request) -> Config:
     if src.is_dir():
         files = [p for p in entries(src) if p.suffix.lower() in (".yaml", ".yml", ".data")]
         names_a_split = re.compile(rf"(?mi)^\s*[\"']?({_SPLIT_KEY})\b".encode())
-        files = [path for path in files if names_a_split.search(read_text(path))]
+        files = [path for path in files if names_a_split.search(read_text(path, small=True))]
     if len(files) > 1:
         raise DataError(f"{src} has both {files[0].name} and {files[1].name}. Name one with --src.")
     config = _from_file(files[0], request.images) if files else _by_layout(request)
@@ -64,7 +64,7 @@ def find_place(name: str, bases: list[Path]) -> Path | None:
 def _from_file(path: Path, images: Path | None) -> Config:
     values: dict[str, Any]
     if path.suffix.lower() == ".data":
-        pairs = (line.partition("=") for _, line in lines(read_text(path), path))
+        pairs = (line.partition("=") for _, line in lines(read_text(path, small=True), path))
         values = {key.strip(): value.strip() for key, _, value in pairs}
     else:
         values = read_yaml(path)
@@ -135,4 +135,4 @@ def _names_in(file: Path) -> dict[int, str]:
         return _names(None if isinstance(names, str) else names, file)
     if file.suffix.lower() in (".csv", ".json"):
         return {int(c.source_id): c.name for c in read_class_table(file)[0].classes}
-    return dict(enumerate(line for _, line in lines(read_text(file), file)))
+    return dict(enumerate(line for _, line in lines(read_text(file, small=True), file)))

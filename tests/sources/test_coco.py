@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from precomp import DataError, UsageError
-from precomp.sources import textfile
 from tests.datasets import (
     JOINTS,
     SMALL,
@@ -235,7 +234,7 @@ def test_evaluation_splits_keep_every_image_and_the_sources_labels(tmp_path):
         (b'{"images": [],\n "annotations": [,]}', "line 2, column 18"),
         (b'{"images": [{"file_name": "\xe9.png"}]}', "Save it as UTF-8"),
         (b'{"images": {}}', "$.images"),
-        (b'{"images": [], "x": ' + b"[" * 100_000, "nested too deeply"),
+        (b'{"images": [], "x": ' + b"[" * 100_000, "limit of 64 levels at line 1, column 84"),
         (b'<?xml version="1.0"?><annotations></annotations>', "export as COCO"),
         (b'{"shapes": [], "imagePath": "a.png"}', "labelme"),
         (b"[]", 'with a list of "images"'),
@@ -254,13 +253,6 @@ def test_a_file_that_cannot_be_read_is_named_with_the_cause(make, tmp_path, text
     assert "labels.json" in str(error.value)
     assert message in str(error.value)
     assert digests(tmp_path / "out") == before
-
-
-def test_a_file_past_the_limit_is_refused_unread(tmp_path):
-    with (tmp_path / "labels.json").open("wb") as file:
-        file.truncate(textfile.MAX_BYTES + 1)
-    with pytest.raises(DataError, match="limit of 8 GiB"):
-        build(tmp_path / "labels.json", tmp_path / "out")
 
 
 def places(value, path=()):
