@@ -134,7 +134,7 @@ def test_every_commands_help_has_an_example(name):
         ("inspect data", 1, "has no manifest.json"),
         ("inspect unfinished", 1, "unfinished: 4 of 4 tasks"),
         ("bench unfinished", 1, "run the same build command"),
-        ("inspect cut", 1, "view00-00000.tar is missing"),
+        ("inspect cut --preview p.png", 1, "view00-00000.tar is missing"),
         ("inspect whole --preview bad.json", 2, "bad.png"),
         ("inspect whole --preview bad.json/a.png", 1, "Cannot write"),
         ("bench whole --split test", 2, "no split 'test'"),

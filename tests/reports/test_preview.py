@@ -2,58 +2,65 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from precomp.reports import overlays
-from precomp.reports.preview import write_preview
-from precomp.store.manifest import read_manifest
-from precomp.targets import yolo
-from tests.datasets import SMALL, build
-
-BLACK = np.zeros((32, 32, 3), np.uint8)
+from precomp.reports.colours import LEFT, RIGHT
+from precomp.reports.preview import choose_samples, close_ups, write_preview
+from precomp.store.manifest import find_dataset, read_manifest
+from tests.datasets import JOINTS, SMALL, build, loader
 
 
-def test_joints_are_drawn_where_they_lie_in_the_colour_of_their_side():
-    colours = overlays.joint_colours(["right_eye", "nose", "left_eye", "tail"], [(0, 2)])
-    people = np.array(
-        [[[5.5, 8.5, 2], [16.5, 20.5, 1], [26.5, 8.5, 2], [5.5, 28.5, 0]]], np.float32
-    )
-    drawn = overlays.with_skeletons(BLACK, people, [(1, 3)], colours)
-    found = [tuple(drawn[y, x]) for x, y in ((5, 8), (16, 20), (26, 8), (5, 28), (10, 25))]
-    assert found == [overlays.RIGHT, overlays.MIDDLE, overlays.LEFT, (0, 0, 0), (0, 0, 0)]
-
-
-def test_maps_colour_their_own_cells():
-    maps = np.zeros((2, 4, 4), np.float32)
-    maps[0, 1, 2] = 1
-    for drawn, colour in (
-        (overlays.with_pafs(BLACK, maps), (255, 0, 0)),
-        (overlays.with_heatmaps(BLACK, maps, [overlays.LEFT]), overlays.LEFT),
-        (overlays.with_loss_mask(BLACK, 1 - maps[:1]), (153, 0, 120)),
-    ):
-        expected = BLACK.copy()
-        expected[8:16, 16:24] = colour
-        np.testing.assert_array_equal(drawn, expected)
+def chosen(root, **options):
+    return choose_samples(root, read_manifest(root), **options)
 
 
 @pytest.mark.parametrize("changes", [{}, {"pafs": False, "loss_mask": False}, {"heatmaps": False}])
 def test_the_sheet_shows_both_sides_below_its_legend(source, tmp_path, changes):
-    root = build(source, tmp_path / "out", limit=3, set=SMALL | changes)
+    root = build(source, tmp_path / "out", limit=1, set=SMALL | changes)
     write_preview(root, read_manifest(root), tmp_path / "sheet.png")
     with Image.open(tmp_path / "sheet.png") as sheet:
-        pixels = np.asarray(sheet)[60:].astype(int)
-    for colour in (overlays.LEFT, overlays.RIGHT):
-        assert (abs(pixels - colour).max(axis=2) < 8).sum() > 200
+        pixels = np.asarray(sheet)[100:]
+    for colour in (LEFT, RIGHT):
+        assert (pixels == colour).all(axis=2).sum() > 200
 
 
-def test_the_grid_is_drawn_where_its_boxes_are():
-    boxes, anchors = np.array([[4, 6, 20, 28, 2], [0, 0, 0, 0, -1]], np.float32), [(1, 2), (3, 3)]
-    grid = yolo.encode(boxes, anchors, (32, 32), stride=8)
-    for drawn in (
-        overlays.with_boxes(BLACK, boxes, "ab "),
-        overlays.with_grid(BLACK, grid, anchors),
-    ):
-        rows, columns = np.nonzero((drawn == overlays.class_colours()[2]).all(axis=2))
-        found = columns.min(), rows.min(), columns.max(), rows.max()
-        np.testing.assert_allclose(found, boxes[0, :4], atol=1)
+def test_samples_come_from_every_split_view_and_shard_and_are_flipped_in_turn(built):
+    train, val = chosen(built["packed"])
+    numbers = {int(each.sample["index"]) for each in train}
+    assert len(numbers) == len(train) == 12
+    assert min(numbers) < 20 and max(numbers) > 50
+    assert [bool(each.sample["flipped"]) for each in train + val] == [False, True] * 6 + [False] * 4
+    assert {each.caption.split(", ")[1][:6] for each in train} == {"view 0", "view 1", "view 2"}
+
+
+def test_one_sample_is_shown_as_the_loader_gives_it_in_every_view_and_mirrored(built):
+    (shown,) = chosen(built["packed"], sample=41)
+    batches = loader(built["packed"], shuffle=False)
+    assert len(shown) == 6
+    assert shown[3].caption == "train 41, view 1, flipped: train/42.png"
+    for view in range(3):
+        (batch,) = batches
+        same = shown[2 * view + batch["flipped"][41]].sample
+        for key, rows in batch.items():
+            np.testing.assert_array_equal(same[key], rows[41])
+        still, mirrored = (each.sample["image"] for each in shown[2 * view : 2 * view + 2])
+        np.testing.assert_array_equal(still, mirrored[..., ::-1])
+
+
+def test_a_close_up_names_joints_in_the_colours_of_their_sides(built):
+    (card,) = close_ups(chosen(built["raw"])[0], 1)
+    tags = card.panels[0].layers["keypoints"].tags
+    colours = {tag.text: tag.colour for tag in tags}
+    assert len(colours) > 2 and colours.keys() <= set(JOINTS)
+    for name, colour in colours.items():
+        assert (colour == LEFT, colour == RIGHT) == ("left" in name, "right" in name)
+
+
+def test_a_remote_preview_fetches_three_shards(built, serve):
+    server = serve(built["jpeg"])
+    train, val = chosen(find_dataset(server.url))
+    assert (len(train), len(val)) == (12, 4)
+    assert (
+        len({r.path for r in server.requests if r.path.endswith(".tar") and r.method == "GET"}) == 3
+    )
 
 
 @pytest.mark.parametrize(
@@ -74,7 +81,7 @@ def test_the_grid_is_drawn_where_its_boxes_are():
 def test_public_datasets_build_with_their_default_recipe_and_preview(
     real, tmp_path, source, name, recipe
 ):
-    root = build(real / "data" / name, tmp_path, source, set={}, limit=3, on_error="fail")
+    root = build(real / "data" / name, tmp_path, source, set={}, limit=1, on_error="fail")
     manifest = read_manifest(root)
     assert (manifest.recipe.name, manifest.splits["train"].bad_samples) == (recipe, ())
     write_preview(root, manifest, tmp_path / "sheet.png")

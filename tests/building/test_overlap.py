@@ -1,0 +1,41 @@
+import builtins
+import shutil
+
+from precomp.building.overlap import overlap_warnings
+from precomp.sources.record import Record
+from tests.labelled import built, things
+
+
+def records(folder, **contents):
+    for name, data in contents.items():
+        (folder / name).write_bytes(data)
+    return [Record(n, None, path=str(folder / n), file_size=len(d)) for n, d in contents.items()]
+
+
+def test_a_copy_in_val_is_named_in_the_manifest(tmp_path):
+    src = things(tmp_path / "src")
+    shutil.copy(src / "train" / "7.png", src / "val" / "2.png")
+    (warning,) = built(src, recipe="yolov2").warnings
+    assert (
+        "val shares 1 of its 6 images with train, such as val/2.png, a copy of train/7.png"
+        in warning
+    )
+
+
+def test_one_file_in_two_splits_counts_with_the_copies(tmp_path):
+    train = records(tmp_path, a=b"one", b=b"two")
+    val = [train[1], *records(tmp_path, c=b"one", d=b"six")]
+    (warning,) = overlap_warnings({"train": train, "val": val})
+    assert "2 of its 3 images with train, such as b. " in warning
+    assert overlap_warnings({"val": val, "test": val}) == []
+
+
+def test_files_that_differ_in_one_byte_are_apart_and_few_are_opened(tmp_path, monkeypatch):
+    train = records(tmp_path, a=b"a" + bytes(20000), b=bytes(7), gone=bytes(9))
+    val = records(tmp_path, c=b"c" + bytes(20000), d=bytes(8), e=bytes(9))
+    (tmp_path / "gone").unlink()
+    opened, plain = [], open
+    with monkeypatch.context() as patch:
+        patch.setattr(builtins, "open", lambda f, *a, **k: opened.append(f) or plain(f, *a, **k))
+        assert overlap_warnings({"train": train, "val": val}) == []
+    assert set(opened) == {str(tmp_path / name) for name in ("a", "c", "e", "gone")}
