@@ -20,6 +20,7 @@ PARTS = (
     "growth",
     "cold",
     "formats",
+    "http_reads",
     "build_speed",
     "build_workers",
     "yolo_decode",

@@ -37,7 +37,7 @@ class FileServer(ThreadingHTTPServer):
     """Serves `folder` at `url`, and keeps its `requests`.
 
     `fault(request)` gives None, a status, "reset" (before any answer), "cut" or "stall" (half way
-    through the body), or "flip" (one wrong byte).
+    through the body), or "flip" (one wrong byte). `lengths` is True, False or "chunked".
     """
 
     request_queue_size = 128
@@ -91,6 +91,10 @@ class _Handler(BaseHTTPRequestHandler):
             status, headers = 206, {"Content-Range": f"bytes {start}-{stop - 1}/{len(data)}"}
             data = data[start:stop]
         length = {"Content-Length": len(data)} if server.lengths else {"Connection": "close"}
+        if server.lengths == "chunked":
+            length = {"Transfer-Encoding": "chunked"}
+            parts = [data[at : at + 50_000] for at in range(0, len(data), 50_000)]
+            data = b"".join(b"%x\r\n%s\r\n" % (len(part), part) for part in (*parts, b""))
         self._begin(status, headers | length)
         if self.command == "HEAD":
             return

@@ -12,6 +12,7 @@ import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import CancelledError, wait
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from precomp.errors import UsageError
@@ -111,7 +112,7 @@ class Body:
 
     start: int
     size: int | None
-    read: Callable[[int], Awaitable[bytes]]
+    read: Callable[[], Awaitable[bytes]]
     close: Callable[[], object]
     _error: Exception | None = None
 
@@ -120,7 +121,7 @@ class Body:
         pieces: list[bytes] = []
         room = _BURST
         try:
-            while room > 0 and not self._error and (piece := await self.read(_BURST)):
+            while room > 0 and not self._error and (piece := await self.read()):
                 pieces.append(piece)
                 room -= len(piece)
         except Exception as error:
@@ -137,10 +138,10 @@ async def get(system: Any, remote: "Remote", start: int, stop: int | None) -> Bo
     if remote.scheme == "s3":
         answer = await _ask_s3(system, "get_object", remote, **wanted)
         extent = _extent(answer.get("ContentRange"), answer.get("ContentLength"))
-        return Body(*extent, answer["Body"].read, answer["Body"].close)
+        return Body(*extent, partial(answer["Body"].read, _BURST), answer["Body"].close)
     answer = await _ask_http(system, "GET", remote, wanted)
     extent = _extent(answer.headers.get("Content-Range"), _length(answer))
-    return Body(*extent, answer.content.read, answer.release)
+    return Body(*extent, partial(_next_piece, answer.content), answer.release)
 
 
 async def size(system: Any, remote: "Remote") -> int | None:
@@ -175,6 +176,14 @@ async def _ask_http(system: Any, method: str, remote: "Remote", headers: dict[st
         answer.release()
         raise StatusError(answer.status, answer.headers.get("Retry-After", ""))
     return answer
+
+
+async def _next_piece(content: Any) -> bytes:
+    """As it came from the socket. `content.read` would copy the pieces into one."""
+    while True:
+        piece, ends_http_chunk = await content.readchunk()
+        if piece or not ends_http_chunk:
+            return bytes(piece)
 
 
 def _length(answer: Any) -> int | None:

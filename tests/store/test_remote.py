@@ -54,7 +54,7 @@ def test_a_read_goes_on_where_each_fault_stopped_it(reach, monkeypatch):
 
 
 @pytest.mark.parametrize("ranges", [True, False])
-@pytest.mark.parametrize("lengths", [True, False])
+@pytest.mark.parametrize("lengths", [True, False, "chunked"])
 def test_ranges_and_cuts_on_plain_servers(serve, folder, ranges, lengths):
     faults = itertools.cycle(["cut", None])
     server = serve(folder, lambda request: next(faults), ranges=ranges, lengths=lengths)

@@ -1,0 +1,146 @@
+"""A cold epoch over HTTP, beside a plain download of the same files from the same server.
+
+The server is another process on loopback, which sends raw `openpose` shards from the page cache.
+The plain download writes one view's files to disk, one after another, and checks nothing. Beside
+it stands the same over as many connections as the loader opens. The epoch runs from `Loader(url)`
+to its last batch, with an empty cache a quarter of the dataset's size on the same disk. All are
+timed behind a link of 2 Gbit/s, and with no limit on the server, where the CPU sets the rate.
+"""
+
+import multiprocessing
+import os
+import shutil
+import statistics
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+from urllib.request import urlopen
+
+from benchmarks.pagecache import warm
+from benchmarks.part import Row, Setup, turns
+from benchmarks.workload import openpose_shards
+from precomp import Loader
+from precomp.loading.remote_feed import AHEAD
+from precomp.store.manifest import read_manifest
+
+LINKS = {"behind a link of 2 Gbit/s": 250e6, "on loopback, with no limit": None}
+"""In bytes a second."""
+ROUNDS = 5
+_PIECE = 2**20
+_WHAT = "A cold epoch over HTTP ÷ a plain download"
+
+
+class _Link:
+    """One rate for all connections together. Time that is not used is lost, as on a wire."""
+
+    def __init__(self, rate: float) -> None:
+        self._rate, self._free_at, self._lock = rate, 0.0, threading.Lock()
+
+    def wait(self, size: int) -> None:
+        with self._lock:
+            now = time.monotonic()
+            start = max(self._free_at, now)
+            self._free_at = start + size / self._rate
+        time.sleep(start - now)
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+
+@contextmanager
+def _serving(folder: Path, rate: float | None) -> Iterator[str]:
+    link = _Link(rate) if rate else None
+
+    class Handler(SimpleHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+        disable_nagle_algorithm = True
+
+        def copyfile(self, source: Any, outputfile: Any) -> None:
+            size = os.fstat(source.fileno()).st_size
+            step = _PIECE if link else size
+            for start in range(0, size, step):
+                count = min(step, size - start)
+                if link:
+                    link.wait(count)
+                self.connection.sendfile(source, start, count)
+
+        def log_message(self, format: str, *args: Any) -> None:
+            pass
+
+    with _Server(("127.0.0.1", 0), partial(Handler, directory=str(folder))) as server:
+        process = multiprocessing.get_context("fork").Process(target=server.serve_forever)
+        process.start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            process.kill()
+            process.join()
+
+
+def _download(url: str, paths: list[str], folder: Path, connections: int) -> None:
+    def save(path: str) -> None:
+        piece = memoryview(bytearray(_PIECE))
+        with urlopen(f"{url}/{path}") as answer, (folder / Path(path).name).open("wb") as file:
+            while size := answer.readinto(piece):
+                file.write(piece[:size])
+
+    with ThreadPoolExecutor(connections) as pool:
+        list(pool.map(save, paths))
+
+
+def _epoch(url: str, folder: Path, cache_size: int) -> None:
+    with Loader(url, tensors="numpy", cache=folder, cache_size=cache_size) as loader:
+        samples = sum(len(batch["index"]) for batch in loader)
+    assert samples == loader.num_samples
+
+
+def prepare(setup: Setup) -> None:
+    openpose_shards(setup, "raw")
+
+
+def run(setup: Setup) -> Iterator[Row]:
+    if not (find_spec("fsspec") and find_spec("aiohttp")):
+        yield Row(_WHAT, "fsspec[http] is not installed", None)
+        return
+    os.environ["no_proxy"] = "127.0.0.1"
+    root, folder = warm(openpose_shards(setup, "raw")), setup.scratch / "http-downloads"
+    split = read_manifest(root).splits["train"]
+    files = [file for shard in split.shards if shard.view == 0 for file in shard.files]
+    paths, megabytes = [file.path for file in files], sum(file.size for file in files) / 1e6
+    largest = max(sum(file.size for file in shard.files) for shard in split.shards)
+
+    def rate(work: Callable[[], None]) -> float:
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        start = time.perf_counter()
+        work()
+        seconds = time.perf_counter() - start
+        shutil.rmtree(folder)
+        return megabytes / seconds
+
+    for link, limit in LINKS.items():
+        with _serving(root, limit) as url:
+            contenders: dict[str, Callable[[], None]] = {
+                "epoch": partial(_epoch, url, folder, max(split.size // 4, largest)),
+                "one": partial(_download, url, paths, folder, 1),
+                "several": partial(_download, url, paths, folder, AHEAD),
+            }
+            rate(contenders["epoch"])  # This loads the kernels and the libraries.
+            rates: dict[str, list[float]] = {name: [] for name in contenders}
+            for name in turns(contenders, setup.scaled(ROUNDS)):
+                rates[name].append(rate(contenders[name]))
+        epoch, plain, several = map(statistics.median, rates.values())
+        yield Row(
+            f"{_WHAT}, {link}",
+            f"{epoch:,.0f} and {plain:,.0f} MB/s ({several:,.0f} over {AHEAD} connections)",
+            epoch / plain,
+            at_least=0.7,
+        )
