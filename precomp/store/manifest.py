@@ -69,7 +69,8 @@ def parse_manifest(data: bytes, root: Root) -> Manifest:
         if version > FORMAT_VERSION:
             raise DataError(
                 f"{path} has format version {version}, and this precomp reads up to "
-                f"{FORMAT_VERSION}. Upgrade precomp."
+                f"{FORMAT_VERSION}. Upgrade precomp. If no later precomp wrote it, it is damaged: "
+                "copy it again."
             )
         _check_checksum(data)
         manifest = msgspec.json.decode(data, type=Manifest)

@@ -9,8 +9,9 @@ import importlib
 import os
 import re
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from concurrent.futures import CancelledError, wait
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -46,12 +47,22 @@ def require(scheme: str) -> None:
 
 def filesystem(scheme: str) -> Any:
     """It makes one try of each request. Call it, and use it, within `retry`."""
-    settings = sorted(item for item in os.environ.items() if item[0].startswith("AWS_"))
-    key = (os.getpid(), TIMEOUT, *(["s3", *settings] if scheme == "s3" else []))
+    key = (os.getpid(), TIMEOUT, tuple(_aws_settings()) if scheme == "s3" else None)
     if key not in _systems:
         require(scheme)
         _systems.setdefault(key, _s3() if scheme == "s3" else _http())
     return _systems[key]
+
+
+def _aws_settings() -> Iterator[object]:
+    """A session reads its keys once, and they may be set or renewed while a process runs."""
+    yield from ((name, os.environ.get(name)) for name in os.environ if name.startswith("AWS_"))
+    for name, usual in (
+        ("AWS_SHARED_CREDENTIALS_FILE", "credentials"),
+        ("AWS_CONFIG_FILE", "config"),
+    ):
+        with suppress(OSError):
+            yield os.stat(os.path.expanduser(os.environ.get(name, f"~/.aws/{usual}"))).st_mtime_ns
 
 
 def _s3() -> Any:

@@ -17,7 +17,7 @@ from precomp import DataError, Evaluator, UsageError
 from precomp.loading import remote_feed
 from precomp.store import cache as cache_module
 from precomp.store.locks import FileLock
-from tests.datasets import build, document, loader, manifest, write
+from tests.datasets import build, document, loader, manifest, snippets, write
 from tests.servers import FAULTS, impatient
 
 SAMPLES = 130
@@ -156,6 +156,15 @@ def test_epochs_from_s3_turn_through_the_views(local, bucket):
     remote = loader(bucket.upload(local), batch_size=8, rank=2, world_size=4)
     assert check(remote, local, 0, False) != check(remote, local, 1, False)
     assert remote.source(7) == loader(local).source(7)
+
+
+def test_the_docs_python_runs(local, bucket, tmp_path):
+    (code,) = snippets("docs/remote.md")
+    code = code.replace("s3://my-bucket/coco", bucket.upload(local))
+    names = {}
+    exec(code.replace("/scratch/precomp", str(tmp_path)), names)
+    assert len(names["batch"]["index"]) == SAMPLES % 32
+    assert stored(tmp_path) == view_size(local)
 
 
 def test_a_resume_is_exact_and_fetches_only_what_is_left(local, serve, tmp_path):

@@ -1,17 +1,20 @@
 import base64
 import itertools
 import multiprocessing
+import os
 import pickle
 import shutil
+import ssl
 import sys
 import traceback
 from pathlib import Path
 
 import numpy as np
 import pytest
+from werkzeug.serving import make_ssl_devcert
 
 from precomp import DataError, UsageError
-from precomp.store import remote_retry
+from precomp.store import remote_clients, remote_retry
 from precomp.store.manifest import check_files, find_dataset, read_manifest
 from tests.servers import FAULTS, impatient
 
@@ -188,6 +191,37 @@ def test_a_public_bucket_needs_no_credentials(bucket, folder, monkeypatch):
     assert (find_dataset(public) / "é 1%.bin").read_bytes() == DATA
     with pytest.raises(DataError, match=r"403 .* AWS credentials"):
         (find_dataset(private) / "é 1%.bin").read_bytes()
+
+
+def test_renewed_keys_are_taken_up(serve, folder, monkeypatch):
+    server, file = serve(folder), folder / "credentials"
+    monkeypatch.setenv("AWS_ENDPOINT_URL", server.url)
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(file))
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    for time, key in enumerate(["old-key", "new-key"]):
+        file.write_text(f"[default]\naws_access_key_id={key}\naws_secret_access_key=dummy")
+        os.utime(file, (time, time))
+        assert (find_dataset("s3://data") / "é 1%.bin").size() == len(DATA)
+        assert key in server.requests[-1].headers["Authorization"]
+
+
+def test_a_header_comes_from_fsspecs_configuration(serve, built, monkeypatch):
+    headers = {"Authorization": "Bearer hush"}
+    monkeypatch.setattr("fsspec.config.conf", {"http": {"headers": headers}})
+    monkeypatch.setattr(remote_clients, "_systems", {})
+    server = serve(built["raw"])
+    read_manifest(find_dataset(server.url))
+    assert server.requests[0].headers.items() >= headers.items()
+
+
+def test_an_untrusted_certificate_is_a_lasting_failure(serve, folder):
+    server = serve(folder)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(*make_ssl_devcert(str(folder / "tls"), "localhost"))
+    server.get_request = lambda: (context.wrap_socket(server.socket.accept()[0], True), ("", 0))
+    with pytest.raises(DataError, match=r"certificate is not trusted\. .*SSL_CERT_FILE"):
+        read_manifest(find_dataset(server.url.replace("http", "https")))
 
 
 def test_parent_and_child_both_read_after_a_fork(reach):
