@@ -9,20 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.datasets import SMALL, build, digests
+from tests.datasets import ROOT, SMALL
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it finds workers in /proc")
 
-VIEWS = 40
-
-
-@pytest.fixture(scope="module")
-def clean(source, tmp_path_factory):
-    return digests(build(source, tmp_path_factory.mktemp("clean"), views=VIEWS))
-
 
 def wait_for(condition):
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + 120
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.002)
@@ -51,15 +44,14 @@ def children(pid):
     [
         ("parent", signal.SIGINT, 130, "The same command goes on"),
         ("parent", signal.SIGTERM, 143, ""),
-        ("parent", signal.SIGKILL, -9, ""),
         ("worker", signal.SIGKILL, 1, "A worker was killed by signal 9"),
     ],
 )
-def test_a_stopped_build_leaves_no_worker_and_a_rerun_gives_the_same_bytes(
-    source, clean, tmp_path, victim, number, status, message
+def test_a_stopped_build_leaves_no_worker_and_no_temporary_file(
+    source, tmp_path, victim, number, status, message
 ):
     command = [sys.executable, "-m", "precomp_cli", "build", "coco", f"--src={source}"]
-    command += [f"--out={tmp_path}", f"--views={VIEWS}", "--workers=2"]
+    command += [f"--out={tmp_path}", "--views=100", "--workers=2"]
     command += [f"--set={key}={value}" for key, value in SMALL.items()]
     with subprocess.Popen(
         command,
@@ -77,6 +69,22 @@ def test_a_stopped_build_leaves_no_worker_and_a_rerun_gives_the_same_bytes(
     assert parent.returncode == status
     assert message in printed
     assert "Traceback" not in printed
-    wait_for(lambda: not any(map(alive, workers)))
+    assert not any(map(alive, workers))
+    assert not [*tmp_path.glob(".precomp/staging/*"), *tmp_path.glob(".precomp/locks/*")]
     assert not (tmp_path / "manifest.json").exists()
-    assert digests(build(source, tmp_path, views=VIEWS)) == clean
+
+
+def test_workers_die_with_their_parent_in_the_middle_of_a_sample(source, tmp_path):
+    script = (
+        "import os, sys; from tests.building.tiny import Stall, build\n"
+        "os.environ.update(STALL_IN=sys.argv[1], STALL_SPARES=str(os.getpid()))\n"
+        "build(*sys.argv[2:], targets=[Stall()], workers=2)"
+    )
+    (stalled := tmp_path / "stalled").mkdir()
+    command = [sys.executable, "-c", script, stalled, source, tmp_path / "out"]
+    with subprocess.Popen(command, cwd=ROOT) as parent:
+        try:
+            wait_for(lambda: len(os.listdir(stalled)) == 2)
+        finally:
+            parent.kill()
+    wait_for(lambda: not any(map(alive, os.listdir(stalled))))

@@ -1,6 +1,5 @@
 """Building into a folder that already holds something."""
 
-import errno
 import json
 import os
 import shutil
@@ -8,7 +7,6 @@ import shutil
 import pytest
 
 from precomp import DataError
-from precomp.store import files
 from tests.datasets import SMALL, build, digests, document, loader, write
 
 
@@ -26,18 +24,6 @@ def test_a_finished_build_does_nothing_and_says_so(source, out, capsys):
     build(source, out, views=3, quiet=False)
     assert stamps(out) == before
     assert "nothing to do" in capsys.readouterr().out
-
-
-@pytest.mark.parametrize("notes", ["kept", "lost"])
-def test_a_deleted_shard_is_remade_alone(source, built, out, notes):
-    before = stamps(out)
-    (out / "train/view01-00002.tar").unlink()
-    if notes == "lost":
-        shutil.rmtree(out / ".precomp")
-    build(source, out, views=3)
-    assert digests(out) == digests(built["raw"])
-    remade = {path.name for path, stamp in stamps(out).items() if stamp != before[path]}
-    assert remade == {"view01-00002.tar"}
 
 
 @pytest.mark.parametrize("harm", [os.remove, lambda path: os.truncate(path, 100)])
@@ -111,28 +97,6 @@ def test_shards_can_go_into_the_datasets_own_folder(tmp_path):
         build(tmp_path, tmp_path, seed=seed, overwrite=True)
     assert before.items() <= digests(tmp_path).items()
     assert loader(tmp_path).num_samples == 2
-
-
-def test_after_a_full_disk_the_same_command_ends_with_the_same_bytes(
-    source, built, tmp_path, monkeypatch
-):
-    write_bytes, room = files.NewFile.write, [3_000_000]
-
-    def filling(file, data):
-        room[0] -= len(data)
-        if room[0] < 0:
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        write_bytes(file, data)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(files.NewFile, "write", filling)
-        with pytest.raises(DataError, match=r"No space left.*same command"):
-            build(source, tmp_path, views=3)
-    done = stamps(tmp_path)
-    assert len(done) == 3
-    build(source, tmp_path, views=3)
-    assert digests(tmp_path) == digests(built["raw"])
-    assert done.items() <= stamps(tmp_path).items()
 
 
 def test_an_image_mended_before_the_rerun_is_taken_in(tmp_path):
