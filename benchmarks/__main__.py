@@ -23,6 +23,7 @@ PARTS = (
     "http_reads",
     "build_speed",
     "build_workers",
+    "scale",
     "yolo_decode",
 )
 PANELS = {
