@@ -3,6 +3,7 @@
 The limits leave room for what sound public datasets show, which docs/inspecting.md lists.
 """
 
+import json
 import math
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,6 +14,7 @@ from precomp.describe import is_background, some_names
 from precomp.statistics import Totals
 from precomp.targets.pairs import example, swapped_pairs
 from precomp.targets.sides import UnclearSides, mirror_partners
+from precomp.text import shell_word
 from precomp_schemas.manifest import Manifest, Skeleton, Split
 from precomp_schemas.statistics import LENGTH_UNIT
 
@@ -74,32 +76,30 @@ def _unswapped(manifest: Manifest) -> Iterator[str]:
 
 
 def _missing(manifest: Manifest, everywhere: dict[str, Totals]) -> Found:
+    noun, names = "classes", tuple(each.name for each in manifest.classes)
     if manifest.skeleton:
-        field, noun, names = "joints", "joints", manifest.skeleton.joints
-        fix = "Label them, or take them out of the keypoints."
-    else:
-        field, noun, names = "classes", "classes", tuple(each.name for each in manifest.classes)
-        fix = "Check the class ids and the list of classes, or add images that have them."
-        if manifest.recipe.labels:
-            fix = "Check --classes, or leave them out with --set labels.ignore=[...]."
-    counts = {name: totals.counts(field, len(names)) for name, totals in everywhere.items()}
+        noun, names = "joints", manifest.skeleton.joints
+    counts = {name: totals.counts(noun, len(names)) for name, totals in everywhere.items()}
     absent = np.flatnonzero(counts["train"] == 0).tolist()
     if manifest.recipe.yolo:  # Some tools list a background, which has no boxes.
         absent = [n for n in absent if not is_background(names[n])]
+    if not absent:
+        return
     # What is scored and never trained on matters most, and comes first.
     scored = [n for n in absent if any(each[n] for each in counts.values())]
-    if absent:
-        listed = some_names([names[n] for n in dict.fromkeys(scored + absent)])
-        also = f" Other splits have {len(scored):,} of them." if scored else ""
-        if (
-            manifest.source == "coco"
-            and manifest.recipe.yolo
-            and manifest.classes[absent[0]].source_id == 0
-        ):
-            also += " Roboflow lists id 0 as a parent of the others, which does no harm."
-        fix = "Build without --limit to count them all." if manifest.limit else fix
-        never = "never appears" if len(absent) == 1 else "never appear"
-        yield "missing", f"{len(absent):,} of {len(names):,} {noun} {never}: {listed}.{also} {fix}"
+    listed = [names[n] for n in dict.fromkeys(scored + absent)]
+    also = f" Other splits have {len(scored):,} of them." if scored else ""
+    if manifest.limit:
+        fix = "Build without --limit to count all labels."
+    elif manifest.skeleton:
+        fix = "Add labels, or take those joints out of the annotations."
+    else:
+        dropped = [*manifest.recipe.classes.drop, *listed]
+        value = json.dumps(dropped, ensure_ascii=False) if len(dropped) <= 6 else "[...]"
+        setting = shell_word(f"classes.drop={value}")
+        fix = f"Check the class ids against the list of classes, add labels, or --set {setting}."
+    never = f"{noun} never {'appears' if len(absent) == 1 else 'appear'}"
+    yield "missing", f"{len(absent):,} of {len(names):,} {never}: {some_names(listed)}.{also} {fix}"
 
 
 def _empty(manifest: Manifest, name: str, totals: Totals) -> Found:

@@ -1,5 +1,6 @@
 import json
 import re
+import shlex
 
 import numpy as np
 import pytest
@@ -125,7 +126,10 @@ def test_flipping_that_had_to_be_turned_off_gets_a_warning(tmp_path):
         (lambda b, _: b / (1, 1, 4, 4, 1), "boxes are smaller than a cell of 16 px"),
         (lambda b, _: np.vstack([b, b]), "missing from the grid.* repeated labels"),
         (lambda b, split: b[: 9 * (split == "train")], "In val, no image has a label"),
-        (lambda b, _: b[: 9 * (len(b) == 3)], r"In train, \d+ of 12 images have no box"),
+        (
+            lambda b, split: b[: 9 * (split == "val" or b[0, 0] < 25)],
+            r"In train, \d+ of 12 images have no box",
+        ),
     ],
 )
 def test_a_fault_in_boxes_gets_its_own_warning(tmp_path, spoil, pattern):
@@ -157,7 +161,16 @@ def test_many_unknown_colours_get_a_warning(tmp_path):
 
 def test_a_class_with_no_pixel_gets_a_warning(tmp_path):
     src = masks(tmp_path / "src", lambda c: np.where(c[..., 1:2], np.uint8([0, 0, 90]), c))
-    only(built(src, "folders"), "never appears: tree.* labels.ignore")
+    only(built(src, "folders"), "never appears: tree")
+
+
+@pytest.mark.parametrize("name", ["pieces", 'it\'s "$(猫)"'])
+def test_the_fix_for_a_missing_class_can_be_pasted(tmp_path, name):
+    src = things(tmp_path / "src", names=("a", "b", "c", name))
+    (warning,) = all_warnings(built(src, recipe="yolov2"))
+    fix = shlex.split(warning.partition("--set ")[2].removesuffix("."))
+    root = build(src, tmp_path / "fixed", recipe="yolov2", set=[*fix, "size=256x256"])
+    assert all_warnings(read_manifest(root)) == []
 
 
 def test_nearly_black_images_get_a_warning(tmp_path):

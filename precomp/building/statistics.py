@@ -10,12 +10,15 @@ from precomp.arrays import Array, Bytes, Doubles, Ints
 from precomp.building.poses import pose_sums
 from precomp.building.renderer import Renderer
 from precomp.building.sample import Sample
+from precomp.jit import kernel
 from precomp.sources.record import Record
 from precomp.targets import yolo
 from precomp.targets.scene import Scene
 from precomp_schemas.recipe import IGNORE
 from precomp_schemas.statistics import Statistics
 
+_ROW_STEP = 4
+"""Neighbouring rows of pixels are alike, and every fourth costs a quarter."""
 _SLACK = 0.02
 """Of an image's side. Labels at the border often overshoot it a little."""
 
@@ -25,7 +28,7 @@ class Gatherer:
 
     def __init__(self, renderer: Renderer) -> None:
         self._choice = renderer.choice
-        self._samples = self._pixels = self._crowded = self._label_pixels = 0
+        self._samples = self._pixels = self._slots = self._label_pixels = 0
         self._moments = np.zeros((2, 3), np.int64)
         self._ids = np.zeros(IGNORE + 1, np.int64)
         self._record: Record | None = None
@@ -34,21 +37,29 @@ class Gatherer:
         """On the canvas."""
         self._shares: list[Doubles] = []
         """Their points, in shares of the source image's sides."""
+        recipe = renderer.choice.recipe
+        self._anchors = np.array(recipe.yolo.anchors if recipe.yolo else (), np.float64)
+        columns, rows = self._cells = [side // recipe.stride for side in renderer.layout.canvas]
+        self._grid = np.zeros((1, len(self._anchors), 6, rows, columns), np.float32)
 
     def add(self, sample: Sample, scene: Scene) -> None:
         record, recipe = sample.record, self._choice.recipe
         self._samples += 1
         if scene.pixels is not None:
-            self._add_pixels(_without_padding(scene.pixels, scene.to_source, sample.size))
+            self._add_pixels(
+                _without_padding(scene.pixels, scene.to_source, sample.size)[::_ROW_STEP]
+            )
         if sample.labels is not None:
-            self._ids += _count_ids(sample.labels)
+            _count_ids(sample.labels, self._ids)
             self._label_pixels += sum(each.size for each in (sample.labels, *sample.cameras))
         elif recipe.yolo and record.boxes is not None:
             self._per_image.append(len(scene.boxes))
             self._objects.append(scene.boxes)
             sides = (1, 1) if record.in_shares else sample.labelled_size
             self._shares.append(record.boxes[:, :4].reshape(-1, 2, 2) / sides)
-            self._crowded += _crowded(scene, recipe.yolo.anchors, recipe.stride)
+            self._grid[:] = 0
+            yolo.fill_grid(scene.boxes[None], self._anchors, recipe.stride, self._grid)
+            self._slots += np.count_nonzero(self._grid[0, :, 4])
         elif record.people is not None:
             if record is not self._record:  # One-person samples share theirs.
                 self._per_image.append(len(record.people))
@@ -59,9 +70,10 @@ class Gatherer:
     def _add_pixels(self, pixels: Bytes) -> None:
         if count := pixels.shape[0] * pixels.shape[1]:
             # OpenCV sums in integers, and its doubles are precise enough to give them back.
-            mean, deviation = (each[:, 0] for each in cv2.meanStdDev(pixels))
-            sums = np.array([mean, deviation**2 + mean**2]) * count
-            self._moments += np.rint(sums).astype(np.int64)
+            means, deviations = (each.ravel().tolist() for each in cv2.meanStdDev(pixels))
+            squares = [a**2 + b**2 for a, b in zip(means, deviations, strict=True)]
+            sums = [[round(mean * count) for mean in part] for part in (means, squares)]
+            self._moments += sums
             self._pixels += count
 
     def result(self) -> Statistics:
@@ -71,7 +83,6 @@ class Gatherer:
             "pixel_sums": self._moments[0],
             "pixel_squares": self._moments[1],
             "per_image": np.bincount(np.array(self._per_image, np.int64)),
-            "crowded": self._crowded,
             "classes": self._ids[:IGNORE],
             "ignored": self._ids[IGNORE],
             "label_pixels": self._label_pixels,
@@ -97,7 +108,10 @@ class Gatherer:
         else:
             sides = objects[:, 2:4] - objects[:, :2]
             classes = np.bincount(objects[:, 4].astype(np.int64))
-            sums = {"classes": classes, "outside": beyond.any(axis=1).sum()}
+            centres = (objects[:, :2] + objects[:, 2:4]) / (2 * self._choice.recipe.stride)
+            claims = ((centres >= 0) & (centres < self._cells) & (sides > 0)).all(axis=1).sum()
+            outside = beyond.any(axis=1).sum()
+            sums = {"classes": classes, "outside": outside, "crowded": claims - self._slots}
         longer = sides.max(axis=1)
         return sums | {
             "sizes": np.bincount(np.frexp(np.floor(longer))[1]),
@@ -108,26 +122,26 @@ class Gatherer:
 def _without_padding(pixels: Bytes, to_source: Doubles, size: tuple[int, int]) -> Bytes:
     """Those whose centres lie within the source's outermost centres. A plain view is upright."""
     spans = []
-    for axis, side in enumerate(size):
-        scale, shift = to_source[axis, axis], to_source[axis, 2]
+    for axis, (side, row) in enumerate(zip(size, to_source.tolist(), strict=False)):
+        scale, shift = row[axis], row[2]
         first, last = ((edge - shift) / scale - 0.5 for edge in (0.5, side - 0.5))
         spans.append(slice(max(math.ceil(first - 1e-6), 0), max(math.floor(last + 1e-6) + 1, 0)))
     return pixels[spans[1], spans[0]]
 
 
-def _count_ids(labels: Bytes) -> Ints:
-    """By runs of equal ids, which are far fewer than pixels."""
-    ids = labels.reshape(-1)
-    ends = np.append(np.flatnonzero(ids[1:] != ids[:-1]), len(ids) - 1)
-    return np.bincount(ids[ends], np.diff(ends, prepend=-1), IGNORE + 1).astype(np.int64)
+def _count_ids(labels: Bytes, counts: Ints) -> None:
+    ids = np.require(labels, requirements=["C", "A", "W"]).reshape(-1)
+    _add_ids(ids, ids[: len(ids) // 8 * 8].view(np.uint64), counts)
 
 
-def _crowded(scene: Scene, anchors: tuple[tuple[float, float], ...], stride: int) -> int:
-    if len(scene.boxes) < 2:
-        return 0
-    columns, rows = (side // stride for side in scene.canvas)
-    grid = np.zeros((1, len(anchors), 6, rows, columns), np.float32)
-    yolo.fill_grid(scene.boxes[None], np.array(anchors, np.float64), stride, grid)
-    centres = (scene.boxes[:, :2] + scene.boxes[:, 2:4]) / (2 * stride)
-    inside = ((centres >= 0) & (centres < (columns, rows))).all(axis=1)
-    return int(inside.sum() - np.count_nonzero(grid[0, :, 4]))
+@kernel
+def _add_ids(ids: Bytes, words: Array, counts: Ints) -> None:
+    """`words` are the ids eight at a time. In a label map, most equal the one before."""
+    start = 0
+    for end in range(1, len(words) + 1):
+        if end == len(words) or words[end] != words[start]:
+            for at in range(8 * start, 8 * start + 8):
+                counts[ids[at]] += end - start
+            start = end
+    for at in range(8 * len(words), len(ids)):
+        counts[ids[at]] += 1

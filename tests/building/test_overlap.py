@@ -39,3 +39,10 @@ def test_files_that_differ_in_one_byte_are_apart_and_few_are_opened(tmp_path, mo
         patch.setattr(builtins, "open", lambda f, *a, **k: opened.append(f) or plain(f, *a, **k))
         assert overlap_warnings({"train": train, "val": val}) == []
     assert set(opened) == {str(tmp_path / name) for name in ("a", "c", "e", "gone")}
+
+
+def test_the_named_fix_parts_them(tmp_path):
+    src = things(tmp_path / "src")
+    shutil.copy(src / "train" / "7.png", src / "val" / "2.png")
+    manifest = built(src, recipe="yolov2", split="train", val_fraction=0.1)
+    assert (list(manifest.splits), manifest.warnings) == (["train", "val"], ())

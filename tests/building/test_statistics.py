@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from precomp.building.statistics import _count_ids
 from precomp.statistics import Totals, split_statistics
 from precomp.store.manifest import pretty_json, read_manifest
 from tests.datasets import (
@@ -67,9 +68,11 @@ def test_the_pixels_mean_and_deviation_leave_out_the_padding(source, tmp_path, r
             y, x = np.indices(image.shape[1:]) + 0.5
             at = np.dstack([x, y, np.ones_like(x)]) @ matrix.T
             inside = (at >= 0.5 - 1e-4) & (at <= np.array(batches.source(n)["size"]) - 0.5 + 1e-4)
-            pixels.append(image[:, inside.all(axis=2)] / 255)
+            inside = inside.all(axis=2)
+            rows = np.flatnonzero(inside.any(axis=1))[::4]
+            pixels.append(image[:, rows][:, inside[rows]] / 255)
         pixels, found = np.hstack(pixels), batches.info["statistics"]
-        assert pixels.size < batch["image"].size
+        assert 4 * pixels.size < batch["image"].size
         np.testing.assert_allclose(found["pixel_mean"], pixels.mean(axis=1), atol=1e-9)
         np.testing.assert_allclose(found["pixel_std"], pixels.std(axis=1), atol=1e-9)
 
@@ -142,3 +145,12 @@ def test_a_class_costs_a_shard_a_few_bytes_of_the_manifest(tmp_path):
     (shard,) = built(src, recipe="yolov2", split="train").splits["train"].shards
     bare = msgspec.structs.replace(shard, statistics=None)
     assert len(pretty_json(shard)) - len(pretty_json(bare)) < 3500
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_ids_are_counted_at_any_size_and_length_of_runs(seed):
+    random = np.random.default_rng(seed)
+    ids = random.choice([0, 1, 254, 255], 40).repeat(random.integers(1, 40, 40))
+    ids, counts = ids[None, : seed**2].astype(np.uint8), np.zeros(256, np.int64)
+    _count_ids(ids, counts)
+    assert counts.tolist() == np.bincount(ids[0], minlength=256).tolist()
