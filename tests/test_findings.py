@@ -74,7 +74,7 @@ def test_sound_public_data_gets_no_warning(real, tmp_path, source, name, recipe)
         (swapped(9), "limb from right_elbow to right_wrist crosses .* left_elbow to left_wrist"),
         (
             lambda p: p * (np.arange(17) != 3)[:, None],
-            "1 of 18 joints never appears: left_ear. Label",
+            "1 of 18 joints never appears: left_ear. Add labels",
         ),
         (lambda p: p + np.array([45, 0, 0]), r"joints lie outside their images.* So too in val\.$"),
         (lambda p: p / (120, 90, 1), r"(\d+) of \1 people are smaller than a cell of 8 px"),
@@ -126,14 +126,16 @@ def test_flipping_that_had_to_be_turned_off_gets_a_warning(tmp_path):
         (lambda b, _: b / (1, 1, 4, 4, 1), "boxes are smaller than a cell of 16 px"),
         (lambda b, _: np.vstack([b, b]), "missing from the grid.* repeated labels"),
         (lambda b, split: b[: 9 * (split == "train")], "In val, no image has a label"),
-        (
-            lambda b, split: b[: 9 * (split == "val" or b[0, 0] < 25)],
-            r"In train, \d+ of 12 images have no box",
-        ),
     ],
 )
 def test_a_fault_in_boxes_gets_its_own_warning(tmp_path, spoil, pattern):
     only(built(things(tmp_path / "src", spoil), recipe="yolov2"), pattern)
+
+
+def test_many_images_without_a_box_get_a_warning(tmp_path):
+    labels = iter([[{"bbox": [9, 9, 50, 50]}]] * 5 + [[]] * 7)
+    src = coco(tmp_path / "src", [{"id": 1, "name": "a"}], lambda *_: next(labels), [("train", 12)])
+    only(built(src, recipe="yolov2"), "In train, 7 of 12 images have no box")
 
 
 def test_boxes_that_disagree_with_their_polygons_are_still_told_after_the_build(tmp_path):

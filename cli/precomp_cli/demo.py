@@ -39,7 +39,7 @@ def demo(out: Path) -> None:
         [
             "Try next",
             f"  open {shell_word(preview)} to see the targets",
-            f"  precomp inspect {shell_word(shards)}",
+            f"  precomp inspect {shell_word(shards)} --html {shell_word(out / 'report.html')}",
             f"  python examples/train_openpose.py {shell_word(shards)}  # in a checkout",
             "  precomp build coco --src YOUR_DATASET --out shards/",
         ]

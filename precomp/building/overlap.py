@@ -31,7 +31,7 @@ def overlap_warnings(splits: Mapping[str, list[Record]]) -> list[str]:
             warnings.append(
                 f"{name} shares {len(twins):,} of its {counted(len(others), 'image')} with "
                 f"{TRAIN}, such as {example}. Its scores will be too good. Take them out of one "
-                f"split, or build with --split {TRAIN} --val-fraction 0.1."
+                f"split, or take {name} out of the dataset and add --val-fraction 0.1."
             )
     return warnings
 

@@ -17,8 +17,6 @@ from precomp.targets.scene import Scene
 from precomp_schemas.recipe import IGNORE
 from precomp_schemas.statistics import Statistics
 
-_ROW_STEP = 4
-"""Neighbouring rows of pixels are alike, and every fourth costs a quarter."""
 _SLACK = 0.02
 """Of an image's side. Labels at the border often overshoot it a little."""
 
@@ -46,9 +44,7 @@ class Gatherer:
         record, recipe = sample.record, self._choice.recipe
         self._samples += 1
         if scene.pixels is not None:
-            self._add_pixels(
-                _without_padding(scene.pixels, scene.to_source, sample.size)[::_ROW_STEP]
-            )
+            self._add_pixels(_without_padding(scene.pixels, scene.to_source, sample.size))
         if sample.labels is not None:
             _count_ids(sample.labels, self._ids)
             self._label_pixels += sum(each.size for each in (sample.labels, *sample.cameras))

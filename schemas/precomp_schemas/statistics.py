@@ -17,8 +17,8 @@ LENGTH_UNIT = 1000
 class Statistics(Struct, frozen=True, omit_defaults=True):
     """Whole sums, so that those of a split's shards add up exactly to the split's.
 
-    Labels are counted over the whole source image. Sizes are those of view 0, and pixels every
-    fourth row of it, without its padding. An object is a box or a person.
+    Labels are counted over the whole source image. Pixels and sizes are those of view 0, without
+    its padding. An object is a box or a person.
 
     - `pixel_sums`, `pixel_squares`: for red, green and blue, over `pixels`.
     - `per_image[n]`: images with `n` objects.

@@ -41,8 +41,8 @@ def test_files_that_differ_in_one_byte_are_apart_and_few_are_opened(tmp_path, mo
     assert set(opened) == {str(tmp_path / name) for name in ("a", "c", "e", "gone")}
 
 
-def test_the_named_fix_parts_them(tmp_path):
+def test_a_held_out_share_of_train_does_not_overlap_it(tmp_path):
     src = things(tmp_path / "src")
-    shutil.copy(src / "train" / "7.png", src / "val" / "2.png")
-    manifest = built(src, recipe="yolov2", split="train", val_fraction=0.1)
+    shutil.rmtree(src / "val")
+    manifest = built(src, recipe="yolov2", val_fraction=0.1)
     assert (list(manifest.splits), manifest.warnings) == (["train", "val"], ())

@@ -68,11 +68,9 @@ def test_the_pixels_mean_and_deviation_leave_out_the_padding(source, tmp_path, r
             y, x = np.indices(image.shape[1:]) + 0.5
             at = np.dstack([x, y, np.ones_like(x)]) @ matrix.T
             inside = (at >= 0.5 - 1e-4) & (at <= np.array(batches.source(n)["size"]) - 0.5 + 1e-4)
-            inside = inside.all(axis=2)
-            rows = np.flatnonzero(inside.any(axis=1))[::4]
-            pixels.append(image[:, rows][:, inside[rows]] / 255)
+            pixels.append(image[:, inside.all(axis=2)] / 255)
         pixels, found = np.hstack(pixels), batches.info["statistics"]
-        assert 4 * pixels.size < batch["image"].size
+        assert pixels.size < batch["image"].size
         np.testing.assert_allclose(found["pixel_mean"], pixels.mean(axis=1), atol=1e-9)
         np.testing.assert_allclose(found["pixel_std"], pixels.std(axis=1), atol=1e-9)
 
