@@ -1,6 +1,6 @@
 """Warnings about a built dataset, from its manifest alone. Each names a way out.
 
-The limits leave room for what sound public datasets show, which docs/inspecting.md lists.
+The limits leave room for what sound public datasets show, and docs/inspecting.md lists them.
 """
 
 import json
@@ -170,7 +170,7 @@ def _dark(totals: Totals) -> Found:
 def _sides(skeleton: Skeleton, totals: Totals) -> Found:
     names, count = skeleton.joints, len(skeleton.limbs)
     backs, people = totals.count("backs"), totals.count("backs") + totals.count("fronts")
-    if _mostly(backs, people):
+    if _mostly(backs, people, 0.6):
         yield (
             "backs",
             f"left and right look swapped: by their labels, {backs:,} of {people:,} people are "
@@ -179,7 +179,9 @@ def _sides(skeleton: Skeleton, totals: Totals) -> Found:
         )
     counts = (totals.counts(field, count) for field in ("crossed", "limb_pairs"))
     rows = zip(skeleton.limbs, *counts, strict=True)
-    crossed = [(f"{names[a]} to {names[b]}", n, of) for (a, b), n, of in rows if _mostly(n, of)]
+    crossed = [
+        (f"{names[a]} to {names[b]}", n, of) for (a, b), n, of in rows if _mostly(n, of, 0.75)
+    ]
     for limb, times, pairs in crossed[:1]:
         others = f" So do {some_names([each[0] for each in crossed[1:]], 3)}." * (len(crossed) > 1)
         yield (
@@ -211,6 +213,6 @@ def _over(part: int, whole: int, share: float) -> bool:
     return part >= _FEW and part > share * whole
 
 
-def _mostly(part: int, whole: int) -> bool:
-    """Over three quarters, and three standard deviations more than a coin would give."""
-    return _over(part, whole, 0.75) and part - whole / 2 >= 1.5 * math.sqrt(whole)
+def _mostly(part: int, whole: int, share: float) -> bool:
+    """Over the share, and three standard deviations more than a coin would give."""
+    return _over(part, whole, share) and part - whole / 2 >= 1.5 * math.sqrt(whole)

@@ -85,6 +85,18 @@ def test_a_fault_in_keypoints_gets_its_own_warning(tmp_path, capsys, spoil, patt
     assert re.search(pattern, capsys.readouterr().err.strip())
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "pattern"),
+    [("left", "right", "left and right look swapped"), ("left_knee", "right_knee", "crosses")],
+)
+def test_names_swapped_in_a_public_dataset_are_found(real, tmp_path, old, new, pattern):
+    data = real / "data" / "coco_tiny"
+    text = next(data.rglob("person_keypoints_train2017.json")).read_text()
+    file = tmp_path / "labels.json"
+    file.write_text(text.replace(old, "\0").replace(new, old).replace("\0", new))
+    only(built(file, images=next(data.rglob("train2017")), changes={"size": "256x256"}), pattern)
+
+
 def test_swapped_sides_show_without_a_face(tmp_path):
     joints = ("head", "a", "b", "c", "d", *JOINTS[5:])
     src = people(tmp_path / "src", swapped(*range(5, 17, 2)), joints, LIMBS[:10])

@@ -3,11 +3,13 @@ import shutil
 
 import pytest
 from click.testing import CliRunner
+from msgspec.structs import replace
 from PIL import Image
 
+from precomp.store.manifest import read_manifest, write_manifest
 from precomp_cli.main import commands
 from tests import labelled
-from tests.datasets import ROOT, build, loader
+from tests.datasets import build, loader
 
 
 @pytest.fixture(autouse=True)
@@ -58,9 +60,15 @@ def test_an_unfinished_build_says_how_far_it_got(built, tmp_path, request, remot
     assert (summary["finished"], summary["splits"]["train"]["tasks_done"]) == (False, 2)
 
 
-def test_a_dataset_without_statistics_is_still_shown():
-    old = ROOT / "tests" / "store" / "versions" / "1" / "cam2bev"
-    assert inspect(old, "--preview", "p.png", "--html", "p.html").exit_code == 0
+def test_a_dataset_without_statistics_is_still_shown(source):
+    root = build(source, "old", limit=1, split="train")
+    manifest = read_manifest(root)
+    split = manifest.splits["train"]
+    split = replace(split, shards=tuple(replace(s, statistics=None) for s in split.shards))
+    write_manifest(root, replace(manifest, splits={"train": split}))
+    result = inspect(root, "--html", "p.html")
+    assert (result.exit_code, "Statistics" in result.stdout) == (0, False)
+    assert loader(root).info["statistics"] == {}
 
 
 def test_a_sample_of_any_split_can_be_drawn(built):
