@@ -1,0 +1,65 @@
+"""Train a small pose network on each kind of augmentation, and compare their PCK@0.1."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from experiments.accuracy.arms import ARMS, build_validation
+from experiments.accuracy.results import Result, Run, add_result, read_results, report
+from experiments.accuracy.training import score, train
+from precomp import PrecompError
+
+PLAN = {
+    (2000, 100): list(ARMS),
+    (500, 160): ["crop-and-flip", "4-views", "default", "fresh"],
+}
+"""The arms for each number of images and epochs."""
+SEEDS = 3
+
+
+def carry_out(runs: Sequence[Run], source: Path, work: Path) -> list[Result]:
+    """The result of each run, training only those that `work` has none for."""
+    file = work / "results.jsonl"
+    done = {result.run: result for result in read_results(file)}
+    validation = build_validation(source, work)
+    for run in runs:
+        if run not in done:
+            arm = ARMS[run.arm]
+            shards = arm.build(source, work, run.images, run.epochs, run.seed)
+            epochs = [arm.loader_epoch(n, run.epochs, run.seed) for n in range(run.epochs)]
+            network, loss = train(shards, epochs, run.seed)
+            pck = score(network, validation)
+            done[run] = Result(run.arm, run.images, run.epochs, run.seed, pck, loss)
+            add_result(file, done[run])
+            print(done[run], file=sys.stderr)
+    return [done[run] for run in runs]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m experiments.accuracy", description=__doc__)
+    parser.add_argument("source", type=Path, help="COCO keypoints, with splits train and val")
+    parser.add_argument(
+        "--work",
+        type=Path,
+        default=Path("accuracy-work"),
+        help="for the shards and results.jsonl, from which a second run resumes",
+    )
+    options = parser.parse_args()
+    runs = [
+        Run(arm, images, epochs, seed)
+        for seed in range(SEEDS)
+        for (images, epochs), arms in PLAN.items()
+        for arm in arms
+    ]
+    torch.set_num_threads(1)
+    try:
+        print(report(carry_out(runs, options.source, options.work)))
+    except PrecompError as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()

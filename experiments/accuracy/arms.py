@@ -1,0 +1,75 @@
+"""The arms of the experiment: what each one builds, and which view it shows in each epoch."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from experiments.accuracy.network import SIZE
+from precomp import build
+
+RECIPE = {"size": f"{SIZE}x{SIZE}", "margin": 8, "heatmaps.sigma": 4}
+"""Changes to the `topdown` recipe. Its scales and rotations stay as they are."""
+
+
+@dataclass(frozen=True)
+class Arm:
+    views: int | None = None
+    """As `--views`. None leaves the default."""
+    image: Literal["auto", "packed"] = "auto"
+    shows: Literal["all", "second", "fresh"] = "all"
+    """The views in turn, as any user gets them; view 1 alone; or a new view in every epoch."""
+
+    def build(self, source: Path, work: Path, images: int, epochs: int, seed: int) -> Path:
+        """The training split. One that is there already is kept."""
+        views = self.views
+        if self.shows == "fresh":
+            # Seeds share this costly build. No view of it is seen twice, so none weighs much.
+            views, seed = epochs + 1, -1
+        return build(
+            "coco",
+            src=source,
+            out=work / f"train-{images}-{views or 'default'}-{self.image}-{seed + 1}",
+            recipe="topdown",
+            set=RECIPE,
+            split="train",
+            limit=images,
+            views=views,
+            image=self.image,
+            seed=seed + 1,
+            workers=1,
+            quiet=True,
+        )
+
+    def loader_epoch(self, epoch: int, epochs: int, seed: int) -> int:
+        """The loader's epoch to set. It reads view `e mod views`, and view 0 is plain."""
+        if self.shows == "second":
+            return 2 * epoch + 1
+        if self.shows == "fresh":
+            return 1 + (epoch + 37 * seed) % epochs
+        return epoch
+
+
+ARMS = {
+    "crop-and-flip": Arm(views=1),
+    "1-augmented": Arm(views=2, shows="second"),
+    "4-views": Arm(views=4),
+    "8-views": Arm(views=8),
+    "default": Arm(),
+    "default-packed": Arm(image="packed"),
+    "fresh": Arm(shows="fresh"),
+}
+
+
+def build_validation(source: Path, work: Path) -> Path:
+    """Raw pixels for every arm, as a deployed network would see."""
+    return build(
+        "coco",
+        src=source,
+        out=work / "val",
+        recipe="topdown",
+        set=RECIPE,
+        split="val",
+        image="raw",
+        workers=1,
+        quiet=True,
+    )
