@@ -91,7 +91,7 @@ class RemoteSplit:
         picks = remote_epoch(order, self._starts, epoch, position)
         shards = self._shards[picks.view]
         ranks = min(_local_ranks(order.world_size), order.world_size)
-        enough = ranks * (window(len(shards), order) + 1 + AHEAD) * self._largest
+        enough = min(ranks * (window(len(shards), order) + 1 + AHEAD), len(shards)) * self._largest
         source = Source(
             [total_size(self._store.read_files(shard)) for shard in shards],
             partial(self._claim, shards),

@@ -59,11 +59,6 @@ def read_manifest(root: Root) -> Manifest:
         raise DataError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from error
     if data is None:
         raise DataError(_why_no_manifest(root))
-    return parse_manifest(data, root)
-
-
-def parse_manifest(data: bytes, root: Root) -> Manifest:
-    path = root / MANIFEST
     try:
         version = msgspec.json.decode(data, type=_Version).format_version
         if version > FORMAT_VERSION:

@@ -152,19 +152,16 @@ def test_the_order_depends_on_neither_cache_nor_threads_nor_batches(
     assert caplog.text.count("fetched one by one") == 1
 
 
-def test_epochs_from_s3_turn_through_the_views(local, bucket):
-    remote = loader(bucket.upload(local), batch_size=8, rank=2, world_size=4)
-    assert check(remote, local, 0, False) != check(remote, local, 1, False)
-    assert remote.source(7) == loader(local).source(7)
-
-
-def test_the_docs_python_runs(local, bucket, tmp_path):
+def test_the_docs_python_reads_from_s3_and_epochs_turn_through_the_views(local, bucket, tmp_path):
     (code,) = snippets("docs/remote.md")
-    code = code.replace("s3://my-bucket/coco", bucket.upload(local))
-    names = {}
-    exec(code.replace("/scratch/precomp", str(tmp_path)), names)
+    url, names = bucket.upload(local), {}
+    exec(code.replace("s3://my-bucket/coco", url).replace("/scratch/precomp", str(tmp_path)), names)
     assert len(names["batch"]["index"]) == SAMPLES % 32
     assert stored(tmp_path) == view_size(local)
+
+    remote = loader(url, batch_size=8, rank=2, world_size=8)
+    assert check(remote, local, 0, False) != check(remote, local, 1, False)
+    assert remote.source(7) == loader(local).source(7)
 
 
 def test_a_resume_is_exact_and_fetches_only_what_is_left(local, serve, tmp_path):
