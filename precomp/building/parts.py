@@ -31,8 +31,9 @@ class Part:
 def also_needed(asked: Sequence[str], holds_out: bool, fits_anchors: bool) -> list[str]:
     """Splits that must be read for those that are asked for to be as in a build of all."""
     names = set(map(split_name, asked))
-    needed = {TRAIN, VAL} if holds_out and names & {TRAIN, VAL} else set()
-    return sorted((needed | ({TRAIN} if fits_anchors else set())) - names) if asked else []
+    if not asked or TRAIN in names or not (fits_anchors or (holds_out and VAL in names)):
+        return []
+    return [TRAIN, VAL] if holds_out and VAL not in names else [TRAIN]
 
 
 def read_present(
@@ -65,7 +66,7 @@ def sort_parts(sources: Sequence[Source], terms: Terms) -> tuple[dict[str, list[
         if terms.val_fraction and VAL in splits and TRAIN in splits:
             warnings.append(
                 f"{splits[VAL].file} is a validation split already, so --val-fraction holds out "
-                f"nothing from {splits[TRAIN].file}."
+                f"nothing from {splits[TRAIN].file}. To replace it, add --split train."
             )
         for whole in source.splits:
             divided = whole.name == TRAIN and terms.divides(splits)

@@ -205,7 +205,9 @@ def _text_rows(text: bytes, path: Path) -> Iterator[_Row]:
             table = [_cells(line, separator) for _, line in found[start:]]
             columns = _columns(table[0], table[1] if len(table) > 1 else [])
             lone = len(table[0]) == 1 and path.suffix.lower() == ".csv" and separator == ","
-            if "name" in columns and (len(columns) > 1 or lone):
+            # Under a lone heading, numbers are ids and not names.
+            headed = "name" in columns and (len(columns) > 1 or lone)
+            if headed or (start == 0 and len(table[0]) == 1 and _are_ids(columns, table[1:])):
                 for (where, _), cells in zip(found[start + 1 :], table[1:], strict=True):
                     yield _from_cells(cells, columns, where, "")
                 return
@@ -222,6 +224,10 @@ def _text_rows(text: bytes, path: Path) -> Iterator[_Row]:
         if not plain and row is None:
             raise ValueError(f"{where} is not a name with an id or a colour")
         yield _Row(where, line) if plain or row is None else row
+
+
+def _are_ids(columns: dict[str, int], rows: list[list[str]]) -> bool:
+    return "id" in columns and all(len(row) == 1 and number(row[0]).is_integer() for row in rows)
 
 
 def _cells(line: str, separator: str) -> list[str]:

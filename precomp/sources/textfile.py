@@ -41,6 +41,10 @@ def read_text(path: Path, small: bool = False) -> bytes:
         ) from None
     except UnicodeError as error:
         raise DataError(f"{path} is not valid UTF-16: {error}. Save it as UTF-8.") from error
+    except ValueError as error:
+        raise DataError(
+            f"{str(path)!r} is no path: {error}. Mend the file that names it."
+        ) from error
 
 
 def decoded(text: bytes, path: Path | str) -> str:

@@ -43,7 +43,7 @@ def open_dataset(request: Request) -> Dataset:
     def read(terms: Terms) -> Source:
         if terms.recipe.labels and masks:
             return _read_masks(root, masks, request, terms)
-        lists = _lists(root, "Main", request.src)
+        lists, warnings = _lists(root, "Main", request.src)
         own = {path: path.stem for path in lists} or {f: _own_name(f, root) for f in boxed}
         picked = pick_splits(own, request.splits)
         # Every file counts for the classes, so that no choice of splits changes their numbers.
@@ -61,7 +61,8 @@ def open_dataset(request: Request) -> Dataset:
             splits[name] = (place, {stem: xmls.get(folded(stem)) for stem in stems}, images)
         every_file = [path for found in files.values() for path in found.values()]
         documents = read_documents(splits, every_file, root, request)
-        return read_source(root, {n: (own[picked[n]], d) for n, d in documents.items()}, terms, [])
+        named = {name: (own[picked[name]], document) for name, document in documents.items()}
+        return read_source(root, named, terms, warnings)
 
     return Dataset(root, offers, "yolov2" if offers[0] == "boxes" else "segmentation", read)
 
@@ -130,17 +131,19 @@ def _image_folder(xmls: Path, root: Path, request: Request) -> Path:
     return next(filled, request.images or root)
 
 
-def _lists(root: Path, task: str, src: Path) -> list[Path]:
-    """`trainval` is the two others together, and is read only where they are not."""
+def _lists(root: Path, task: str, src: Path) -> tuple[list[Path], list[str]]:
+    """And warnings. `trainval` is the two others together, and is read only where they are not."""
     if not src.is_dir():
-        return [src]
+        return [src], []
     sets = child(root, "ImageSets")
     folder = (child(sets, task) or sets) if sets else None
     files = [p for p in entries(folder) if p.suffix.lower() == ".txt"] if folder else []
     found = {path.stem.lower(): path for path in files if _LIST.fullmatch(path.stem)}
     if "train" in found:
         found.pop("trainval", None)
-    return [path for path in found.values() if _stems(path)]
+    empty = [path for path in found.values() if not _stems(path)]
+    warnings = [f"Passed over: {path} lists no images." for path in empty]
+    return [path for path in found.values() if path not in empty], warnings
 
 
 def _stems(file: Path, known: Container[str] = ()) -> list[str]:
@@ -161,12 +164,12 @@ def _read_masks(root: Path, folder: Path, request: Request, terms: Terms) -> Sou
         raise DataError(f"{folder} holds no masks. Choose a recipe of boxes, such as yolov2.")
     place = request.images or child(root, "JPEGImages", "images") or root / "JPEGImages"
     images = by_stem(files_below(place))
-    lists = _lists(root, "Segmentation", request.src)
+    lists, warnings = _lists(root, "Segmentation", request.src)
     own = {path: path.stem for path in lists} or {folder: root.absolute().name}
     picked = pick_splits(own, request.splits)
     table, notes = find_table(request.classes, [root], list(masks.values()), voc_table())
     table = terms.labelled(table, root)
-    splits, warnings = [], []
+    splits = []
     for name, file in picked.items():
         stems = [folded(stem) for stem in _stems(file, masks)] if lists else sorted(masks)
         if lists and name != "train" and not masks.keys() & stems:

@@ -51,6 +51,11 @@ def open_dataset(request: Request) -> Dataset:
                 )
         used = (number(a.category_id) for d in documents.values() for a in d.annotations)
         names = config.names or unnamed(min(int(max(used, default=0)) + 1, MOST_CLASSES))
+        if not config.names:
+            warnings.append(
+                f"{config.path} gives no class names, so the {len(names):,} classes are named by "
+                "their numbers. To name them, add --classes FILE."
+            )
         for document in documents.values():
             document.categories.extend(CategoryEntry(n, name) for n, name in names.items())
         return read_source(config.root, {n: (n, documents[n]) for n in wanted}, terms, warnings)

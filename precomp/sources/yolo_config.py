@@ -16,7 +16,7 @@ from precomp.sources.textfile import lines, read_text, read_yaml
 
 MOST_CLASSES = 65536
 
-_NAME_FILES = ("obj.names", "classes.txt", "classes.names", "_darknet.labels")
+_NAME_FILES = ("obj.names", "classes.txt", "classes.names", "_darknet.labels", "data.yaml")
 _SPLIT_KEY = r"train|val|valid|validation|test"
 
 
@@ -37,7 +37,7 @@ def find_config(request: Request) -> Config:
     files = [src]
     if src.is_dir():
         files = [p for p in entries(src) if p.suffix.lower() in (".yaml", ".yml", ".data")]
-        names_a_split = re.compile(rf"(?mi)^\s*[\"']?({_SPLIT_KEY})\b".encode())
+        names_a_split = re.compile(rf"(?mi)(?:^|\r)[ \t]*[\"']?({_SPLIT_KEY})\b".encode())
         files = [path for path in files if names_a_split.search(read_text(path, small=True))]
     if len(files) > 1:
         raise DataError(f"{src} has both {files[0].name} and {files[1].name}. Name one with --src.")

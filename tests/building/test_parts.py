@@ -129,8 +129,8 @@ def test_every_format_gives_a_held_out_split_that_can_be_scored(tmp_path, source
 def test_split_and_limit_choose_among_the_same_sides(tmp_path):
     file = photos(tmp_path / "a.json", [f"{n}.jpg" for n in range(30)])
     whole = files(reading(file, val_fraction=0.3))
-    for name, given in (("train", "train"), ("val", "valid")):
-        assert files(reading(file, val_fraction=0.3, split=[given])) == {name: whole[name]}
+    assert files(reading(file, val_fraction=0.3, split=["valid"])) == {"val": whole["val"]}
+    assert files(reading(file, val_fraction=0.3, split=["train"])) == whole
     assert files(reading(file, val_fraction=0.3, limit=2)) == {n: f[:2] for n, f in whole.items()}
     with pytest.raises(UsageError, match="no split 'val'"):
         reading(file, split=["val"])
@@ -138,12 +138,23 @@ def test_split_and_limit_choose_among_the_same_sides(tmp_path):
         reading(file, val_fraction=0.3, split=["val", "test"])
 
 
-def test_a_source_with_its_own_val_keeps_it(tmp_path):
+def test_a_source_with_its_own_val_keeps_it_unless_only_train_is_read(tmp_path):
     src = boxes_dataset(tmp_path)
     found = reading(src, val_fraction=0.5)
     assert files(found) == files(reading(src))
     assert "is a validation split already" in found.warnings[0]
-    assert len(files(reading(src, val_fraction=0.5, split=["train"]))["train"]) == 8
+    anew = files(reading(src, val_fraction=0.5, split=["train"]))
+    assert sorted(anew["train"] + anew["val"]) == files(found)["train"]
+
+
+def test_a_test_split_alone_has_the_anchors_of_the_whole_build(tmp_path):
+    src = boxes_dataset(tmp_path, [("train", 8), ("test", 1)])
+    options = {"val_fraction": 0.5, "set": {"yolo.anchors": "auto"}}
+    alone = reading(src, split=["test"], **options)
+    assert (list(alone.splits), alone.choice.recipe) == (
+        ["test"],
+        reading(src, **options).choice.recipe,
+    )
 
 
 @pytest.mark.parametrize("fraction", [0, 1, -0.1, 20, float("nan"), "0.2", True])

@@ -62,6 +62,7 @@ def test_every_form_gives_the_same_classes_and_colours(tmp_path, text):
         ("Tu\u0308r\nwet\u00a0road", ["Tür", "wet road"], {0: 0, 1: 1}),
         ("grade 1\ngrade 2", ["grade 1", "grade 2"], {0: 0, 1: 1}),
         ("id,name\n0,background\n255,polyp", ["background", "polyp"], {0: 0, 255: 1}),
+        ("id\n3\n7", ["class_3", "class_7"], {3: 0, 7: 1}),
         ("Id,Class\n0,0\n1,1", ["0", "1"], {0: 0, 1: 1}),
         ('{"id2label": {"0": "sky", "1": "road"}}', ["sky", "road"], {0: 0, 1: 1}),
         ('["sky", "road"]', ["sky", "road"], {0: 0, 1: 1}),

@@ -203,6 +203,12 @@ def test_someone_elses_skeleton_gives_no_limbs_and_a_warning(make, capsys):
     assert limbs == [(1, 2)]
 
 
+@pytest.mark.parametrize("skeleton", [[], None])
+def test_an_empty_skeleton_gives_no_limbs(make, skeleton):
+    info = loader(make(each("categories", lambda c: c | {"skeleton": skeleton})(clean()))).info
+    assert (info["joints"], info["limbs"], "pafs" in info["fields"]) == (JOINTS, [], False)
+
+
 def test_joints_with_no_names_are_never_flipped(make, capsys):
     batches = loader(make(without("categories")(clean())))
     assert batches.info["joints"] == [f"joint_{n}" for n in range(5)]
@@ -237,6 +243,7 @@ def test_evaluation_splits_keep_every_image_and_the_sources_labels(tmp_path):
         (b'{"images": [], "x": ' + b"[" * 100_000, "limit of 64 levels at line 1, column 84"),
         (b'<?xml version="1.0"?><annotations></annotations>', "export as COCO"),
         (b'{"shapes": [], "imagePath": "a.png"}', "labelme"),
+        (b'[{"annotations": [{"from_name": "a"}]}]', "In Label Studio, export as COCO"),
         (b"[]", 'with a list of "images"'),
         (each("images", lambda i: i | {"id": 1})(clean()), "to both 1.png and 2.png"),
         (clean() | {"annotations": []}, "no image with a labelled keypoint"),
@@ -244,7 +251,7 @@ def test_evaluation_splits_keep_every_image_and_the_sources_labels(tmp_path):
         ({"images": [], "categories": [{"id": 1}]}, "has no keypoints, boxes or polygons"),
         (document() | {"annotations": [person(1, [1, 1, 2])]}, "has 3 keypoint values"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_a_file_that_cannot_be_read_is_named_with_the_cause(make, tmp_path, text, message):
     before = digests(make(clean()))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from pycocotools import mask as coco_mask
 from pycocotools.coco import COCO
 
 from precomp import DataError, UsageError
@@ -55,6 +56,27 @@ def test_boxes_are_continuous_clipped_and_numbered_by_sorted_id(make):
         {"name": "table", "source_id": 3},
         {"name": "cup", "source_id": 7},
     ]
+
+
+@pytest.mark.parametrize("ids", [(0, 1), (1, 2), (2, 90), ("9", "10"), (2**63, 2**70)], ids=str)
+def test_category_ids_from_0_from_1_or_with_gaps_give_the_same_numbers(make, ids):
+    categories = [{"id": ids[1], "name": "cup"}, {"id": ids[0], "name": "table"}]
+    out = make([rectangle(8, 8, 9, 9, ids[0]), rectangle(40, 8, 9, 9, ids[1])], categories)
+    assert [box[4] for box in source_boxes(out)[0]] == [0, 1]
+    assert [each["source_id"] for each in manifest(out)["classes"]] == list(ids)
+
+
+@pytest.mark.parametrize("crowd", [0, 1])
+@pytest.mark.parametrize("as_text", [False, True])
+def test_rle_is_decoded_by_its_type_on_crowds_or_not(make, crowd, as_text):
+    inside = np.zeros((90, 120), np.uint8, order="F")
+    inside[:, 10:20] = 1
+    counts = coco_mask.encode(inside)["counts"].decode() if as_text else [900, 900, 9000]
+    annotation = rectangle(
+        1, 1, 5, 5, iscrowd=crowd, segmentation={"size": [90, 120], "counts": counts}
+    )
+    (sample,) = stock_samples(make([annotation], recipe="segmentation"), "val")
+    np.testing.assert_array_equal(sample["source_labels"], inside * (255 if crowd else 2))
 
 
 def test_boxes_that_are_none_are_dropped_and_counted_and_the_image_stays(make):

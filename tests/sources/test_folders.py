@@ -4,7 +4,7 @@ import unicodedata
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageFilter
 
 from precomp import DataError, UsageError
 from precomp.sources.classes import voc_colour
@@ -77,6 +77,14 @@ def test_a_colour_in_no_class_or_near_two_is_ignore_and_never_class_0(tmp_path, 
     out = make(tmp_path, label, f"{TABLE}bus,204,30,30", quiet=False)
     assert numbers(out)[:3, 0].tolist() == [255, 3, 255]
     assert "240 label pixels of no class" in capsys.readouterr().out
+
+
+def test_soft_edges_snap_or_are_ignore_and_never_another_class(tmp_path):
+    ids = np.where(np.indices((90, 120))[1] < 60, 1, 2)
+    soft = np.array(Image.fromarray(COLOURS[ids]).filter(ImageFilter.GaussianBlur(0.7)))
+    near = abs(soft.astype(int) - COLOURS[ids]).max(axis=2) <= 3
+    assert not near.all()
+    np.testing.assert_array_equal(numbers(make(tmp_path, soft)), np.where(near, ids, 255))
 
 
 def test_many_unknown_pixels_are_a_bad_sample_listed_with_the_nearest_class(tmp_path):

@@ -114,6 +114,14 @@ def test_a_file_that_cannot_be_read_is_a_bad_sample(tmp_path, text, cause):
     assert cause in problem["detail"]
 
 
+def test_an_empty_list_is_passed_over_with_a_warning(tmp_path, capsys):
+    kit(tmp_path, lists=[("train", ""), ("val", "a")])
+    assert list(manifest(build(tmp_path, tmp_path / "out", "voc", set=SETTINGS))["splits"]) == [
+        "val"
+    ]
+    assert "train.txt lists no images" in capsys.readouterr().err
+
+
 def test_two_years_need_one_named(tmp_path):
     kit(tmp_path).rename(tmp_path / "VOCdevkit" / "VOC2012")
     kit(tmp_path)

@@ -87,6 +87,8 @@ LAYOUTS = {
     "keypoints after the box": usual(f"{ROW} .2 .5 2", f"kpt_shape: [1, 3]\n{YAML}"),
     "no config": {k: v for k, v in usual().items() if k != "data.yaml"}
     | {"classes.txt": "cat\nno\n"},
+    "a config of names alone": usual(config="nc: 2\nnames: [cat, no]"),
+    "old Macintosh line ends": usual(config=f"# Pets\n{YAML}".replace("\n", "\r")),
     "Roboflow": {
         "data.yaml": "train: ../train/images\nval: ../valid/images\ntest: ../test/images\n"
         "names: ['cat', 'no']",
@@ -151,3 +153,9 @@ def test_rows_that_all_look_like_keypoints_are_not_taken_for_polygons(tmp_path):
 def test_without_names_the_count_of_classes_serves(tmp_path):
     out = make(tmp_path, usual(config=YAML.replace("names: [cat, no]", "nc: 3")))
     assert class_names(out) == ["class_0", "class_1", "class_2"]
+
+
+def test_classes_with_no_names_are_warned_of(tmp_path, capsys):
+    out = make(tmp_path, LAYOUTS["Darknet"] | {"obj.names": "", "obj.data": "train=train.txt"})
+    assert class_names(out) == ["class_0", "class_1"]
+    assert "gives no class names" in capsys.readouterr().err
