@@ -55,7 +55,7 @@ class Gatherer:
             self._shares.append(record.boxes[:, :4].reshape(-1, 2, 2) / sides)
             self._grid[:] = 0
             yolo.fill_grid(scene.boxes[None], self._anchors, recipe.stride, self._grid)
-            self._slots += np.count_nonzero(self._grid[0, :, 4])
+            self._slots += int(np.count_nonzero(self._grid[0, :, 4]))
         elif record.people is not None:
             if record is not self._record:  # One-person samples share theirs.
                 self._per_image.append(len(record.people))

@@ -116,7 +116,7 @@ def _legend(cards: Cards, switches: list[str]) -> Element:
             kind=f"layer{n}",
         )
         for n, legend in enumerate(legends.values())
-        for text, colour in legend
+        for text, colour in sorted(legend, key=lambda entry: entry[1] is None)
     ]
     return element("ul", *entries, kind="legend")
 

@@ -44,5 +44,5 @@ def test_files_that_differ_in_one_byte_are_apart_and_few_are_opened(tmp_path, mo
 def test_a_held_out_share_of_train_does_not_overlap_it(tmp_path):
     src = things(tmp_path / "src")
     shutil.rmtree(src / "val")
-    manifest = built(src, recipe="yolov2", val_fraction=0.1)
+    manifest = built(src, recipe="yolov2", val_fraction=0.5)
     assert (list(manifest.splits), manifest.warnings) == (["train", "val"], ())
