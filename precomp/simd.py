@@ -57,12 +57,16 @@ address = intrinsic(_address)
 """`address(array)`. Numba frees an array after its last mention, so take this where it is used."""
 
 
+def emit_prefetch(builder: Any, address: Any) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _WORD, _WORD, _WORD])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    line = builder.inttoptr(address, cgutils.voidptr_t)
+    builder.call(function, [line, _WORD(0), _WORD(3), _WORD(1)])
+
+
 def _prefetch(typing: Any, address: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _WORD, _WORD, _WORD])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        line = builder.inttoptr(arguments[0], cgutils.voidptr_t)
-        builder.call(function, [line, _WORD(0), _WORD(3), _WORD(1)])
+        emit_prefetch(builder, arguments[0])
 
     return types.void(types.int64), emit
 

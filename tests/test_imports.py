@@ -25,6 +25,12 @@ def test_importing_and_asking_for_help_load_neither_torch_nor_numba():
     assert not modules & {"torch", "numba", "cv2"}
 
 
+def test_a_summary_loads_neither(built):
+    arguments = ["inspect", str(built["raw"])]
+    code = f"from precomp_cli.main import commands; commands({arguments}, standalone_mode=False)"
+    assert not imported_after(code) & {"torch", "numba"}
+
+
 def test_building_and_numpy_batches_need_no_torch(source, tmp_path):
     modules = imported_after(
         f"import precomp; out = precomp.build('coco', src={str(source)!r}, out={str(tmp_path)!r}, "

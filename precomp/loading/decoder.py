@@ -114,10 +114,8 @@ class Decoder:
         if crc32c(data) != index.crc32c:
             raise damaged(str(root / index.path), "fails its checksum")
         table = np.load(io.BytesIO(data))
-        if table.shape != (shard.samples, len(self._members), 3) or any(
-            first_misfit(table, column, member, tar.size) is not None
-            for column, member in enumerate(self._members)
-        ):
+        shape = shard.samples, len(self._members), 3
+        if table.shape != shape or first_misfit(table, self._members, [tar.size]):
             raise damaged(str(root / index.path), "is not the index that the manifest describes")
         first = sum(each.samples for each in shards[: found[0]] if each.view == shard.view)
         rows = table[..., [SIZE, CHECKSUM]].astype(np.uint32)

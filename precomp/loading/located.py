@@ -1,20 +1,18 @@
 """Where the members of a batch's samples lie in memory, and that they are right."""
 
-import ctypes
-import importlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import numba
 import numpy as np
 
-from precomp import native, simd
+from precomp import simd
 from precomp.arrays import Bytes, Ints
+from precomp.checksum import checksum
 from precomp.errors import DataError
 from precomp.jit import kernel
 from precomp.store import guard
-from precomp.store.files import crc32c
 from precomp.store.shard import (
     CHECKSUM,
     FILE_WORDS,
@@ -79,20 +77,6 @@ def locate(shards: Sequence[MappedShard], rows: Ints, verify: Sequence[int]) -> 
     return found
 
 
-def _crc_function() -> Any:
-    """google-crc32c's C function, or else a way into whichever of its versions is installed."""
-    try:
-        library = importlib.import_module("google_crc32c._crc32c").__file__
-        return ctypes.CDLL(library).crc32c_extend
-    except (ImportError, OSError, AttributeError):
-        kind = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)
-        return kind(lambda start, at, size: crc32c(ctypes.string_at(at, size), start))
-
-
-_CRC = _crc_function()
-_crc = native.function("precomp_crc32c", 3, ctypes.cast(_CRC, ctypes.c_void_p).value)
-
-
 @kernel
 def _find(handles: Ints, rows: Ints, verify: Ints, addresses: Ints, sizes: Ints) -> int:
     """Returns `sample * members + column` of a member that fails its checksum, or else -1."""
@@ -108,8 +92,7 @@ def _find(handles: Ints, rows: Ints, verify: Ints, addresses: Ints, sizes: Ints)
         read_before = numba.carray(simd.pointer(shard[READ_BEFORE] + rows[n]), 1, np.uint8)
         if len(verify) and not read_before[0]:
             for column in verify:
-                found = _crc(0, addresses[column, n], sizes[column, n])
-                if np.uint32(found) != entries[column, CHECKSUM]:
+                if checksum(addresses[column, n], sizes[column, n]) != entries[column, CHECKSUM]:
                     return int(n * members + column)
             read_before[0] = 1
     return -1

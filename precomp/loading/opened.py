@@ -16,7 +16,6 @@ from precomp.store.manifest import find_dataset, read_manifest
 from precomp.store.remote import Root
 from precomp_schemas.manifest import Manifest, Split
 
-
 Place = str | os.PathLike[str] | Root
 
 

@@ -44,16 +44,19 @@ def variable(name: str) -> int | None:
 
 
 def default_threads(decodes: bool, world_size: int) -> int:
-    """This rank's share of the cores. Copying is bound by memory, so a few threads are enough."""
+    """This rank's share of the cores.
+
+    Copying is bound by memory, so it takes a few threads at most, and leaves the trainer a core.
+    """
     cores, machine = usable_cores(), os.cpu_count() or 1
     # A launcher may have bound each rank to its own share already.
-    share = min(cores, machine // _local_ranks(world_size))
+    share = min(cores, machine // local_ranks(world_size))
     if variable("LOCAL_WORLD_SIZE"):  # torchrun binds none, so all share what the job was given.
-        share = cores // _local_ranks(world_size)
-    return max(1, min(share, 16 if decodes else 4))
+        share = cores // local_ranks(world_size)
+    return max(1, min(share, 16) if decodes else min(share - 1, 4))
 
 
-def _local_ranks(world_size: int) -> int:
+def local_ranks(world_size: int) -> int:
     for name in ("LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "SLURM_NTASKS_PER_NODE"):
         if (text := os.environ.get(name, "").strip()).isdecimal() and int(text):
             return int(text)

@@ -17,7 +17,7 @@ from precomp.arrays import Ints
 from precomp.errors import DataError, UsageError
 from precomp.loading.located import Holder, Located, locate
 from precomp.loading.order import Order, Picks
-from precomp.loading.ranks import _local_ranks
+from precomp.loading.ranks import local_ranks
 from precomp.loading.remote_feed import AHEAD, Feed, Source
 from precomp.loading.remote_members import InMemory, ShardIndex, fetch_index
 from precomp.loading.remote_order import remote_epoch, window
@@ -90,7 +90,7 @@ class RemoteSplit:
             self._checked = True
         picks = remote_epoch(order, self._starts, epoch, position)
         shards = self._shards[picks.view]
-        ranks = min(_local_ranks(order.world_size), order.world_size)
+        ranks = min(local_ranks(order.world_size), order.world_size)
         enough = min(ranks * (window(len(shards), order) + 1 + AHEAD), len(shards)) * self._largest
         source = Source(
             [total_size(self._store.read_files(shard)) for shard in shards],

@@ -50,9 +50,8 @@ class ShardIndex:
     members: Sequence[Member]
 
     def __post_init__(self) -> None:
-        for column, (file, member) in enumerate(zip(self.files, self.members, strict=True)):
-            if (row := first_misfit(self.table, column, member, file.size)) is not None:
-                raise self.damage(row, column, "does not fit its index")
+        if misfit := first_misfit(self.table, self.members, [file.size for file in self.files]):
+            raise self.damage(*misfit, "does not fit its index")
 
     def damage(self, row: int, column: int, cause: str) -> DataError:
         where, name = self.root / self.files[column].path, self.members[column].name

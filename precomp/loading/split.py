@@ -13,6 +13,8 @@ from precomp.arrays import Ints
 from precomp.errors import whole_number
 from precomp.loading.located import Located, locate
 from precomp.loading.order import Order, Picks
+from precomp.loading.readahead import ReadAhead
+from precomp.store import guard
 from precomp.store.formats import STORES
 from precomp.store.manifest import check_files
 from precomp.store.members import SOURCE, layout_members
@@ -76,6 +78,7 @@ class StoredSplit:
         self._looked_at: dict[tuple[int, int], MappedShard] = {}
         self._next_look = 0.0
         self._lock = threading.Lock()
+        self._read_ahead = ReadAhead(split.size / split.samples / split.views)
         check_files(self._root, [split])  # Now, and not hours into training.
 
     def column(self, member: str) -> int:
@@ -86,12 +89,14 @@ class StoredSplit:
         return order.epoch(epoch, position)
 
     def fetch(self, picks: Picks, columns: Sequence[int], verify: bool) -> Located:
+        self._read_ahead.reach(picks, columns, self.locate)
         return self.locate(picks.view, picks.index, columns if verify else ())
 
-    def locate(self, view: int, index: Ints, verify: Sequence[int]) -> Located:
+    def locate(self, view: int, index: Ints, verify: Sequence[int] = ()) -> Located:
         return locate(*self._places(view, index), verify)
 
     def read(self, index: int, member: str) -> bytes:
+        guard.arm()
         (shard,), (row,) = self._places(0, np.array([index]))
         return shard.read_checked(row, self.column(member))
 

@@ -49,12 +49,17 @@ class Stream:
 
 def _once(plan: Callable[[], Picks]) -> Callable[[], Picks]:
     """The first thread that needs an epoch's order shuffles it, so that the trainer need not."""
-    lock, made = threading.Lock(), list[Picks]()
+    lock, made = threading.Lock(), list[Picks | Exception]()
 
     def planned() -> Picks:
         with lock:
             if not made:
-                made.append(plan())
+                try:
+                    made.append(plan())
+                except Exception as error:  # Or each queued batch would wait for it to fail.
+                    made.append(error)
+        if isinstance(made[0], Exception):
+            raise made[0]
         return made[0]
 
     return planned

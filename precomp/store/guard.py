@@ -13,7 +13,8 @@ import platform
 import signal
 import sys
 import threading
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numba
@@ -75,16 +76,16 @@ def arm() -> None:
             _libc.sigaction(signal.SIGBUS, action, None)
 
 
-def watch(address: int, size: int) -> int:
-    """Returns what `forget` takes, before the map is removed."""
+def watch(address: int, size: int) -> Callable[[], None]:
+    """Returns what to call before the map is removed."""
     with _lock:
         slot = _free.pop() if _free else int(_state[_USED])
         _state[slot], _state[slot + 1] = address, size
         _state[_USED] = max(_state[_USED], slot + 2)
-    return slot
+    return partial(_forget, slot)
 
 
-def forget(slot: int) -> None:
+def _forget(slot: int) -> None:
     """The garbage collector calls this, so it takes no lock."""
     _state[slot + 1] = 0
     _free.append(slot)

@@ -8,12 +8,12 @@ import ctypes
 import mmap
 import os
 import weakref
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from precomp.arrays import Bytes
-from precomp.store import guard
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_void_p
@@ -23,7 +23,7 @@ _FAILED = ctypes.c_void_p(-1).value
 
 
 class _Pages:
-    def __init__(self, address: int, size: int) -> None:
+    def __init__(self, address: int, size: int, unwatch: Callable[[], None]) -> None:
         self.__array_interface__ = {
             "data": (address, True),
             "shape": (size,),
@@ -31,11 +31,11 @@ class _Pages:
             "version": 3,
         }
         # Not at exit, when a thread may still be reading.
-        weakref.finalize(self, _unmap, address, size, guard.watch(address, size)).atexit = False
+        weakref.finalize(self, _unmap, address, size, unwatch).atexit = False
 
 
-def _unmap(address: int, size: int, watched: int) -> None:
-    guard.forget(watched)
+def _unmap(address: int, size: int, unwatch: Callable[[], None]) -> None:
+    unwatch()
     _libc.munmap(address, size)
 
 
@@ -44,6 +44,8 @@ def map_file(path: Path) -> Bytes:
 
     If the file is cut meanwhile, they turn to zeros: see `guard`.
     """
+    from precomp.store import guard  # With numba, which reading a manifest must not load.
+
     guard.arm()
     with path.open("rb", buffering=0) as file:
         size = os.fstat(file.fileno()).st_size
@@ -51,4 +53,4 @@ def map_file(path: Path) -> Bytes:
     if address == _FAILED:
         code = ctypes.get_errno()
         raise OSError(code, os.strerror(code), str(path))
-    return np.asarray(_Pages(address, size))
+    return np.asarray(_Pages(address, size, guard.watch(address, size)))

@@ -9,7 +9,6 @@ import numpy as np
 
 from precomp.arrays import Array, Bytes
 from precomp.errors import DataError
-from precomp.store import guard
 from precomp.store.files import crc32c
 from precomp.store.mapping import map_file
 from precomp.store.members import Member
@@ -56,14 +55,19 @@ def check_size(path: Path | str, size: int) -> os.stat_result:
     return found
 
 
-def first_misfit(table: Array, column: int, member: Member, file_size: int) -> int | None:
-    """The first row in which a kernel could not safely read that member."""
-    offsets, sizes = table[:, column, :CHECKSUM].astype(np.int64).T
-    rows, rest = np.divmod(sizes, member.unit)
-    right = (rest == 0) & (rows == 1 if member.most_rows is None else rows <= member.most_rows)
-    right &= offsets + sizes <= file_size
-    right &= offsets % np.dtype(member.dtype).itemsize == 0
-    return None if right.all() else int(right.argmin())
+def first_misfit(
+    table: Array, members: Sequence[Member], file_sizes: Sequence[int]
+) -> tuple[int, int] | None:
+    """The row and column of the first member that a kernel could not safely read."""
+    limits = [
+        (m.unit, m.most_rows is None, m.most_rows or 1, np.dtype(m.dtype).itemsize) for m in members
+    ]
+    units, least, most, alignments = np.array(limits, np.int64).T
+    offsets, sizes = table[..., OFFSET].astype(np.int64), table[..., SIZE]
+    rows, rest = np.divmod(sizes, units)
+    right = (rest == 0) & (least <= rows) & (rows <= most)
+    right &= (offsets + sizes <= file_sizes) & (offsets % alignments == 0)
+    return None if right.all() else divmod(int(right.argmin()), len(members))
 
 
 class MappedShard:
@@ -78,7 +82,7 @@ class MappedShard:
     ) -> None:
         self.table = np.ascontiguousarray(table, np.uint32)
         self._members = members
-        self._paths = [str(root / file.path) for file in files]
+        self._paths = [os.path.join(root, file.path) for file in files]
         self._sizes = dict(zip(self._paths, (file.size for file in files), strict=True))
         self._stamps = self._stamp_files()
         try:
@@ -86,22 +90,21 @@ class MappedShard:
         except OSError as error:
             raise damaged(error.filename, f"cannot be read ({error.strerror})") from error
         self._data = [maps[path] for path in self._paths]
+        starts = {path: data.ctypes.data for path, data in maps.items()}
         marks = {path: _last_set_byte(data) for path, data in maps.items()}
         self._marks = [marks[path] for path in self._paths]
         self._stamp_files()  # A cut before this would have moved the marks.
         self._read_before = np.zeros(len(table), np.uint8)
         words = [self.table.ctypes.data, self._read_before.ctypes.data]
-        for path, data, (place, value) in zip(self._paths, self._data, self._marks, strict=True):
+        for path, (place, value) in zip(self._paths, self._marks, strict=True):
             if not value:
                 raise damaged(path, "holds only zeros, or its disk failed")
-            words += data.ctypes.data, data.ctypes.data + place, value
+            words += starts[path], starts[path] + place, value
         self._words = np.array(words, np.int64)
         self.handle: int = self._words.ctypes.data
         """The address of all that a kernel needs to know of this shard."""
-        for column, member in enumerate(members):
-            row = first_misfit(self.table, column, member, len(self._data[column]))
-            if row is not None:
-                raise self.damage(row, column, "does not fit its index")
+        if misfit := first_misfit(self.table, members, list(map(len, self._data))):
+            raise self.damage(*misfit, "does not fit its index")
 
     def _stamp_files(self) -> list[tuple[int, int]]:
         found = (check_size(path, size) for path, size in self._sizes.items())
@@ -125,7 +128,6 @@ class MappedShard:
         return self._data[column][offset : offset + size]
 
     def read_checked(self, row: int, column: int) -> bytes:
-        guard.arm()
         data = self.read(row, column).tobytes()
         if crc32c(data) != self.table[row, column, CHECKSUM]:
             raise self.damage(row, column, "fails its checksum")

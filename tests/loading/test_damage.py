@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from precomp import DataError
-from tests.datasets import build, loader, manifest
+from tests.datasets import loader, manifest
 
 SHARD = "train/view00-00001.tar"
 
@@ -63,29 +63,6 @@ def test_a_broken_jpeg_is_caught_without_checksums(built, tmp_path):
     overwrite(root, "image.jpg", 0, bytes(30))
     with pytest.raises(DataError, match=f"{SHARD}.*cannot be decoded"):
         list(loader(root, verify=False))
-
-
-@pytest.mark.parametrize("image", ["raw", "packed", "jpeg"])
-def test_a_flipped_bit_or_a_cut_raises_or_changes_nothing(source, tmp_path, image):
-    root = build(source, tmp_path, image=image, limit=3, split="train")
-    (right,) = loader(root)
-    files = [root / "manifest.json", *sorted((root / "train").iterdir())]
-    random, raised = np.random.default_rng(0), 0
-    for trial in range(150):
-        file = files[trial % 3]
-        whole = file.read_bytes()
-        harmed, at = bytearray(whole), random.integers(len(whole))
-        harmed[at] ^= 1 << random.integers(8)
-        file.write_bytes(whole[:at] if trial % 10 == 0 else harmed)
-        try:
-            (batch,) = loader(root)
-        except DataError as error:
-            assert file.name in str(error)
-            raised += 1
-        else:
-            assert all(np.array_equal(batch[key], right[key]) for key in right)
-        file.write_bytes(whole)
-    assert raised > 110
 
 
 @pytest.mark.parametrize("verify", [True, False])

@@ -96,10 +96,10 @@ def test_a_failing_transform_raises_and_its_batch_is_not_counted(built, transfor
     [
         (8, 8, {}, 1, (4, 8)),
         (64, 64, {}, 1, (4, 16)),
-        (24, 24, {"LOCAL_WORLD_SIZE": "8"}, 16, (3, 3)),
-        (16, 128, {"LOCAL_WORLD_SIZE": "8"}, 8, (2, 2)),
+        (24, 24, {"LOCAL_WORLD_SIZE": "8"}, 16, (2, 3)),
+        (16, 128, {"LOCAL_WORLD_SIZE": "8"}, 8, (1, 2)),
         (6, 48, {"SLURM_NTASKS_PER_NODE": "8"}, 32, (4, 6)),
-        (12, 12, {}, 4, (3, 3)),
+        (12, 12, {}, 4, (2, 3)),
         (2, 2, {"LOCAL_WORLD_SIZE": "8"}, 8, (1, 1)),
     ],
 )
