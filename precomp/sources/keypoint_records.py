@@ -1,7 +1,9 @@
 """Records of people, or of anything else that has keypoints."""
 
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -26,6 +28,8 @@ from precomp.sources.record import Record, Region, SourceSplit, Subject
 from precomp.sources.splits import TRAIN
 from precomp.sources.terms import Terms
 
+_IMAGES_AT_ONCE = 512
+_HALF_PIXEL = np.array([0.5, 0.5, 0])
 _SMALLEST_WINDOW = 32.0
 """Pixels, for a person who has no box and whose few joints span next to nothing."""
 
@@ -58,43 +62,38 @@ def _records(
     scoring: Callable[[str], bool],
     one_person: bool,
 ) -> list[Record]:
-    kept = list(listing.annotations(categories.others))
-    annotations = [listing.document.annotations[n] for n, _ in kept]
-    keypoints, faults = _keypoints(annotations, len(order))
-    if order != sorted(order):
-        keypoints = keypoints[:, order]
-    labelled = keypoints[..., 2].max(axis=1) > 0
-    if one_person and not training and not labelled.any():  # A test set, of boxes alone.
-        labelled = np.array([given_box(annotation) is not None for annotation in annotations])
-    continuous = keypoints + (keypoints[..., 2:] > 0) * (0.5, 0.5, 0)  # They were pixel indices.
     by_image: list[list[int]] = [[] for _ in listing.document.images]
-    for row, (_, place) in enumerate(kept):
-        by_image[place].append(row)
+    for n, place in listing.annotations(categories.others):
+        by_image[place].append(n)
+    images = partial(_by_image, listing.document.annotations, by_image, order)
+    # A test set may have boxes alone.
+    by_box = one_person and not training and not any(r[3] for rows in images() for r in rows)
 
     records = []
-    for place, rows in enumerate(by_image):
+    for place, rows in enumerate(images()):
         people, subjects, ignored, scored, problem = [], [], [], [], None
         is_scored = scoring(listing.file(place))
-        for position, row in enumerate(rows):
-            annotation, fault = annotations[row], faults.get(row)
+        for position, (n, keypoints, fault, labelled) in enumerate(rows):
+            annotation = listing.document.annotations[n]
             category = source_ids.get(category_key(annotation.category_id))
             if category is None:
                 fault = "unknown category", f"has the unlisted category {annotation.category_id!r}"
             if fault:
-                problem = listing.drop(kept[row][0], place, *fault)
-                keypoints[row] = 0
-            if labelled[row] and not fault and not flag(annotation.iscrowd):
-                people.append(row)
+                problem = listing.drop(n, place, *fault)
+                keypoints[:] = 0
+            usable = given_box(annotation) if by_box else labelled
+            if usable and not fault and not flag(annotation.iscrowd):
+                people.append(keypoints)
                 if one_person:
-                    box = given_box(annotation) or _window(continuous[row])
+                    box = given_box(annotation) or _window(_continuous(keypoints))
                     subjects.append(Subject(position, _plain_id(annotation), box))
             elif not one_person:
                 ignored.append(Region(bytes(annotation.segmentation), given_box(annotation)))
             if is_scored:
-                scored.append(_for_scoring(annotation, category, keypoints[row]))
+                scored.append(_for_scoring(annotation, category, keypoints))
         record = listing.record(
             place,
-            people=continuous[people],
+            people=_continuous(np.array(people).reshape(-1, len(order), 3)),
             subjects=tuple(subjects),
             ignored=tuple(ignored),
             annotations=msgspec.json.encode(scored),
@@ -103,6 +102,28 @@ def _records(
         )
         records.append(record)
     return records
+
+
+def _by_image(
+    annotations: list[Annotation], by_image: list[list[int]], order: list[int]
+) -> Iterator[list[tuple[int, Doubles, tuple[str, str] | None, bool]]]:
+    """For each of an image's annotations: its place, keypoints and fault, and if any is labelled.
+
+    A few images are parsed at a time, since all keypoints as numbers can outweigh the file.
+    """
+    for start in range(0, len(by_image), _IMAGES_AT_ONCE):
+        some = by_image[start : start + _IMAGES_AT_ONCE]
+        places = [n for image in some for n in image]
+        keypoints, faults = _keypoints([annotations[n] for n in places], len(order))
+        labelled = (keypoints[..., 2] > 0).any(axis=1).tolist()
+        found = map(faults.get, range(len(places)))
+        rows = zip(places, keypoints[:, order], found, labelled, strict=True)
+        yield from (list(islice(rows, len(image))) for image in some)
+
+
+def _continuous(keypoints: Doubles) -> Doubles:
+    """Labelled joints are given as pixel indices."""
+    return keypoints + (keypoints[..., 2:] > 0) * _HALF_PIXEL
 
 
 def _keypoints(
