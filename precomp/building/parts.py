@@ -9,7 +9,7 @@ from pathlib import Path
 from precomp.errors import DataError, UsageError
 from precomp.sources.holdout import lot
 from precomp.sources.record import Record, Source, SourceSplit
-from precomp.sources.splits import TRAIN, VAL, NoSuchSplit, split_name, usual_split
+from precomp.sources.splits import TRAIN, VAL, NoSuchSplit, split_name
 from precomp.sources.terms import Terms
 from precomp.text import counted
 
@@ -76,7 +76,7 @@ def sort_parts(sources: Sequence[Source], terms: Terms) -> tuple[dict[str, list[
     _check_repeats(parts)
     if terms.val_fraction:
         _check_sides(parts, terms.val_fraction)
-    return parts, warnings + _tests_in_training(parts.get(TRAIN, []))
+    return parts, warnings
 
 
 def _divide(whole: SourceSplit, terms: Terms) -> list[SourceSplit]:
@@ -133,16 +133,6 @@ def _check_repeats(parts: dict[str, list[Part]]) -> None:
             if (key := (part.whole.file.resolve(), part.whole.sha256)) in seen:
                 raise UsageError(f"--src names {part.whole.file} twice. Name each source once.")
             seen.add(key)
-
-
-def _tests_in_training(parts: list[Part]) -> list[str]:
-    """A lone file is for training, whatever its name. Beside others, that may be a surprise."""
-    tests = [part.split.file for part in parts if usual_split(part.split.own_name) == "test"]
-    return [
-        f"{file} is used for training, as every lone file is. To have it as test, name the "
-        "folder that holds it and its train split with one --src."
-        for file in (tests if len(tests) < len(parts) else ())
-    ]
 
 
 def _prefixes(roots: list[Path]) -> list[str]:

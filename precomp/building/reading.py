@@ -130,14 +130,15 @@ class _Reader:
     def _read(self, src: Path | None, splits: Sequence[str]) -> Source:
         """The first source settles the recipe."""
         wanted = self._wanted
-        dataset = open_dataset(wanted.source, src, replace(wanted.request, splits=splits))
+        request = replace(wanted.request, splits=splits, joined=len(wanted.src) > 1)
+        dataset = open_dataset(wanted.source, src, request)
         if self._settled:
             _check_served(dataset, self.terms.recipe, default=False)
         else:
             name = wanted.recipe or dataset.default_recipe
             recipe = load_recipe(name, wanted.changes, dataset.settings)
             self.why_recipe = _check_served(dataset, recipe, default=not wanted.recipe)
-            self.terms = Terms(recipe, wanted.val_fraction, several=len(wanted.src) > 1)
+            self.terms = Terms(recipe, wanted.val_fraction, request.joined)
         source = dataset.read(self.terms)
         self._settled = True
         return source

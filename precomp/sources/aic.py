@@ -53,7 +53,7 @@ def open_dataset(request: Request) -> Dataset:
     )
 
     def read(terms: Terms) -> Source:
-        chosen = pick_documents(found, request.splits, unread)
+        chosen = pick_documents(found, request, unread)
         return read_source(dataset_root(src), chosen, terms, warnings)
 
     return Dataset(src, ("keypoints", "boxes"), "cpm-mobile", read)

@@ -7,6 +7,7 @@ from pathlib import Path
 from precomp.errors import DataError
 from precomp.sources.coco_document import Document, OtherFormat
 from precomp.sources.places import NothingHere, entries, subfolders
+from precomp.sources.record import Request
 from precomp.sources.splits import is_wanted, pick_splits, usual_split
 from precomp.sources.textfile import read_text
 
@@ -91,10 +92,10 @@ def read_files(
 
 
 def pick_documents(
-    documents: list[Document], wanted: Sequence[str], unread: list[str]
+    documents: list[Document], request: Request, unread: list[str]
 ) -> dict[str, tuple[str, Document]]:
     """Each wanted split's own name and document."""
     by_path = {document.path: document for document in documents}
     own = {path: own_name(path) for path in by_path}
-    picked = pick_splits(own, wanted, unread)
+    picked = pick_splits(own, request.splits, request.joined, unread)
     return {name: (own[path], by_path[path]) for name, path in picked.items()}

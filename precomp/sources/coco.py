@@ -42,7 +42,7 @@ def open_dataset(request: Request) -> Dataset:
         warnings += [f"Passed over: {path} has no keypoints." for path in passed]
         if documents and not usable:
             raise DataError(f"{documents[0].path} has no keypoints. Name another file with --src.")
-        chosen = pick_documents(usable, request.splits, unread)
+        chosen = pick_documents(usable, request, unread)
         return read_source(dataset_root(src), chosen, terms, warnings)
 
     # Official COCO's files are large, and their names say what they hold.
@@ -51,7 +51,7 @@ def open_dataset(request: Request) -> Dataset:
     )
     documents = [] if both else parsed("person_keypoints_")[0]
     if not both and not documents:  # Only files of other splits, which this tells.
-        pick_documents([], request.splits, parsed("person_keypoints_")[1])
+        pick_documents([], request, parsed("person_keypoints_")[1])
     offers = _offers(documents) if documents else tuple(_DEFAULTS)
     if not offers:
         raise DataError(

@@ -46,7 +46,7 @@ def open_dataset(request: Request) -> Dataset:
         names = {key: key or TRAIN for key in groups}
         if len(groups) == 1:
             (key,) = groups
-            names[key] = lone_split(key or (request.images or root).absolute().name)
+            names[key] = lone_split(key or (request.images or root).absolute().name, request.joined)
         elif None in groups and TRAIN in groups:
             raise DataError(
                 f"{groups[None][0][0]} is in no split's folder, and others are. Move it, or name "

@@ -119,7 +119,7 @@ def open_dataset(request: Request) -> Dataset:
             names = pick_named(parts, request.splits)
             splits = {n: (own_name(marked[0]), _document(found[0], parts[n])) for n in names}
         else:
-            picked = pick_documents(found, request.splits, unread)
+            picked = pick_documents(found, request, unread)
             splits = {n: (own, _document(d, people[d.path])) for n, (own, d) in picked.items()}
         return read_source(dataset_root(src), splits, terms, warnings)
 

@@ -112,6 +112,8 @@ class Request:
     images: Path | None = None
     labels: Path | None = None
     classes: str | None = None
+    joined: bool = False
+    """Whether the build has other sources too."""
 
 
 @dataclass(frozen=True)

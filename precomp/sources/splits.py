@@ -33,9 +33,13 @@ def split_name(name: str) -> str:
     return usual_split(name) or re.sub(r"[^A-Za-z0-9_-]+", "-", name).strip("_-") or "split"
 
 
-def lone_split(name: str) -> str:
-    """A file with no others beside it is for training, unless its name says otherwise."""
-    return "val" if usual_split(re.sub(r"(?i)mini", " ", name)) == "val" else TRAIN
+def lone_split(name: str, joined: bool) -> str:
+    """A file with no others beside it is for training, unless its name says otherwise.
+
+    Many are called test for no reason, so that counts only where other sources are `joined` to it.
+    """
+    said = usual_split(re.sub(r"(?i)mini", " ", name))
+    return said if said == VAL or (said and joined) else TRAIN
 
 
 def _words(name: str) -> list[str]:
@@ -47,11 +51,13 @@ def is_wanted(own_name: str, wanted: Sequence[str]) -> bool:
 
 
 def pick_splits(
-    own_names: Mapping[Path, str], wanted: Sequence[str], unread: Collection[str] = ()
+    own_names: Mapping[Path, str], wanted: Sequence[str], joined: bool, unread: Collection[str] = ()
 ) -> dict[str, Path]:
     """Each wanted split's file or folder, `train` first. `unread` are the own names of others."""
-    naming = lone_split if len(own_names) == 1 and not unread else split_name
-    names = {path: naming(own) for path, own in own_names.items()}
+    lone = len(own_names) == 1 and not unread
+    names = {
+        p: lone_split(own, joined) if lone else split_name(own) for p, own in own_names.items()
+    }
     if TRAIN not in (*names.values(), *map(split_name, unread)):
         # These can only be for training: VOC's two splits as one, and CVAT's unnamed subset.
         names = {

@@ -45,7 +45,7 @@ def open_dataset(request: Request) -> Dataset:
             return _read_masks(root, masks, request, terms)
         lists, warnings = _lists(root, "Main", request.src)
         own = {path: path.stem for path in lists} or {f: _own_name(f, root) for f in boxed}
-        picked = pick_splits(own, request.splits)
+        picked = pick_splits(own, request.splits, request.joined)
         # Every file counts for the classes, so that no choice of splits changes their numbers.
         files = {folder: by_stem(_xml_files(folder)) for folder in boxed}
         everything = {stem: path for found in files.values() for stem, path in found.items()}
@@ -82,7 +82,9 @@ def _find_root(src: Path) -> Path:
     for places in ([src], years):
         roots = [place for place in places if _xml_folders(place) or child(place, *_MASKS)]
         if len(roots) > 1:
-            raise DataError(f"{src} holds both {roots[0]} and {roots[1]}. Name one with --src.")
+            raise DataError(
+                f"{src} holds both {roots[0]} and {roots[1]}. Name one or each with --src."
+            )
         if roots:
             return roots[0]
     raise NothingHere(
@@ -166,7 +168,7 @@ def _read_masks(root: Path, folder: Path, request: Request, terms: Terms) -> Sou
     images = by_stem(files_below(place))
     lists, warnings = _lists(root, "Segmentation", request.src)
     own = {path: path.stem for path in lists} or {folder: root.absolute().name}
-    picked = pick_splits(own, request.splits)
+    picked = pick_splits(own, request.splits, request.joined)
     table, notes = find_table(request.classes, [root], list(masks.values()), voc_table())
     table = terms.labelled(table, root)
     splits = []

@@ -115,7 +115,7 @@ def _by_layout(request: Request) -> Config:
         )
     found = (child(place, *_NAME_FILES) for place in (root, root / "labels", *folders))
     file = next(filter(None, found), None)
-    places = places or {lone_split(root.absolute().name): [top]}
+    places = places or {lone_split(root.absolute().name, request.joined): [top]}
     return Config(root, root, places, _names_in(file) if file else {})
 
 

@@ -17,7 +17,6 @@ from tests.datasets import (
     document,
     folders_dataset,
     loader,
-    manifest,
     picture,
     plain_batch,
     save,
@@ -25,6 +24,7 @@ from tests.datasets import (
     stock_samples,
     write,
 )
+from tests.sources import test_voc
 
 SQUARE = {"size": "96x96"}
 
@@ -214,14 +214,25 @@ def test_sources_that_repeat_or_contradict_each_other_are_told_of(tmp_path):
     with pytest.raises(DataError, match=r"x\.json and train from .*y\.json would both read"):
         reading(first, second)
     assert "share 1 image" in reading(first, second, set=["classes.rename.car=Car"]).warnings[0]
-    other = listed(tmp_path / "b/test.json", json.loads(second.read_text()))
+    other = listed(tmp_path / "b/y.json", json.loads(second.read_text()))
     assert "--set classes.rename.car=Car" in " ".join(reading(first, other).warnings)
-    assert "test.json is used for training" in " ".join(reading(first, other).warnings)
     with pytest.raises(UsageError, match=r"x\.json has only boxes"):
         reading(listed(tmp_path / "c/z.json", document()), first)
 
 
-def test_public_keypoint_sets_of_one_skeleton_are_joined(real, tmp_path):
-    src = [real / "data" / name for name in ("coco_tiny", "coco_people4")]
-    out = build(src, tmp_path, split="train")
-    assert manifest(out)["splits"]["train"]["samples"] == len(files(reading(src[0]))["train"]) + 4
+def test_vocs_years_are_joined_for_training_and_a_list_named_test_stays_apart(tmp_path):
+    years = [
+        test_voc.kit(tmp_path / year, lists=[("trainval", "a b"), ("test", "c")]) / "ImageSets/Main"
+        for year in ("old", "new")
+    ]
+    src = [*(lists / "trainval.txt" for lists in years), years[0] / "test.txt"]
+    found = files(reading(*src, source="voc"))
+    assert (len(set(found["train"])), found["test"]) == (
+        4,
+        ["old/VOCdevkit/VOC2007/JPEGImages/c.jpg"],
+    )
+
+
+def test_public_keypoint_sets_of_other_skeletons_show_their_difference(real):
+    with pytest.raises(DataError, match="Only the second has: top_head, neck"):
+        reading(*(real / "data" / name for name in ("coco_people4", "crowdpose")))
