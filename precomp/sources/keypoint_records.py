@@ -115,7 +115,7 @@ def _by_image(
         some = by_image[start : start + _IMAGES_AT_ONCE]
         places = [n for image in some for n in image]
         keypoints, faults = _keypoints([annotations[n] for n in places], len(order))
-        labelled = (keypoints[..., 2] > 0).any(axis=1).tolist()
+        labelled = (keypoints[..., 2].max(axis=1) > 0).tolist()
         found = map(faults.get, range(len(places)))
         rows = zip(places, keypoints[:, order], found, labelled, strict=True)
         yield from (list(islice(rows, len(image))) for image in some)
@@ -123,7 +123,8 @@ def _by_image(
 
 def _continuous(keypoints: Doubles) -> Doubles:
     """Labelled joints are given as pixel indices."""
-    return keypoints + (keypoints[..., 2:] > 0) * _HALF_PIXEL
+    moved: Doubles = keypoints + (keypoints[..., 2:] > 0) * _HALF_PIXEL
+    return moved
 
 
 def _keypoints(

@@ -234,5 +234,5 @@ def test_vocs_years_are_joined_for_training_and_a_list_named_test_stays_apart(tm
 
 
 def test_public_keypoint_sets_of_other_skeletons_show_their_difference(real):
-    with pytest.raises(DataError, match="Only the second has: top_head, neck"):
+    with pytest.raises(DataError, match="Only the second has: head, neck"):
         reading(*(real / "data" / name for name in ("coco_people4", "crowdpose")))
