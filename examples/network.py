@@ -31,8 +31,9 @@ class Network(nn.Module):
         self.narrow = nn.ModuleList(block(a, b, side=1) for a, b in pairwise(back))
         self.up = nn.ModuleList(block(width, width) for width in back[1:])
         self.head = nn.Conv2d(back[-1], sum(heads.values()), 1)
-        for parameter in self.head.parameters():
-            nn.init.zeros_(parameter)
+        if "labels" not in heads:  # From zero, all its weights would drift to the largest class.
+            for parameter in self.head.parameters():
+                nn.init.zeros_(parameter)
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
         x = self.stem(normalize(images).contiguous(memory_format=torch.channels_last))

@@ -61,7 +61,7 @@ def main(task: Task, description: str) -> None:
         ):
             train(task, loader, validation, options)
     except PrecompError as error:
-        sys.exit(str(error))
+        sys.exit(str(error).replace("strict=False", "--rebuilt"))
     finally:
         if distributed.is_initialized():
             distributed.destroy_process_group()
@@ -76,6 +76,8 @@ def train(task: Task, loader: Loader, validation: Loader, options: argparse.Name
     network = Network(task.heads(loader.info), loader.info["stride"])
     if options.checkpoint.exists():
         network, _, saved = checkpoints.load(options.checkpoint, options.shards)
+        if network.heads != task.heads(loader.info):
+            raise UsageError(f"{options.checkpoint} has other outputs. Name another checkpoint.")
     model: nn.Module = network.to(options.device)
     if distributed.is_initialized():
         model = nn.parallel.DistributedDataParallel(model)
@@ -91,8 +93,8 @@ def train(task: Task, loader: Loader, validation: Loader, options: argparse.Name
     def save() -> None:
         if first_rank:
             state = {"loader": loader.state_dict(), "optimizer": optimizer.state_dict()}
-            done = step / len(loader)
-            checkpoints.save(options.checkpoint, network, preprocessor, epochs=done, **state)
+            so_far = step / len(loader)
+            checkpoints.save(options.checkpoint, network, preprocessor, epochs=so_far, **state)
 
     def report(start: str) -> None:
         figures = evaluate(model, validation).compute()  # On every rank, since it gathers them.
@@ -100,9 +102,8 @@ def train(task: Task, loader: Loader, validation: Loader, options: argparse.Name
             shown = (f"{name} {figures[name]:.3f}" for name in task.figures if name in figures)
             print(start, *shown, sep="  ", flush=True)
 
-    report(
-        f"resumed {options.checkpoint} after {round(saved['epochs'], 2):g} epochs" if saved else "untrained"
-    )
+    done = round(saved["epochs"], 2) if saved else 0
+    report(f"resumed {options.checkpoint} after {done:g} epochs" if saved else "untrained")
     for epoch in range(loader.state_dict()["epoch"], epochs):
         losses = []
         for batch in loader:

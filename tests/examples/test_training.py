@@ -70,22 +70,23 @@ def interrupted(run, monkeypatch, *arguments, steps):
 @pytest.mark.parametrize(
     ("recipe", "epochs", "figure", "gain"),
     [
-        ("openpose", 20, "pck", 20),
-        ("topdown", 10, "pck", 40),
-        ("segmentation", 25, "miou", 0.1),
-        ("yolov2", 20, "map50", 0.2),
+        ("openpose", 12, "pck", 20),
+        ("topdown", 5, "pck", 40),
+        ("segmentation", 12, "miou", 0.1),
+        ("yolov2", 12, "map50", 0.2),
     ],
 )
-def test_each_example_learns_and_its_checkpoint_scores_alike(run, shards, recipe, epochs, figure, gain):
+def test_each_example_learns_and_its_checkpoint_scores_alike(
+    run, shards, recipe, epochs, figure, gain
+):
     scores = printed(run(f"train_{recipe}.py", shards(recipe), "--epochs", epochs), figure)
-    print(scores)
     assert scores[-1] > scores[0] + gain
     assert scored(run, shards(recipe))[figure] == scores[-1]
 
 
 def test_a_prediction_lies_on_the_upright_photo_and_needs_no_dataset(run, figures, shards):
     shutil.copytree(shards("topdown"), "shards")
-    run("train_topdown.py", "--epochs", 10)
+    run("train_topdown.py", "--epochs", 2)
     scored(run, "shards", "--coco", "results.json")
     shutil.rmtree("shards")
     labels = json.loads((figures / "annotations" / "person_keypoints_val.json").read_bytes())
@@ -138,7 +139,7 @@ def test_two_ranks_under_torchrun_finish_what_one_process_began(run, shards, mon
 def test_a_run_goes_on_after_a_rebuild_only_when_told(run, figures, shards):
     run("train_yolov2.py", shards("yolov2"), "--epochs", 1)
     build(figures, "fewer", recipe="yolov2", limit=4, set=SETTINGS["yolov2"])
-    with pytest.raises(SystemExit, match="Cannot resume"):
+    with pytest.raises(SystemExit, match=r"Cannot resume.*pass --rebuilt"):
         run("train_yolov2.py", "fewer", "--epochs", 2)
     assert "epoch 2/2" in run("train_yolov2.py", "fewer", "--epochs", 2, "--rebuilt")
 
