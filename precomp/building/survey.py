@@ -181,12 +181,11 @@ def _listed(plan: Plan, manifest: Manifest) -> dict[str, Receipt]:
     receipts = {}
     for task in plan.tasks:
         paths = (task.shard_paths(view)[0] for view in range(task.views))
-        keys = ((task.split, record.file) for record in task.records)
-        receipts[task.name] = Receipt(
-            task.job,
-            tuple(shards[path] for path in paths if path in shards),
-            tuple(bad[key] for key in keys if key in bad),
-        )
+        own = tuple(shards[path] for path in paths if path in shards)
+        # A file may be listed twice, and be bad in only one of its tasks.
+        full = own and own[0].samples == sum(record.samples for record in task.records)
+        keys = [] if full else [(task.split, record.file) for record in task.records]
+        receipts[task.name] = Receipt(task.job, own, tuple(bad[key] for key in keys if key in bad))
     return receipts
 
 

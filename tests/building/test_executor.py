@@ -6,9 +6,12 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from precomp import DataError
+from precomp.building.executor import execute
 from tests.datasets import ROOT, SMALL
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it finds workers in /proc")
@@ -88,3 +91,14 @@ def test_workers_die_with_their_parent_in_the_middle_of_a_sample(source, tmp_pat
         finally:
             parent.kill()
     wait_for(lambda: not any(map(alive, os.listdir(stalled))))
+
+
+def test_a_dead_worker_is_noticed_though_a_fork_of_it_keeps_its_pipe_open():
+    def die(task, report):
+        if not os.fork():
+            report.__self__.poll(None)  # Until the parent closes the pipe.
+        os._exit(7)
+
+    task = SimpleNamespace(records=[SimpleNamespace(file="1.png")])
+    with pytest.raises(DataError, match=r"ended with status 7, among the images from 1\.png"):
+        execute(2, die, [task, task], print)
