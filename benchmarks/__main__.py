@@ -19,6 +19,7 @@ PARTS = (
     "recipes",
     "growth",
     "cold",
+    "stalls",
     "formats",
     "http_reads",
     "build_speed",

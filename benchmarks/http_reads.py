@@ -1,8 +1,8 @@
 """A cold epoch over HTTP, beside a plain download of the same files from the same server.
 
 The server is another process on loopback, which sends raw `openpose` shards from the page cache.
-The plain download writes one view's files to disk, one after another, and checks nothing. Beside
-it stands the same over as many connections as the loader opens. The epoch runs from `Loader(url)`
+The plain download writes one view's files to disk and checks nothing, over one connection or over
+as many as the loader opens, whichever is faster. The epoch runs from `Loader(url)`
 to its last batch, with an empty cache a quarter of the dataset's size on the same disk. All are
 timed behind a link of 2 Gbit/s, and with no limit on the server, where the CPU sets the rate.
 """
@@ -141,6 +141,6 @@ def run(setup: Setup) -> Iterator[Row]:
         yield Row(
             f"{_WHAT}, {link}",
             f"{epoch:,.0f} and {plain:,.0f} MB/s ({several:,.0f} over {AHEAD} connections)",
-            epoch / plain,
+            epoch / max(plain, several),
             at_least=0.7,
         )

@@ -97,7 +97,7 @@ class Feed:
         """Check a shard's files anew, and download those that are damaged."""
         claim = self._source.claim(shard, self.cancel)
         mended: Future[MappedShard | None] = Future()
-        mended.set_result(claim and self._source.load(shard, claim, self.cancel))
+        mended.set_result(self._source.load(shard, claim, self.cancel) if claim else None)
         turn = self._turns[self._places[shard]]
         with self._counting:
             if turn.left:

@@ -116,7 +116,8 @@ class ShardIndex:
 def fetch_index(
     store: Store, root: Remote, cached: Path, shard: Shard, members: Sequence[Member]
 ) -> ShardIndex:
-    for place in (cached, *[root] * (DOWNLOADS - 1)):
+    places: list[Path | Remote] = [cached, *[root] * (DOWNLOADS - 1)]
+    for place in places:
         try:
             return ShardIndex(root, cached, *store.open_index(place, shard, members), members)
         except RemoteError:
