@@ -15,6 +15,9 @@ from benchmarks.part import Row, Setup
 from benchmarks.results import Result, Standing, fill_page, machine, read_results, write_results
 
 PARTS = (
+    "raw_peers",
+    "jpeg_peers",
+    "online",
     "openpose",
     "recipes",
     "growth",

@@ -6,8 +6,11 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks import pagecache
 from benchmarks.part import Row, Setup
+from benchmarks.peers.job import Stored
 from benchmarks.workload import openpose_shards
 from precomp.reports.bench import Speed, measure
 from precomp.reports.timing import Timing
@@ -34,6 +37,7 @@ def run(setup: Setup) -> Iterator[Row]:
     measured = _against(speed.loader, "a bare decode", speed.decode)
     what = f"JPEG pixels, {size_text(speed.bytes_read)}"
     yield Row(what, measured, speed.loader.cpu / speed.decode.cpu, at_most=1.1)
+    yield _quality(setup)
     yield from _memory(openpose_shards(setup, "packed"))
 
 
@@ -51,6 +55,19 @@ def _against(ours: Timing, name: str, bare: Timing) -> str:
         f"{ours.cpu * 1e6:,.0f} µs against {name} of {bare.cpu * 1e6:,.0f} µs; "
         f"{1 / ours.wall:,.0f} samples/s"
     )
+
+
+def _quality(setup: Setup) -> Row:
+    raw, *lossy = (Stored(openpose_shards(setup, image)) for image in ("raw", "packed", "jpeg"))
+    plain = range(min(raw.per_view, 100))
+
+    def mean_psnr(stored: Stored) -> float:
+        errors = (stored.pixels(n).astype(np.float32) - raw.pixels(n) for n in plain)
+        return float(np.mean([10 * np.log10(255**2 / np.mean(each**2)) for each in errors]))
+
+    packed, jpeg = map(mean_psnr, lossy)
+    measured = f"a mean PSNR of {packed:.1f} and {jpeg:.1f} dB"
+    return Row("pixel error, packed over JPEG", measured, 10 ** ((jpeg - packed) / 20))
 
 
 def _memory(out: Path) -> Iterator[Row]:

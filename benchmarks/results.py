@@ -30,7 +30,7 @@ class Standing(Struct, frozen=True):
     cold_rate: float | None
     memory: int
     first_batch: float
-    size: float
+    size: float | None
 
     def cells(self) -> list[str]:
         return [
@@ -41,7 +41,7 @@ class Standing(Struct, frozen=True):
             "" if self.cold_rate is None else f"{self.cold_rate:,.0f}",
             size_text(self.memory),
             f"{self.first_batch:.1f} s",
-            size_text(self.size),
+            "" if self.size is None else size_text(self.size),
         ]
 
     def __str__(self) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 
 import precomp
 from benchmarks.part import Setup
+from benchmarks.peers.job import BATCH
 from precomp.building.reading import Reading, Wanted, read
 from precomp.demo.dataset import write_dataset
 from precomp.sources.record import Request
@@ -17,7 +18,6 @@ from precomp.store.manifest import read_manifest
 
 SHARD_BYTES = 1.03e9
 """What a loader is timed on. It is far more than any CPU's cache holds."""
-BATCH = 32
 VIEWS = 4
 """As full COCO gets."""
 
@@ -31,7 +31,8 @@ class Workload:
 
     def build(self, out: Path, **options: Any) -> Path:
         options = {"recipe": self.recipe, "views": VIEWS, "quiet": True, **options}
-        return precomp.build("coco", src=self.annotations, images=self.root, out=out, **options)
+        precomp.build("coco", src=self.annotations, images=self.root, out=out, **options)
+        return out
 
 
 def make_workload(

@@ -1,0 +1,55 @@
+"""precomp beside pipelines that decode, warp and render every epoch, and when its build pays."""
+
+import os
+import shutil
+import statistics
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.part import Row, Setup
+from benchmarks.peers.check import Tolerance
+from benchmarks.peers.race import Contender, ours, prepare_all, race
+from benchmarks.results import Standing
+from benchmarks.workload import VIEWS, make_workload
+
+PACKED = ours("packed")
+BEST, USUAL = (
+    Contender(name, module, "raw", "process", tolerance=tolerance, online=True)
+    for name, module, tolerance in (
+        ("online, our kernels", "fresh_best", Tolerance(pixels=3, maps=0.01)),
+        ("online, NumPy and OpenCV", "fresh_usual", Tolerance(pixels=3, maps=0.4)),
+    )
+)
+IMAGES = 300
+"""Built in each round, which makes over 1 GB in all."""
+
+
+def prepare(setup: Setup) -> None:
+    prepare_all(setup, (PACKED, BEST, USUAL))
+
+
+def run(setup: Setup) -> Iterator[Standing | Row]:
+    builds = []
+    with tempfile.TemporaryDirectory(dir=setup.scratch) as folder:
+        out = Path(folder) / "timed"
+        workload = make_workload(setup.src, setup.scaled(IMAGES, least=8), Path(folder))
+        workload.build(out, image="packed", limit=4, workers=1)  # Loads the kernels.
+
+        def build() -> None:
+            shutil.rmtree(out)
+            start = sum(os.times()[:4])
+            workload.build(out, image="packed", workers=1)
+            builds.append((sum(os.times()[:4]) - start) / len(workload.files))
+
+        result = race(setup, (PACKED, BEST, USUAL), build)
+    yield from result.lines()
+    yield result.lead("the best online pipeline, over packed", [BEST], at_least=30)
+
+    # The first epochs read each view for the first time.
+    cost, loading = statistics.median(builds), result.standings[PACKED.name].first_cpu or 0
+    for name, contender, target in (("best", BEST, 3), ("usual", USUAL, None)):
+        saved = result.standings[contender.name].cpu - loading
+        what = f"epochs to pay back a packed build of {VIEWS} views, against the {name}"
+        measured = f"{cost * 1e3:.1f} ms an image, and {saved * 1e3:.2f} ms saved each epoch"
+        yield Row(what, measured, cost / saved if saved > 0 else None, at_most=target)

@@ -1,0 +1,6 @@
+"""The contenders, and the race between them.
+
+A contender is a module with `batches(entry)`, an endless stream. One that has a format of its own
+also has `write(records, folder)`. The other loaders run in an environment without precomp's
+dependencies, so their modules import none of its kernels.
+"""

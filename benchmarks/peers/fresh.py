@@ -1,0 +1,76 @@
+"""What the two online pipelines share: the source images, and where each view looks.
+
+They are given the stored views' matrices, so they draw no view, and their batches can be held to
+the stored samples.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.peers.dataloader import Fill, load
+from benchmarks.peers.job import Array, Batch, Entry, Stored, shuffled
+from benchmarks.workload import read_training
+from precomp import geometry
+from precomp.sources.record import Record
+
+
+@dataclass(frozen=True)
+class View:
+    record: Record
+    matrix: Array
+    """3×3, from the source to the output, with the crop and flip."""
+    people: Array
+    """On the output."""
+
+    def jpeg(self) -> bytes:
+        return Path(self.record.path).read_bytes()
+
+    @property
+    def opencv_matrix(self) -> Array:
+        """OpenCV counts from pixel centres."""
+        return (geometry.affine(1, 1, -0.5, -0.5) @ self.matrix @ geometry.affine(1, 1, 0.5, 0.5))[
+            :2
+        ]
+
+
+Render = Callable[[View, Array, Array], None]
+"""Writes one sample's pixels and maps."""
+
+
+def online(entry: Entry, job: Stored, render: Render) -> Iterator[Batch]:
+    """`entry.folder` has the source dataset."""
+    reading = read_training(entry.folder, None, "openpose")
+    records, rig = reading.splits["train"].records, reading.choice.rig
+    assert rig
+    people = [rig.arrange(each.people) for each in records if each.people is not None]
+    to_source = [job.member(n, "to_source.npy", "f8").reshape(2, 3) for n in range(len(job))]
+    matrices = list(map(geometry.inverse, to_source))
+    room = (job.canvas - job.side) // job.stride + 1
+
+    def start(worker: int, workers: int) -> Fill:
+        random = np.random.default_rng(worker)
+        order = (
+            n for epoch in count() for n in shuffled(len(job), epoch)[worker::workers].tolist()
+        )
+
+        def fill(numbers: Array, images: Array, maps: Array) -> None:
+            crops = (random.integers((room, room, 2), size=(len(numbers), 3))).tolist()
+            with geometry.one_thread():
+                for row, (left, top, flip) in enumerate(crops):
+                    numbers[row] = number = next(order)
+                    source = number % job.per_view % len(records)
+                    matrix = geometry.affine(1, 1, -left * job.stride, -top * job.stride)
+                    matrix, joints = matrix @ matrices[number], people[source]
+                    if flip:
+                        matrix = geometry.affine(-1, 1, job.side, 0) @ matrix
+                        joints = joints[:, job.partners]
+                    view = View(records[source], matrix, geometry.move_keypoints(joints, matrix))
+                    render(view, images[row], maps[row])
+
+        return fill
+
+    return load(job, entry.parallel, start)
