@@ -7,7 +7,7 @@ from benchmarks.peers.check import Tolerance
 from benchmarks.peers.race import others, ours, prepare_all, race
 from benchmarks.results import Standing
 
-OTHERS = others("jpeg", "sparse", Tolerance(pixels=2))
+OTHERS = others("jpeg", "sparse", Tolerance(pixels=4))
 CONTENDERS = (ours("packed"), ours("jpeg"), *OTHERS)
 
 

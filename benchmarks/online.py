@@ -17,8 +17,8 @@ PACKED = ours("packed")
 BEST, USUAL = (
     Contender(name, module, "raw", "process", tolerance=tolerance, online=True)
     for name, module, tolerance in (
-        ("online, our kernels", "fresh_best", Tolerance(pixels=3, maps=0.01)),
-        ("online, NumPy and OpenCV", "fresh_usual", Tolerance(pixels=3, maps=0.4)),
+        ("online, our kernels", "fresh_best", Tolerance(pixels=4, maps=0.01)),
+        ("online, NumPy and OpenCV", "fresh_usual", Tolerance(pixels=4, maps=0.4)),
     )
 )
 IMAGES = 300

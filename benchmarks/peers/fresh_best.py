@@ -24,15 +24,15 @@ def batches(entry: Entry) -> Iterator[Batch]:
     bumps, half_width = job.recipe["heatmaps"], job.recipe["pafs"]["half_width"]
     limbs = np.array(job.limbs)
     decoded = np.empty(1 << 28, np.uint8)  # Only the pages that are used take memory.
-    warped, unused = np.empty((*size, 4), np.uint8), np.empty(size, np.uint8)
+    warped = np.empty((*size, 3), np.uint8)
     masks: dict[str, Array | None] = {}
 
     def render(view: View, image: Array, maps: Array) -> None:
         source = simplejpeg.decode_jpeg(
-            view.jpeg(), "RGBX", fastdct=True, fastupsample=True, buffer=decoded
+            view.jpeg(), "RGB", fastdct=True, fastupsample=True, buffer=decoded
         )
         cv2.warpAffine(source, view.opencv_matrix, size, warped, borderValue=geometry.GREY)
-        cv2.split(warped, [*image, unused])
+        cv2.split(warped, list(image))
         maps[: joints + 1] = heatmaps.encode(view.people, size, stride=stride, **bumps)
         maps[joints + 1 : -1] = pafs.encode(
             view.people, limbs, size, stride=stride, half_width=half_width

@@ -58,21 +58,21 @@ class _Decoder(Operation):  # type: ignore[misc]
         canvas, stride, dense, fill, channels, signs = self._cropper.rule
         side = self._cropper.decoded_shape[0]
 
-        # Apart from the loop, because numba's parallel loops cannot hold constant arrays.
-        def decode_one(record: Array, image: Array, maps: Array) -> Any:
+        # Numba's parallel loops cannot hold constant arrays, and lose stores into a tuple's arrays.
+        def decode_one(record: Array, n: int, numbers: Array, images: Array, maps: Array) -> None:
             decoded = np.empty((side, side, 3), np.uint8)
             if side:
                 jpeg = pixel_bytes(record)
                 decode_jpeg(jpeg, decoded, side, side, side, side, 0, 0, 1, 1, False, False)
             rule = canvas, stride, dense, fill, channels, signs
-            return place(record, decoded, rule, image, maps)
+            numbers[n] = place(record, decoded, rule, images[n], maps[n])
 
         one = Compiler.compile(decode_one)
 
         def decode(indices: Array, batch: Batch, metadata: Array, storage: Any) -> Batch:
             numbers, images, maps = batch
             for n in each(len(indices)):
-                numbers[n] = one(read(metadata[indices[n]]["ptr"], storage), images[n], maps[n])
+                one(read(metadata[indices[n]]["ptr"], storage), n, numbers, images, maps)
             return batch
 
         decode.is_parallel = True  # type: ignore[attr-defined]
