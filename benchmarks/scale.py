@@ -80,7 +80,9 @@ def _build(setup: Setup, images: int) -> tuple[float, float]:
     out = setup.scratch / "scale-out"
     shutil.rmtree(out, ignore_errors=True)
     command = [sys.executable, "-c", _BUILD, str(_annotations(setup, images)), str(out)]
-    seconds, peak = map(float, subprocess.check_output(command).split())
+    done = subprocess.run(command, capture_output=True, text=True)  # It warns of tiny people.
+    assert done.returncode == 0, done.stderr
+    seconds, peak = map(float, done.stdout.split())
     built = json.loads((out / "manifest.json").read_bytes())["splits"]["train"]["samples"]
     assert built == images, f"only {built} of {images} images were built"
     shutil.rmtree(out)

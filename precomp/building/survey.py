@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
 
 import msgspec
 
@@ -139,9 +138,11 @@ def dataset_paths(job: Job) -> Iterator[str]:
     store = STORES[job.format]
     yield from store.group_paths(job)
     for split, inputs in job.inputs.items():
+        # Only a tar dataset may give bare names, and its paths do not depend on them.
+        members = inputs.members if isinstance(inputs.members, dict) else {}
         for view in range(inputs.views):
             for task in range(inputs.tasks):
-                yield from store.shard_paths(split, view, task, inputs.members)
+                yield from store.shard_paths(split, view, task, members)
 
 
 def receipt_paths(job: Job) -> Iterator[str]:
@@ -160,18 +161,12 @@ def _manifest(out: Destination) -> Manifest | None:
 
 def _job(out: Destination, manifest: Manifest | None) -> Job | None:
     """A damaged manifest is the last resort, since its settings may be damaged too."""
-    job: Job | None
     if manifest:
-        job = Job(*(getattr(manifest, name) for name in Job.__struct_fields__))
-    else:
-        try:
-            job = msgspec.json.decode(out.read([JOB]).get(JOB, b""), type=Job)
-        except (ValueError, RecursionError):
-            job = read_job(out.root)
-    # Members' names become paths that --overwrite deletes.
-    names = [name for inputs in job.inputs.values() for name in inputs.members] if job else []
-    plain = all(PurePosixPath(name).name == name and name[:1].isalnum() for name in names)
-    return job if plain else None
+        return Job(*(getattr(manifest, name) for name in Job.__struct_fields__))
+    try:
+        return msgspec.json.decode(out.read([JOB]).get(JOB, b""), type=Job)
+    except (ValueError, RecursionError):
+        return read_job(out.root)
 
 
 def _listed(plan: Plan, manifest: Manifest) -> dict[str, Receipt]:
