@@ -34,7 +34,7 @@ import precomp
     type=int,
     metavar="K",
     help="Scaled and rotated versions stored of each training sample. [default: 200,000 over "
-    "the samples, within 4 to 16]",
+    "the samples, within 4 to 32]",
 )
 @click.option(
     "--format",

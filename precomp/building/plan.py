@@ -138,7 +138,7 @@ class Plan:
 
 def default_views(samples: int) -> int:
     """A small dataset gets the variety that it lacks, and a large one stays small on disk."""
-    return min(max(round(200_000 / samples), 4), 16)
+    return min(max(round(200_000 / samples), 4), 32)
 
 
 def make_plan(reading: Reading, options: Options) -> Plan:

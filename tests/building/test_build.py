@@ -48,7 +48,7 @@ def test_a_view_depends_on_the_seed_and_the_images_id_not_on_its_place(tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("samples", "views"), [(1, 16), (12_500, 16), (25_000, 8), (56_599, 4), (10**7, 4)]
+    ("samples", "views"), [(1, 32), (12_500, 16), (25_000, 8), (56_599, 4), (10**7, 4)]
 )
 def test_small_datasets_get_more_views(samples, views):
     assert plan.default_views(samples) == views
@@ -61,7 +61,7 @@ def test_only_train_gets_views_and_leaves_out_unlabelled_images(tmp_path):
         write(tmp_path / f"{name}.json", values)
     splits = manifest(build(tmp_path, tmp_path / "out", views=None))["splits"]
     assert [(s["samples"], s["views"], s["skipped"]) for s in splits.values()] == [
-        (2, 16, {"no labelled person": 1}),
+        (2, 32, {"no labelled person": 1}),
         (3, 1, {}),
     ]
 
