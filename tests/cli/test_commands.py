@@ -33,7 +33,7 @@ def test_the_main_job_on_coco(real):
     assert "sigma 8 px = 1 cell" in built.stdout
     splits = json.loads(run("inspect", "--json").stdout)["splits"]
     assert [(s["samples"], s["views"], s["skipped"]) for s in splits.values()] == [
-        (25, 16, {"no labelled person": 25}),
+        (25, 32, {"no labelled person": 25}),
         (50, 1, {}),
     ]
     (batch,) = precomp.Loader("shards/", split="train", batch_size=32)
