@@ -217,7 +217,7 @@ class Inputs(Struct, frozen=True):
     images: str
     views: Views
     tasks: Annotated[int, Meta(ge=1, le=10**6)]
-    members: dict[MemberName, Axes] | tuple[str, ...]
+    members: dict[MemberName, Axes]
 
 
 class Job(Struct, frozen=True):

@@ -3,18 +3,18 @@
 import numpy as np
 import pytest
 
+from precomp.reports.verify import verify
 from precomp_schemas.manifest import FORMAT_VERSION
 from tests.datasets import loader, manifest
-from tests.store.make_version import FOLDER, passes
+from tests.store.make_version import FOLDER, KEPT, passes
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-@pytest.mark.parametrize(
-    "job", ["raw", "packed", "jpeg", "topdown", "yolov2", "segmentation", "cam2bev"]
-)
+@pytest.mark.parametrize("job", KEPT)
 def test_each_format_version_gives_the_batches_that_it_gave(version, job):
     folder = FOLDER / str(version) / job
     assert manifest(folder)["format_version"] == version
+    verify(folder, pytest.fail)
     found = passes(folder)
     for name, expected in np.load(folder.with_suffix(".npz")).items():
         lossy = job == "jpeg" and name.endswith("image")  # Decoders differ a little.
