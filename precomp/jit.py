@@ -1,5 +1,6 @@
 """How kernels are compiled and cached."""
 
+import os
 import zlib
 from collections.abc import Callable
 from functools import partial
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.compiler_lock import global_compiler_lock
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -14,6 +16,13 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # files but these, and the name that they are cached under changes with them.
 _SHARED = "checksum.py", "jit.py", "native.py", "simd.py"
 _STAMP = zlib.crc32(b"".join(Path(__file__).with_name(name).read_bytes() for name in _SHARED))
+
+# A loader's thread may be loading a kernel when a DataLoader forks its workers.
+os.register_at_fork(
+    before=global_compiler_lock._lock.acquire,
+    after_in_parent=global_compiler_lock._lock.release,
+    after_in_child=global_compiler_lock._lock.release,
+)
 
 
 def kernel(function: Function) -> Function:

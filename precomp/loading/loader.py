@@ -80,7 +80,8 @@ class Loader:
         threads = None if threads is None else whole_number("threads", threads, 1)
         self._choices = _Choices(drop_last, threads, rank, world_size, tensors, device, verify)
         self._draws = opened.order(seed, shuffle, augment)
-        self._epochs = Epochs(transform)
+        self._epochs = Epochs(f"{opened.manifest.checksum}/{split}", transform)
+        self._resumed: tuple[State, bool] | None = None
         self._cache = cache, cache_size
         self._connect()
         with suppress(UnknownRank):
@@ -120,6 +121,8 @@ class Loader:
                 f"{self._opened.name} has {self.num_samples} samples, so drop_last=True leaves no "
                 f"batch of {stream.step}. Lower batch_size, or pass drop_last=False."
             )
+        if self._resumed and self._epochs.cursor.position and not self._epochs.cursor.started:
+            self._resume(*self._resumed, stream)  # The ranks may be others by now.
         self._stream, self._joined = stream, bool(joined_distributed())
         _pass_for_a_dataset()
         return stream
@@ -140,13 +143,13 @@ class Loader:
                 "the same samples. It has its own threads: use it directly, or pass "
                 "num_workers=0. For workers and a sampler, there is precomp.Dataset."
             )
-        return self._epochs.open(self._current())
+        return self._epochs.open(self._current)
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass this epoch. One that was just resumed goes on where it stood."""
         cursor = self._epochs.cursor
         if whole_number("epoch", epoch, 0) != cursor.epoch or cursor.started:
-            self._epochs.cursor = Cursor(int(epoch))
+            self._epochs.jump(Cursor(int(epoch)))
 
     @property
     def sampler(self) -> "_Sampler":
@@ -157,10 +160,10 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """Where the next batch lies, as a few plain values that are the same on every rank."""
-        return msgspec.structs.asdict(self._state())
+        return msgspec.structs.asdict(self._state(self._current()))
 
-    def _state(self) -> State:
-        stream, cursor = self._current(), self._epochs.cursor
+    def _state(self, stream: Stream) -> State:
+        cursor = self._epochs.cursor
         if not stream.batches_left(cursor.position):
             cursor = Cursor(cursor.epoch + 1)
         return State(
@@ -179,18 +182,22 @@ class Loader:
         Where that cannot be, as after the dataset was built anew, `strict=False` goes on from the
         start of the next epoch.
         """
-        saved = read_state(state)
+        saved, self._resumed = read_state(state), None
+        self._resume(saved, strict, self._current())
+        if saved.seed != self._draws.seed:
+            self._draws, self._stream = replace(self._draws, seed=saved.seed), None
+
+    def _resume(self, saved: State, strict: bool, stream: Stream) -> None:
         cursor = Cursor(saved.epoch, saved.position)
-        if cause := obstacle(saved, self._state()):
+        if cause := obstacle(saved, self._state(stream)):
             if strict:
                 raise UsageError(
                     f"Cannot resume on {self._opened.root}: the state {cause}. To go on from the "
                     "next epoch instead, pass strict=False."
                 )
             cursor = Cursor(saved.epoch + bool(saved.position))
-        if saved.seed != self._draws.seed:
-            self._draws, self._stream = replace(self._draws, seed=saved.seed), None
-        self._epochs.cursor = cursor
+        self._epochs.jump(cursor)
+        self._resumed = saved, strict
 
     def stats(self, reset: bool = False) -> dict[str, float]:
         """The `batches` handed over, the `seconds` from asking for the first to getting the last,
@@ -220,13 +227,10 @@ class Loader:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy, as a spawned rank gets, stands at the same place and finds its own rank."""
-        epochs = replace(self._epochs.cursor), self._epochs.transform
-        return vars(self) | {"_split": None, "_stream": None, "_epochs": epochs}
+        return vars(self) | {"_split": None, "_stream": None}
 
     def __setstate__(self, values: dict[str, Any]) -> None:
-        cursor, transform = values["_epochs"]
-        vars(self).update(values, _epochs=Epochs(transform))
-        self._epochs.cursor = cursor
+        vars(self).update(values)
         self._connect()
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from precomp.errors import UsageError
+from precomp.loading.agreement import compare_with_ranks
 from precomp.loading.batch import Batch
 from precomp.loading.prefetch import Prefetch
 from precomp.loading.stream import Stream
@@ -22,17 +23,25 @@ class Cursor:
 
 
 class Epochs:
-    def __init__(self, transform: Transform | None) -> None:
+    def __init__(self, split: str, transform: Transform | None) -> None:
+        self.split, self.transform = split, transform
         self.cursor = Cursor(0)
+        self.jumps = 0
         self.waits = Waits()
-        self.transform = transform
         self._ahead: tuple[Stream, Cursor, Prefetch[Batch]] | None = None
         self._passes: weakref.WeakSet[Pass] = weakref.WeakSet()
 
-    def open(self, stream: Stream) -> "Pass":
-        cursor, batches = self.next_pass(stream)
+    def __reduce__(self) -> tuple[object, ...]:
+        return Epochs, (self.split, self.transform), {"cursor": self.cursor}
+
+    def jump(self, cursor: Cursor) -> None:
+        self.cursor = cursor
+        self.jumps += 1
+
+    def open(self, find_stream: Callable[[], Stream]) -> "Pass":
+        cursor, batches = self.next_pass(stream := find_stream())
         self.keep_ahead(stream, Cursor(cursor.epoch, cursor.position), batches)
-        self._passes.add(opened := Pass(self, stream))
+        self._passes.add(opened := Pass(self, find_stream))
         return opened
 
     def next_pass(self, stream: Stream) -> tuple[Cursor, Prefetch[Batch]]:
@@ -59,56 +68,65 @@ class Epochs:
         self._ahead = None
 
 
-class Pass:
-    """Its epoch is settled by its first batch: Lightning calls `set_epoch` after `iter()`."""
+@dataclass(frozen=True)
+class _Running:
+    stream: Stream
+    cursor: Cursor
+    batches: Prefetch[Batch]
+    jumps: int
 
-    def __init__(self, epochs: Epochs, stream: Stream) -> None:
-        self._epochs, self._stream = epochs, stream
-        self._cursor: Cursor | None = None
-        self._batches: Prefetch[Batch] | None = None
+
+class Pass:
+    """All about it is settled by its first batch: Lightning calls `set_epoch` after `iter()`."""
+
+    def __init__(self, epochs: Epochs, find_stream: Callable[[], Stream]) -> None:
+        self._epochs, self._find_stream = epochs, find_stream
+        self._running: _Running | None = None
         self._whole = self._stopped = False
 
     def __iter__(self) -> "Pass":
         return self
 
     def __next__(self) -> Batch:
-        asked = time.perf_counter()
-        if self._whole:
-            raise StopIteration
-        if self._stopped:  # Ending quietly would pass for a whole epoch.
+        asked, epochs = time.perf_counter(), self._epochs
+        if self._stopped and not self._whole:  # Ending quietly would pass for a whole epoch.
             raise UsageError("This pass was ended by an error or by close(). Start another.")
-        epochs, stream = self._epochs, self._stream
-        if not self._cursor:
-            self._cursor, self._batches = epochs.next_pass(stream)
-            self._move(self._cursor, 0)
-        if not self._batches:
+        if not (self._running or self._whole):
+            stream = self._find_stream()
+            self._running = _Running(stream, *epochs.next_pass(stream), epochs.jumps)
+            self._move(self._running, 0)
+        if not (running := self._running):
             raise StopIteration
         try:
-            batch = self._batches.take()
-            stream.destination.hand_over(batch)
+            batch = running.batches.take()
+            running.stream.destination.hand_over(batch)
             epochs.waits.add(asked)
             if epochs.transform:
                 batch = _transformed(epochs.transform, batch)
         except BaseException:
             self.stop()
             raise
-        self._move(self._cursor, stream.step)
+        self._move(running, running.stream.step)
         return batch
 
-    def _move(self, cursor: Cursor, rows: int) -> None:
+    def _move(self, running: _Running, rows: int) -> None:
+        epochs, stream, cursor = self._epochs, running.stream, running.cursor
+        if epochs.jumps == running.jumps:  # So a look at a batch in between changes nothing.
+            epochs.cursor = cursor
         cursor.position += rows
-        self._whole = not self._stream.batches_left(cursor.position)
+        self._whole = not stream.batches_left(cursor.position)
         cursor.started |= bool(rows) or self._whole
-        if self._whole and self._batches:  # Now, since some trainers never ask past the end.
-            if self._stream.supply.across_epochs:
-                self._epochs.keep_ahead(self._stream, Cursor(cursor.epoch + 1), self._batches)
-            self._batches = None
+        if self._whole:  # Now, since some trainers never ask past the end.
+            self._running = None
+            if stream.supply.across_epochs:
+                epochs.keep_ahead(stream, Cursor(cursor.epoch + 1), running.batches)
+            compare_with_ranks(epochs.split, stream.order, cursor.epoch)
 
     def stop(self) -> None:
         self._stopped = True
-        if self._batches:
-            self._stream.supply.interrupt()
-            self._batches.stop()
+        if self._running:
+            self._running.stream.supply.interrupt()
+            self._running.batches.stop()
 
 
 def _transformed(transform: Transform, batch: Batch) -> Batch:

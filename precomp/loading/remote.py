@@ -26,6 +26,7 @@ from precomp.store.formats import STORES
 from precomp.store.manifest import check_sizes
 from precomp.store.members import ANNOTATIONS, SOURCE, layout_members
 from precomp.store.remote import Remote, is_url
+from precomp.store.remote_retry import cancelled_by
 from precomp.store.shard import MappedShard
 from precomp.text import size_text
 from precomp_schemas.manifest import Manifest, Shard
@@ -75,18 +76,20 @@ class RemoteSplit:
         self._feeds: weakref.WeakSet[Feed] = weakref.WeakSet()
         self._indexes: dict[tuple[int, int], ShardIndex] = {}
         self._notes: dict[tuple[int, int], bytes] = {}
-        self._notes_size = self._interrupts = 0
+        self._notes_size = 0
+        self._interrupted = threading.Event()
         self._last_read = -2
         self._ranges: bool | None = None
         self._checked = self._warned = False
 
     def plan(self, order: Order, epoch: int, position: int) -> Picks:
-        interrupts = self._interrupts
+        interrupted = self._interrupted
         if not self._checked:  # Now, and not hours into training. The ranks share the work.
             self._cache.prepare()
             shards = [shard for view in self._shards for shard in view]
             own = map(self._store.read_files, shards[order.rank :: order.world_size])
-            check_sizes(self._root, [file for files in own for file in files])
+            with cancelled_by(interrupted):
+                check_sizes(self._root, [file for files in own for file in files])
             self._checked = True
         picks = remote_epoch(order, self._starts, epoch, position)
         shards = self._shards[picks.view]
@@ -101,13 +104,17 @@ class RemoteSplit:
         )
         feed = Feed(source, self._numbers(picks.index))
         self._feeds.add(feed)
-        if interrupts != self._interrupts:
+        if interrupted.is_set():
             feed.stop()
         plan = _Plan(**vars(picks), feed=feed)
         weakref.finalize(plan, feed.stop)
         return plan
 
     def fetch(self, picks: Picks, columns: Sequence[int], verify: bool) -> Located:
+        with cancelled_by(self._interrupted):
+            return self._fetch(picks, columns, verify)
+
+    def _fetch(self, picks: Picks, columns: Sequence[int], verify: bool) -> Located:
         numbers = self._numbers(picks.index)
         find = partial(self._locate, picks.view, numbers, picks.index - self._starts[numbers])
         if not isinstance(picks.whole, _Plan):
@@ -146,7 +153,8 @@ class RemoteSplit:
         return found[row, column]
 
     def interrupt(self) -> None:
-        self._interrupts += 1
+        interrupted, self._interrupted = self._interrupted, threading.Event()
+        interrupted.set()
         for feed in list(self._feeds):
             feed.stop()
 

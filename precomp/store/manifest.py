@@ -12,7 +12,7 @@ from precomp.errors import DataError
 from precomp.store.consistency import check_manifest
 from precomp.store.files import crc32c, sync_folder, write_file
 from precomp.store.remote import Remote, Root, is_url, parse_url
-from precomp.store.remote_retry import RemoteError
+from precomp.store.remote_retry import CANCEL, RemoteError, cancelled_by
 from precomp.store.shard import check_size, damaged
 from precomp_schemas.manifest import FORMAT_VERSION, File, Job, Manifest, Split
 
@@ -90,10 +90,11 @@ def check_sizes(root: Root, files: Iterable[File]) -> None:
         for file in files:
             check_size(root / file.path, file.size)
         return
-    listed = root.listing() or {}
+    listed, cancel = root.listing() or {}, CANCEL.get()
 
     def check(file: File) -> None:
-        found = (root / file.path).size()
+        with cancelled_by(cancel):
+            found = (root / file.path).size()
         if found not in (None, file.size):
             cause = f"has {found:,} bytes, but the manifest says {file.size:,}"
             raise damaged(str(root / file.path), cause)

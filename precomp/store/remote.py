@@ -63,6 +63,10 @@ class Remote:
         """fsspec's, for this process. Take it and use it within `retry`."""
         return clients.filesystem(self.scheme)
 
+    def forget_unsigned(self) -> bool:
+        """Whether no credentials were found. If so, the next request looks for them again."""
+        return self.scheme == "s3" and clients.forget_unsigned()
+
     def with_credentials(self) -> str:
         """For a request, and nothing else."""
         return f"{self.scheme}://{self._login}{self.key}{self._query}"

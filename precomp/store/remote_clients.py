@@ -17,7 +17,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from precomp.errors import UsageError
-from precomp.store.remote_retry import StatusError
+from precomp.store.remote_retry import CANCEL, StatusError
 
 if TYPE_CHECKING:
     from precomp.store.remote import Remote
@@ -31,6 +31,7 @@ _BURST = 2**21
 # An event loop does not survive a fork, so each process has its own. A child keeps its parent's
 # too: dropping them would close connections that the parent is using.
 _systems: dict[tuple[object, ...], Any] = {}
+_forgotten: list[Any] = []
 
 
 def require(scheme: str) -> None:
@@ -52,6 +53,13 @@ def filesystem(scheme: str) -> Any:
         require(scheme)
         _systems.setdefault(key, _s3() if scheme == "s3" else _http())
     return _systems[key]
+
+
+def forget_unsigned() -> bool:
+    """A machine's role may have failed to answer only once."""
+    unsigned = [key for key, system in list(_systems.items()) if getattr(system, "anon", False)]
+    _forgotten.extend(_systems.pop(key, None) for key in unsigned)
+    return bool(unsigned)
 
 
 def _aws_settings() -> Iterator[object]:
@@ -107,7 +115,7 @@ def _http() -> Any:
 
 def run(system: Any, work: Coroutine[Any, Any, T], cancel: threading.Event | None = None) -> T:
     """Await `work` on the file system's loop."""
-    future = asyncio.run_coroutine_threadsafe(work, system.loop)
+    future, cancel = asyncio.run_coroutine_threadsafe(work, system.loop), cancel or CANCEL.get()
     try:
         while not (cancel and cancel.is_set()):
             if wait([future], 0.1).done:

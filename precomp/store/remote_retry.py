@@ -13,6 +13,8 @@ import ssl
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from http.client import responses
 from typing import TYPE_CHECKING, TypeVar
@@ -46,6 +48,17 @@ _log = logging.getLogger("precomp")
 _jitter = random.SystemRandom()  # Ranks seed `random` alike, and its draws are the user's.
 answered: set[str] = set()
 """The servers that have answered this process. The name of any other may be a slip."""
+CANCEL: ContextVar[threading.Event | None] = ContextVar("cancel", default=None)
+"""What ends the requests that are given no event of their own."""
+
+
+@contextmanager
+def cancelled_by(cancel: threading.Event | None) -> Iterator[None]:
+    token = CANCEL.set(cancel)
+    try:
+        yield
+    finally:
+        CANCEL.reset(token)
 
 
 class RemoteError(DataError):
@@ -75,7 +88,8 @@ class Tries:
         self, remote: "Remote", verb: str = "read", cancel: threading.Event | None = None
     ) -> None:
         self._remote, self._verb = remote, verb
-        self._cancel = cancel or threading.Event()
+        self._cancel = cancel or CANCEL.get() or threading.Event()
+        self._looked_again = False
         self.failures = 0
 
     def once(self, call: Callable[[], T]) -> tuple[T] | None:
@@ -89,7 +103,10 @@ class Tries:
         else:
             answered.add(self._remote.server)
             return (result,)
-        self._pause(failure)
+        if failure.status == 403 and not self._looked_again and self._remote.forget_unsigned():
+            self._looked_again = True
+        else:
+            self._pause(failure)
         return None
 
     def _pause(self, failure: _Failure) -> None:

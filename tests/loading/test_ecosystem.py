@@ -1,11 +1,14 @@
+import os
 import pickle
 import random
 import shutil
+import threading
 
 import numpy as np
 import pytest
 import torch
 import webdataset
+from numba.core.compiler_lock import global_compiler_lock
 from torch.utils.data import DataLoader
 
 from precomp import DataError, Dataset, Decoder, Loader, UsageError
@@ -110,3 +113,18 @@ def test_the_decode_stage_serves_no_damage(built, tmp_path):
         decoder(next(iter(stock)) | {"__url__": "other.tar"})
     with pytest.raises(UsageError, match=r"Leave \.decode\(\) out"):
         list(stock.decode().map(decoder))
+
+
+def test_a_fork_while_a_thread_loads_a_kernel_leaves_the_compiler_free():
+    held = threading.Event()
+
+    def load():
+        with global_compiler_lock:
+            held.set()
+            threading.Event().wait(0.2)
+
+    threading.Thread(target=load).start()
+    held.wait()
+    if not (child := os.fork()):
+        os._exit(not global_compiler_lock._lock.acquire(timeout=2))
+    assert os.waitpid(child, 0)[1] == 0

@@ -339,3 +339,34 @@ def test_a_cache_that_cannot_serve_is_refused(local, serve, tmp_path):
     Path(tmp_path, "file").touch()
     with pytest.raises(UsageError, match=r"Cannot keep a cache in .*file"):
         list(loader(url, cache=tmp_path / "file"))
+
+
+def test_a_state_is_refused_when_the_ranks_turn_out_to_be_others(local, serve, monkeypatch):
+    first = loader(serve(local).url, batch_size=2)
+    next(iter(first))
+    second = loader(first._opened.root, batch_size=2)
+    second.load_state_dict(first.state_dict())
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setenv("RANK", "1")
+    spawned = pickle.loads(pickle.dumps(second))
+    for _ in range(2):
+        with pytest.raises(UsageError, match="Resume on 1"):
+            iter(spawned)
+
+
+def test_close_does_not_wait_for_the_check_of_sizes(local, serve, monkeypatch):
+    asked = threading.Event()
+
+    def fail(request):
+        if not request.path.endswith(".json"):
+            asked.set()
+            return 503
+
+    batches = loader(serve(local, fail).url)
+    monkeypatch.setattr("precomp.store.remote_retry.PAUSES", (600,))
+    iter(batches)
+    asked.wait()
+    closing = threading.Thread(target=batches.close, daemon=True)
+    closing.start()
+    closing.join(60)
+    assert not closing.is_alive()

@@ -139,3 +139,23 @@ def test_a_copy_stands_where_the_loader_did(sizes, duplicate):
     batches.load_state_dict(batches.state_dict() | {"epoch": 2, "position": 10})
     assert rows(duplicate(batches)) == rows(batches)
     assert rows(duplicate(batches)) == rows(batches)
+
+
+def test_a_state_loaded_after_iter_counts_in_full(sizes):
+    first = loader(sizes[24], batch_size=4, seed=5)
+    rest = iter(first)
+    next(rest)
+    second = loader(sizes[24], batch_size=4)
+    early = iter(second)
+    second.load_state_dict(first.state_dict())
+    assert rows(early) == rows(rest)
+
+
+def test_a_look_at_a_batch_within_a_pass_changes_nothing(sizes):
+    plain, looked = (loader(sizes[24], batch_size=10) for _ in range(2))
+    for _ in range(2):
+        for expected, batch in zip(plain, looked, strict=True):
+            assert rows([batch]) == rows([expected])
+            assert looked.state_dict() == plain.state_dict()
+            if len(batch["index"]) == 10:
+                next(iter(looked))

@@ -234,3 +234,18 @@ def test_parent_and_child_both_read_after_a_fork(reach):
     child.join(60)
     assert child.exitcode == 0
     assert remote.read_bytes() == DATA
+
+
+def test_credentials_that_were_not_found_at_first_are_sought_again(serve, folder, monkeypatch):
+    from aiobotocore.session import AioSession
+
+    server = serve(folder, lambda request: None if "Authorization" in request.headers else 403)
+    monkeypatch.setenv("AWS_ENDPOINT_URL", server.url)
+    find, failures = AioSession.get_credentials, [None, None]
+
+    async def flaky(session):
+        return failures.pop() if failures else await find(session)
+
+    monkeypatch.setattr(AioSession, "get_credentials", flaky)
+    assert (find_dataset("s3://data") / "é 1%.bin").size() == len(DATA)
+    assert ["Authorization" in request.headers for request in server.requests] == [False, True]
