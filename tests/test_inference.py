@@ -218,6 +218,12 @@ def test_info_is_the_loaders_and_survives_a_checkpoint(shards, tmp_path, name):
     assert info == {key: loader(shards[name], "val").info[key] for key in info}
 
 
+def test_a_remote_dataset_gives_the_same_settings(shards, serve):
+    url = serve(shards["topdown"]).url
+    for path in (url, f"{url}/manifest.json"):
+        assert Preprocessor(path).to_dict() == Preprocessor(shards["topdown"]).to_dict()
+
+
 PHOTO = np.zeros((30, 40, 3), np.uint8)
 
 
