@@ -26,8 +26,8 @@ def check_batches(job: Stored, batches: Sequence[Sequence[Array]], tolerance: To
     draws = []
     for numbers, images, *parts in batches:
         maps = np.concatenate(parts, axis=1)
-        found = [(each.shape, each.dtype) for each in (images, maps)]
-        wanted = [((BATCH, *job.shapes[0]), np.uint8), ((BATCH, *job.shapes[1]), np.float32)]
+        found = [(each.shape, each.dtype.name) for each in (images, maps)]
+        wanted = [((BATCH, *job.shapes[0]), "uint8"), ((BATCH, *job.shapes[1]), "float32")]
         if found != wanted:
             raise WrongBatch(f"its arrays are {found}, not {wanted}")
         if not (np.abs(np.diff(numbers)) > 1).any():

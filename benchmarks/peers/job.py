@@ -90,7 +90,8 @@ class Stored:
         if self.image == "raw":
             return self.member(number, "image.npy").reshape(3, side, side)
         if self.image == "jpeg":
-            return np.moveaxis(simplejpeg.decode_jpeg(self.member(number, "image.jpg")), 2, 0)
+            decoded: Array = simplejpeg.decode_jpeg(self.member(number, "image.jpg"))
+            return decoded.transpose(2, 0, 1)
         base, step = (
             self.member(number, f"image.{name}.npy", dtype)
             .reshape(3, side // 4, -1)

@@ -1,6 +1,7 @@
 """The crop and flip that the other loaders are given, since none can do it to these targets."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
@@ -13,7 +14,11 @@ from benchmarks.peers.job import HEADER, Array, Entry, Stored
 Rule = tuple[int, int, bool, Array, Array, Array]
 """The canvas's side, the stride, whether maps are dense, and their fill, channels and signs."""
 
-_kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _kernel(function: Function) -> Function:
+    return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy")(function))
 
 
 def _mover(source: Any, target: Any, lanes: int) -> Any:
@@ -92,8 +97,8 @@ def _crop_dense(maps: Array, rule: Rule, left: int, top: int, flip: bool, out: A
 def _scatter(maps: Array, rule: Rule, left: int, top: int, flip: bool, out: Array) -> None:
     _, _, _, fill, channels, signs = rule
     side, cells = out.shape[2], maps.view(np.uint16)
-    for channel in range(len(out)):
-        plane, usual = out[channel].reshape(-1), fill[channel]
+    for n in range(len(out)):
+        plane, usual = out[n].reshape(-1), fill[n]
         for at in range(len(plane)):
             plane[at] = usual
     for at in range(0, len(cells), 4):

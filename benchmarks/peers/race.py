@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Literal
@@ -109,6 +110,9 @@ class _Lane:
         self.process.call("ready")  # The fork has ended, and its files are unmapped.
         return 1 / timing.wall
 
+    def turn(self, seconds: float) -> None:
+        self.timings.append(self.process.call("turn", seconds))
+
     def check(self) -> None:
         batches = [self.process.call("batch") for _ in range(2)]
         try:
@@ -182,11 +186,11 @@ def race(
                 lane.open(_TURN * setup.scale)
             else:
                 lane.first_epoch = lane.open()
-        for runner in turns([*lanes, *filter(None, [guest])], ROUNDS):
-            if isinstance(runner, _Lane):
-                runner.timings.append(runner.process.call("turn", _TURN * setup.scale))
-            else:
-                runner()
+        steps: list[Callable[[], None]] = [
+            partial(lane.turn, _TURN * setup.scale) for lane in lanes
+        ]
+        for step in turns([*steps, guest] if guest else steps, ROUNDS):
+            step()
         for lane in lanes:
             lane.check()
         result.standings = {each.name: _standing(by_contender[each], cold[each]) for each in cold}
