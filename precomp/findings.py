@@ -93,6 +93,8 @@ def _missing(manifest: Manifest, everywhere: dict[str, Totals]) -> Found:
         fix = "Build without --limit to count all labels."
     elif manifest.skeleton:
         fix = "Add labels, or take those joints out of the annotations."
+    elif manifest.recipe.classes.keep:
+        fix = "Add labels, or take them out of classes.keep."
     else:
         dropped = [*manifest.recipe.classes.drop, *listed]
         value = json.dumps(dropped, ensure_ascii=False) if len(dropped) <= 6 else "[...]"

@@ -27,6 +27,8 @@ def changes(old: Job, new: Job) -> list[str]:
             found.append(f"the views of {name} were {was.views} and are now {now.views}")
         if was.tasks != now.tasks and not found:
             found.append(f"{name} was cut into {was.tasks} tasks and is now cut into {now.tasks}")
+        if was.vocabulary != now.vocabulary and not found:
+            found.append("the classes or joints, or their order, have changed")
         if list(was.members) != list(now.members) and not found:
             found.append(f"another version of precomp stored other members for {name}")
     return found

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 
+from precomp.sources.holdout import is_copy, photo_name
 from precomp.sources.record import Record
 from precomp.sources.splits import TRAIN
 from precomp.text import counted
@@ -11,9 +12,12 @@ from precomp.text import counted
 _GLIMPSE = 4096
 
 
-def overlap_warnings(splits: Mapping[str, list[Record]]) -> list[str]:
-    """For the same files, and for copies of their bytes. Few files are read: only those whose
-    size occurs on both sides, and whole only if their middles agree too."""
+def overlap_warnings(splits: Mapping[str, list[Record]], held_out: bool = False) -> list[str]:
+    """For the same files, copies of their bytes, and Roboflow's copies of one photo.
+
+    Few files are read: only those whose size occurs on both sides, and whole only if their middles
+    agree too.
+    """
     warnings = []
     for name, others in splits.items():
         if name == TRAIN:
@@ -26,14 +30,27 @@ def overlap_warnings(splits: Mapping[str, list[Record]]) -> list[str]:
             pairs, trained = _matches(rest, trained, key)
             rest = [record for record, _ in pairs]
         twins |= {record.file: twin for record, twin in pairs}
+        twins |= {r.file: t for r, t in _exported_twins(others, splits.get(TRAIN, []))}
+        anew = f", or take {name} out of the dataset and add --val-fraction 0.1" * (not held_out)
         for file, twin in list(twins.items())[:1]:
             example = file if file == twin.file else f"{file}, a copy of {twin.file}"
             warnings.append(
                 f"{name} shares {len(twins):,} of its {counted(len(others), 'image')} with "
                 f"{TRAIN}, such as {example}. Its scores will be too good. Take them out of one "
-                f"split, or take {name} out of the dataset and add --val-fraction 0.1."
+                f"split{anew}."
             )
     return warnings
+
+
+def _exported_twins(ours: list[Record], theirs: list[Record]) -> list[tuple[Record, Record]]:
+    """Roboflow encodes a photo anew, and keeps its name. Other namesakes prove nothing."""
+    ours_copied, theirs_copied = ([r for r in side if is_copy(r.file)] for side in (ours, theirs))
+    sides = (ours_copied, theirs), (ours, theirs_copied)
+    return [pair for a, b in sides if a and b for pair in _matches(a, b, _photo)[0]]
+
+
+def _photo(record: Record) -> str:
+    return photo_name(record.file)
 
 
 def _matches(

@@ -101,6 +101,7 @@ class Plan:
                 split.views,
                 split.task_count,
                 member_axes(split.renderer.layout),
+                _sha256(self.source.vocabulary),
             )
             for name, split in self.splits.items()
         }
@@ -152,7 +153,8 @@ def make_plan(reading: Reading, options: Options) -> Plan:
         renderer = dataclasses.replace(split.renderer, storage=storage)
         splits[name] = dataclasses.replace(split, renderer=renderer)
     warnings = choice.warnings + _warnings(choice.recipe)
-    warnings += tuple(overlap_warnings({n: each.records for n, each in reading.splits.items()}))
+    records = {name: each.records for name, each in reading.splits.items()}
+    warnings += tuple(overlap_warnings(records, bool(reading.wanted.val_fraction)))
     return Plan(options, reading, storage, splits, warnings)
 
 

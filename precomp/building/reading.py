@@ -65,10 +65,10 @@ def read(wanted: Wanted) -> Reading:
     terms, recipe = reader.terms, reader.terms.recipe
     vocabulary = terms.vocabulary()
     parts, warnings = sort_parts(sources, terms)
-    if wanted.val_fraction and VAL not in parts and not wanted.request.splits:
+    if wanted.val_fraction and TRAIN not in parts and not wanted.request.splits:
         raise UsageError(
             f"--val-fraction holds out images from {TRAIN}, and there are only {', '.join(parts)}. "
-            "Name the file to train on with --src."
+            "Name the file to train on with --src, or put train in its name or its folder's."
         )
     splits = {
         name: select(parts[name], wanted.request.images, recipe, wanted.limit, wanted.strict)

@@ -139,10 +139,9 @@ def dataset_paths(job: Job) -> Iterator[str]:
     yield from store.group_paths(job)
     for split, inputs in job.inputs.items():
         # Only a tar dataset may give bare names, and its paths do not depend on them.
-        members = inputs.members if isinstance(inputs.members, dict) else {}
         for view in range(inputs.views):
             for task in range(inputs.tasks):
-                yield from store.shard_paths(split, view, task, members)
+                yield from store.shard_paths(split, view, task, inputs.members)
 
 
 def receipt_paths(job: Job) -> Iterator[str]:

@@ -73,7 +73,7 @@ class StoredSplit:
         for shard in split.shards:
             self._shards[shard.view].append(shard)
         self._starts = np.cumsum([0, *(shard.samples for shard in self._shards[0])])
-        self._most_mapped = _MOST_MAPS // len(split.shards[0].files)
+        self._most_mapped = _MOST_MAPS // len(self._store.read_files(split.shards[0]))
         self._mapped: dict[tuple[int, int], MappedShard] = {}
         self._looked_at: dict[tuple[int, int], MappedShard] = {}
         self._next_look = 0.0

@@ -33,6 +33,7 @@ class ClassList:
         self._ids: set[str] = set()
         self._sources: list[tuple[Path, set[int]]] = []
         self._moved: list[str] = []
+        self._ignored_ids: dict[int | str, tuple[str, Path]] = {}
         self.origins: dict[str, int | None] = {}
         """The class of each name that a source has, if it has one."""
 
@@ -51,6 +52,7 @@ class ClassList:
         self, categories: Sequence[Category], source: Path, unused: Container[Category] = ()
     ) -> list[int | None]:
         """Each one's class, or None if it is left out. `unused` ones have no annotation."""
+        self._check_ignored_ids(categories, source)
         groups: dict[object, list[Category]] = defaultdict(list)
         for category in categories:
             if not self.drops(category.name) and not self._ignores(category):
@@ -103,6 +105,16 @@ class ClassList:
         if self._settings.drop and not self._classes:
             raise UsageError("classes.drop leaves no class. Name fewer.")
         return tuple(self._classes[n] for n in range(len(self._classes)))
+
+    def _check_ignored_ids(self, categories: Sequence[Category], source: Path) -> None:
+        for each in categories:
+            if isinstance(each.source_id, int) and each.source_id in self._ignore:
+                name, first = self._ignored_ids.setdefault(each.source_id, (each.name, source))
+                if name != each.name and first != source:
+                    raise UsageError(
+                        f"labels.ignore has the id {each.source_id}, which is {name!r} in {first} "
+                        f"and {each.name!r} in {source}. Give the class's name in its place."
+                    )
 
     def _check_names(self) -> None:
         settings, old = self._settings, list(self.origins)

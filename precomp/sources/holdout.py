@@ -15,6 +15,11 @@ def photo_name(file: str) -> str:
     return re.sub(r"[\W_]", "", _SUFFIXES.sub("", _ROBOFLOW_COPY.sub("", name)))
 
 
+def is_copy(file: str) -> bool:
+    """Whether Roboflow made it from a photo."""
+    return bool(_ROBOFLOW_COPY.search(file))
+
+
 def lot(file: str) -> float:
     """In [0, 1). An image is held out if the fraction is above this."""
     digest = hashlib.blake2b(photo_name(file).encode(), digest_size=8).digest()

@@ -1,5 +1,6 @@
 """What every store offers: a writer, and a mapped shard whose bounds have been checked."""
 
+import errno
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -88,6 +89,11 @@ class MappedShard:
         try:
             maps = {path: map_file(Path(path)) for path in self._sizes}
         except OSError as error:
+            if error.errno == errno.ENOMEM:
+                raise DataError(
+                    f"Cannot map {error.filename}, as this process may map no more. Close other "
+                    "loaders, or raise `ulimit -v` or the system's vm.max_map_count."
+                ) from error
             raise damaged(error.filename, f"cannot be read ({error.strerror})") from error
         self._data = [maps[path] for path in self._paths]
         starts = {path: data.ctypes.data for path, data in maps.items()}

@@ -1,6 +1,9 @@
 """The targets that a recipe asks for, and whether all of them can be flipped."""
 
-from collections.abc import Sequence
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -30,6 +33,9 @@ from precomp_schemas.recipe import IGNORE, Recipe
 
 _FROM_ABOVE = "homography"
 """Cam2BEV's name for an input that has been projected onto the ground already."""
+_MAY_HAVE_SIDE = re.compile(r"(?i:left|right)|(?<![a-zA-Z])[lr](?![a-z])|(?<![A-Z])[LR](?![a-z])")
+
+_Origin = tuple[str, int | None]
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,7 @@ class Vocabulary:
     classes: tuple[Category, ...] = ()
     cameras: tuple[str, ...] = ()
     input_classes: tuple[Category, ...] = ()
-    origins: tuple[tuple[str, int | None], ...] = ()
+    origins: tuple[_Origin, ...] = ()
     """Each name that a source gives a class, and the class that it became, if any."""
 
 
@@ -129,17 +135,21 @@ def choose(recipe: Recipe, words: Vocabulary, own: Sequence[OwnTarget]) -> Choic
 
 def _check_sides_kept(words: Vocabulary, partners: tuple[int, ...]) -> None:
     """A left hand is still a right one in a mirror after both were renamed."""
-    try:
-        before = mirror_partners([name for name, _ in words.origins], loose=False)
-    except UnclearSides:
-        return
-    for (name, n), partner in zip(words.origins, before, strict=True):
-        other, mirrored = words.origins[partner]
-        if n is not None and other != name and partners[n] != mirrored:
+    for (name, n), (other, mirrored) in _mirror_pairs(words.origins):
+        if n is not None and partners[n] != mirrored:
             raise UnclearSides(
                 f"{name!r} is {other!r} in a mirror, and the new names do not say so. To turn it "
                 f"on, name the classes that swap, as in {example('flip_pairs', 'a', 'b')}."
             )
+
+
+def _mirror_pairs(origins: Sequence[_Origin]) -> Iterator[tuple[_Origin, _Origin]]:
+    """Pair by pair, so that a name with no clear partner, such as "keep right", hides no others."""
+    sided = [each for each in origins if _MAY_HAVE_SIDE.search(each[0])]
+    for pair in itertools.permutations(sided, 2):
+        with suppress(UnclearSides):
+            if mirror_partners([name for name, _ in pair], loose=False) == (1, 0):
+                yield pair
 
 
 def _inputs_flip(words: Vocabulary, recipe: Recipe) -> LabelsFlip:

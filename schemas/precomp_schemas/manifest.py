@@ -211,6 +211,7 @@ class Inputs(Struct, frozen=True):
 
     `annotations` is the SHA-256 of the annotations' bytes, and `images` that of the images' names
     and sizes. `members` has each one's number of axes in a shard, which zarr's file names follow.
+    `vocabulary` is the SHA-256 of the classes and joints in order, which all sources decide.
     """
 
     annotations: str
@@ -218,6 +219,7 @@ class Inputs(Struct, frozen=True):
     views: Views
     tasks: Annotated[int, Meta(ge=1, le=10**6)]
     members: dict[MemberName, Axes]
+    vocabulary: str = ""
 
 
 class Job(Struct, frozen=True):

@@ -46,3 +46,11 @@ def test_a_held_out_share_of_train_does_not_overlap_it(tmp_path):
     shutil.rmtree(src / "val")
     manifest = built(src, recipe="yolov2", val_fraction=0.5)
     assert (list(manifest.splits), manifest.warnings) == (["train", "val"], ())
+
+
+def test_roboflows_copy_of_a_photo_counts_and_other_namesakes_do_not(tmp_path):
+    train = records(tmp_path, **{"cat.jpg": b"one", "dog_jpg.rf.0f.jpg": b"two", "1.jpg": b"3"})
+    val = records(tmp_path, **{"cat_jpg.rf.9a.jpg": b"four", "dog.png": b"five", "1.png": b"six"})
+    (warning,) = overlap_warnings({"train": train, "val": val}, held_out=True)
+    assert "2 of its 3 images with train, such as cat_jpg.rf.9a.jpg, a copy of cat.jpg" in warning
+    assert "--val-fraction" not in warning
