@@ -14,7 +14,7 @@ from precomp import PrecompError
 
 PLAN = {
     (2000, 100): list(ARMS),
-    (500, 160): ["crop-and-flip", "4-views", "default", "fresh"],
+    (500, 160): ["crop-and-flip", "16-views", "default", "fresh"],
 }
 """The arms for each number of images and epochs."""
 SEEDS = 3

@@ -54,6 +54,7 @@ ARMS = {
     "1-augmented": Arm(views=2, shows="second"),
     "4-views": Arm(views=4),
     "8-views": Arm(views=8),
+    "16-views": Arm(views=16),
     "default": Arm(),
     "default-packed": Arm(image="packed"),
     "fresh": Arm(shows="fresh"),
