@@ -21,24 +21,26 @@ class Arm:
 
     def build(self, source: Path, work: Path, images: int, epochs: int, seed: int) -> Path:
         """The training split. One that is there already is kept."""
-        views = self.views
+        views, draw = self.views, 1 + seed
         if self.shows == "fresh":
             # Seeds share this costly build. No view of it is seen twice, so none weighs much.
-            views, seed = epochs + 1, -1
-        return build(
+            views, draw = epochs + 1, 0
+        out = work / f"train-{images}-{views or 'default'}-{self.image}-{draw}"
+        build(
             "coco",
             src=source,
-            out=work / f"train-{images}-{views or 'default'}-{self.image}-{seed + 1}",
+            out=out,
             recipe="topdown",
             set=RECIPE,
             split="train",
             limit=images,
             views=views,
             image=self.image,
-            seed=seed + 1,
+            seed=draw,
             workers=1,
             quiet=True,
         )
+        return out
 
     def loader_epoch(self, epoch: int, epochs: int, seed: int) -> int:
         """The loader's epoch to set. It reads view `e mod views`, and view 0 is plain."""
@@ -63,10 +65,11 @@ ARMS = {
 
 def build_validation(source: Path, work: Path) -> Path:
     """Raw pixels for every arm, as a deployed network would see."""
-    return build(
+    out = work / "val"
+    build(
         "coco",
         src=source,
-        out=work / "val",
+        out=out,
         recipe="topdown",
         set=RECIPE,
         split="val",
@@ -74,3 +77,4 @@ def build_validation(source: Path, work: Path) -> Path:
         workers=1,
         quiet=True,
     )
+    return out
