@@ -13,11 +13,10 @@ from experiments.accuracy.training import score, train
 from precomp import PrecompError
 
 PLAN = {
-    (2000, 100): list(ARMS),
-    (500, 160): ["crop-and-flip", "16-views", "default", "fresh"],
+    (2000, 100): dict.fromkeys(ARMS, 3) | {"default": 6, "fresh": 6},
+    (500, 160): dict.fromkeys(["crop-and-flip", "16-views", "default", "fresh"], 3),
 }
-"""The arms for each number of images and epochs."""
-SEEDS = 3
+"""For each number of images and epochs, how many seeds each arm has."""
 
 
 def carry_out(runs: Sequence[Run], source: Path, work: Path) -> list[Result]:
@@ -50,9 +49,9 @@ def main() -> None:
     options = parser.parse_args()
     runs = [
         Run(arm, images, epochs, seed)
-        for seed in range(SEEDS)
         for (images, epochs), arms in PLAN.items()
-        for arm in arms
+        for arm, seeds in arms.items()
+        for seed in range(seeds)
     ]
     torch.set_num_threads(1)
     try:
