@@ -12,6 +12,7 @@ import secrets
 import socket
 import struct
 import threading
+import uuid
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -116,9 +117,12 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
 
 
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def offline(monkeypatch, tmp_path_factory):
-    """Dummy keys, no proxy, none of this user's settings, a fresh cache, and short pauses."""
+    """Dummy keys, no proxy, none of this user's settings, a fresh cache, and short pauses.
+
+    It is for every test, since any `s3://` would else look for a role's keys and reach AWS.
+    """
     for name in list(os.environ):
         if name.lower().endswith("_proxy") or name.startswith(("AWS_", "FSSPEC_")):
             monkeypatch.delenv(name)
@@ -133,7 +137,7 @@ def offline(monkeypatch, tmp_path_factory):
         "AWS_SECRET_ACCESS_KEY": "dummy-secret-key",
         "AWS_DEFAULT_REGION": "us-east-1",
         "AWS_ENDPOINT_URL": "http://127.0.0.1:0",  # Until a fixture starts a server.
-        "XDG_CACHE_HOME": str(tmp_path_factory.mktemp("cache")),
+        "XDG_CACHE_HOME": str(tmp_path_factory.getbasetemp() / f"cache-{uuid.uuid4().hex}"),
     }
     for name, value in settings.items():
         monkeypatch.setenv(name, value)

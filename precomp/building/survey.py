@@ -138,7 +138,6 @@ def dataset_paths(job: Job) -> Iterator[str]:
     store = STORES[job.format]
     yield from store.group_paths(job)
     for split, inputs in job.inputs.items():
-        # Only a tar dataset may give bare names, and its paths do not depend on them.
         for view in range(inputs.views):
             for task in range(inputs.tasks):
                 yield from store.shard_paths(split, view, task, inputs.members)

@@ -48,7 +48,7 @@ def require(scheme: str) -> None:
 
 def filesystem(scheme: str) -> Any:
     """It makes one try of each request. Call it, and use it, within `retry`."""
-    key = (os.getpid(), TIMEOUT, tuple(_aws_settings()) if scheme == "s3" else None)
+    key = _key(scheme)
     if key not in _systems:
         require(scheme)
         _systems.setdefault(key, _s3() if scheme == "s3" else _http())
@@ -57,9 +57,14 @@ def filesystem(scheme: str) -> Any:
 
 def forget_unsigned() -> bool:
     """A machine's role may have failed to answer only once."""
-    unsigned = [key for key, system in list(_systems.items()) if getattr(system, "anon", False)]
-    _forgotten.extend(_systems.pop(key, None) for key in unsigned)
-    return bool(unsigned)
+    key = _key("s3")
+    if unsigned := bool(getattr(_systems.get(key), "anon", False)):
+        _forgotten.append(_systems.pop(key, None))
+    return unsigned
+
+
+def _key(scheme: str) -> tuple[object, ...]:
+    return os.getpid(), TIMEOUT, tuple(_aws_settings()) if scheme == "s3" else None
 
 
 def _aws_settings() -> Iterator[object]:

@@ -122,7 +122,7 @@ def test_every_commands_help_has_an_example(name):
         ("build coco --out new --src data --recipe openpos", 2, "Did you mean openpose?"),
         ("build coco --out new --src data --set sigma=2", 2, "Did you mean heatmaps.sigma?"),
         ("build coco --out new --src data --views many", 2, "--views"),
-        ("build coco --out s3://bucket/x --src data", 2, "local path"),
+        ("build coco --out x --src s3://bucket/data", 2, "local path"),
         ("build cocoo --out new", 2, "Did you mean coco?"),
         ("build coco --out new --src data --recipe cam2bev", 2, "from: cpm-mobile, hourglass"),
         ("build coco --out new --src data --labels data", 2, "--labels is for the sources folders"),
