@@ -7,10 +7,10 @@ from experiments.accuracy.results import Run, read_results, report, verdict
 from tests.datasets import loader
 
 
-def test_a_run_trains_scores_and_is_not_repeated(source, tmp_path):
+def test_a_run_trains_scores_and_is_not_repeated(source, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch, "compile", lambda function, **_: function)  # It takes minutes.
     runs = [Run("fresh", images=32, epochs=2, seed=0)]
-    with torch.compiler.set_stance("force_eager"):
-        (result,) = carry_out(runs, source, tmp_path)
+    (result,) = carry_out(runs, source, tmp_path)
     assert result.loss > 0
     assert f"| `fresh` | {result.pck:.1f} |" in report([result])
     assert carry_out(runs, source, tmp_path) == read_results(tmp_path / "results.jsonl") == [result]
