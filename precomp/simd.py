@@ -16,7 +16,10 @@ LINE = 64
 """The bytes of a cache line."""
 
 WIDE = 64
-"""Pixels that the wide operations write at once. The narrow ones write four."""
+"""Pixels of a row that are unpacked at once. The narrow operations take four."""
+
+RUN = 16
+"""Pixels that are copied at once. The CPU joins such stores into whole lines."""
 
 _BYTE, _PAIR, _WORD = ir.IntType(8), ir.IntType(16), ir.IntType(32)
 
@@ -26,12 +29,14 @@ def _load(builder: Any, address: Any, element: Any, count: int) -> Any:
     return builder.load(builder.inttoptr(address, vector.as_pointer()), align=1, typ=vector)
 
 
-def _store(builder: Any, address: Any, pixels: Any, mirrored: bool) -> None:
-    if mirrored:
-        count = pixels.type.count
-        backwards = ir.Constant(ir.VectorType(_WORD, count), list(range(count - 1, -1, -1)))
-        pixels = builder.shuffle_vector(pixels, pixels, backwards)
-    builder.store(pixels, builder.inttoptr(address, pixels.type.as_pointer()), align=1)
+def _turn(builder: Any, vector: Any, mirrored: bool) -> Any:
+    count = vector.type.count
+    backwards = ir.Constant(ir.VectorType(_WORD, count), list(range(count - 1, -1, -1)))
+    return builder.shuffle_vector(vector, vector, backwards) if mirrored else vector
+
+
+def _store(builder: Any, address: Any, vector: Any) -> None:
+    builder.store(vector, builder.inttoptr(address, vector.type.as_pointer()), align=1)
 
 
 def _pointer(typing: Any, address: Any) -> Any:
@@ -117,42 +122,85 @@ def _fence(typing: Any) -> Any:
 fence = intrinsic(_fence)
 
 
-def _copier(pixels: int, mirrored: bool) -> Any:
-    def copy(typing: Any, to: Any, source: Any) -> Any:
+def _sender(pixels: int, mirrored: bool, element: Any) -> Any:
+    """`send(to, source, shift)` writes past the caches, to a multiple of `pixels`.
+
+    The source has a byte a pixel, or a word of which the byte at `shift` bits is taken.
+    """
+
+    def send(typing: Any, to: Any, source: Any, shift: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-            _store(builder, arguments[0], _load(builder, arguments[1], _BYTE, pixels), mirrored)
+            row = _load(builder, arguments[1], element, pixels)
+            if element is _WORD:
+                one = builder.insert_element(row.type(None), arguments[2], _WORD(0))
+                shifts = builder.shuffle_vector(one, one, row.type(None))
+                row = builder.trunc(builder.lshr(row, shifts), ir.VectorType(_BYTE, pixels))
+            unit = ir.VectorType(_WORD, pixels // 4) if pixels > 4 else _WORD
+            row = builder.bitcast(_turn(builder, row, mirrored), unit)
+            store = builder.store(row, builder.inttoptr(arguments[0], unit.as_pointer()), pixels)
+            store.set_metadata("nontemporal", builder.module.add_metadata([_WORD(1)]))
 
-        return types.void(types.int64, types.int64), emit
+        return types.void(types.int64, types.int64, types.int32), emit
 
-    return intrinsic(copy)
+    return intrinsic(send)
 
 
 def _unpacker(pixels: int, mirrored: bool) -> Any:
-    blocks = pixels // 4
-    words = ir.VectorType(_WORD, blocks)
+    """`unpack(band, width, base, step, blocks, index, pitch)` writes four rows of each colour.
+
+    `band` is `(3, 4, width)`. The colours of `base` and `step` are `blocks` apart, and the rows of
+    `index` are `pitch` apart. Indices are spread once for all colours, and lines once for all rows.
+    """
+    count = pixels // 4
+    words, row_bytes = ir.VectorType(_WORD, count), ir.VectorType(_BYTE, pixels)
 
     def every(value: int) -> Any:
-        return ir.Constant(words, [value] * blocks)
+        return ir.Constant(words, [value] * count)
 
-    def unpack(typing: Any, to: Any, base: Any, step: Any, index: Any) -> Any:
+    def unpack(
+        typing: Any,
+        band: Any,
+        width: Any,
+        base: Any,
+        step: Any,
+        blocks: Any,
+        index: Any,
+        pitch: Any,
+    ) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-            bases = builder.zext(_load(builder, arguments[1], _BYTE, blocks), words)
-            steps = builder.sext(_load(builder, arguments[2], _BYTE, blocks), words)
-            indices = builder.zext(_load(builder, arguments[3], _PAIR, blocks), words)
-            for shift, mask in ((8, 0x00FF00FF), (4, 0x0F0F0F0F)):  # One nibble to each byte.
-                spread = builder.or_(indices, builder.shl(indices, every(shift)))
-                indices = builder.and_(spread, every(mask))
-            # Every pixel is within 0..255, so no byte carries into the next.
-            row = builder.add(builder.mul(bases, every(0x01010101)), builder.mul(indices, steps))
-            row = builder.bitcast(row, ir.VectorType(_BYTE, pixels))
-            _store(builder, arguments[0], row, mirrored)
+            band, width, base, step, blocks, index, pitch = arguments
 
-        return types.void(types.int64, types.int64, types.int64, types.int64), emit
+            def past(address: Any, distance: Any, times: int) -> Any:
+                return builder.add(address, builder.mul(distance, distance.type(times)))
+
+            rows = []
+            for row in range(4):
+                indices = builder.zext(_load(builder, past(index, pitch, row), _PAIR, count), words)
+                for shift, mask in ((8, 0x00FF00FF), (4, 0x0F0F0F0F)):  # One nibble to each byte.
+                    spread = builder.or_(indices, builder.shl(indices, every(shift)))
+                    indices = builder.and_(spread, every(mask))
+                indices = _turn(builder, builder.bitcast(indices, row_bytes), mirrored)
+                rows.append(builder.bitcast(indices, words))
+            for colour in range(3):
+                bases, steps = (
+                    _turn(builder, _load(builder, past(at, blocks, colour), _BYTE, count), mirrored)
+                    for at in (base, step)
+                )
+                bases = builder.mul(builder.zext(bases, words), every(0x01010101))
+                steps = builder.sext(steps, words)
+                for row, indices in enumerate(rows):
+                    # Every pixel is within 0..255, so no byte carries into the next.
+                    values = builder.add(bases, builder.mul(indices, steps))
+                    _store(builder, past(band, width, 4 * colour + row), values)
+
+        return types.void(*[types.int64] * 7), emit
 
     return intrinsic(unpack)
 
 
-copy_wide, copy_wide_mirrored = _copier(WIDE, False), _copier(WIDE, True)
-copy_narrow, copy_narrow_mirrored = _copier(4, False), _copier(4, True)
+send_run, send_run_mirrored = _sender(RUN, False, _BYTE), _sender(RUN, True, _BYTE)
+send_four, send_four_mirrored = _sender(4, False, _BYTE), _sender(4, True, _BYTE)
+pick_run, pick_run_mirrored = _sender(RUN, False, _WORD), _sender(RUN, True, _WORD)
+pick_four, pick_four_mirrored = _sender(4, False, _WORD), _sender(4, True, _WORD)
 unpack_wide, unpack_wide_mirrored = _unpacker(WIDE, False), _unpacker(WIDE, True)
 unpack_narrow, unpack_narrow_mirrored = _unpacker(4, False), _unpacker(4, True)

@@ -33,43 +33,51 @@ def scatter_maps(
     height, width = out.shape[1:3] if channels_last else out.shape[2:4]
     columns, rows = canvas[0] // stride, canvas[1] // stride
     group = channels if channels_last else 1
-    plane = np.empty(height * width * group, np.uint32)
+    size = height * width * group
+    plane = np.empty(size + 1, np.uint32)  # Cells outside the crop go to the last, with no branch.
+    changed = np.empty(sizes.max() // 8, np.uint32)
     fill_bits = fill.view(np.uint32)
-    blank = np.empty(len(plane) if group > 1 else 0, np.uint32)
-    for place in range(len(blank)):
-        blank[place] = fill_bits[place % group]
-    held, first, end = fill_bits[0], 0, len(plane)  # It is all `held`, but from `first` to `end`.
+    for place in range(0, size, group):
+        for lane in range(group):
+            plane[place + lane] = fill_bits[lane]
+    blank = plane.copy() if group > 1 else plane
+    held = fill_bits[0]
     for n in range(len(out)):
         left, top, mirrored = crops[n, 0] // stride, crops[n, 1] // stride, crops[n, 2]
-        cells = numba.carray(simd.pointer(addresses[n]), (sizes[n] // 8, 4), np.uint16)
-        at = lane = 0
+        origin, direction = (width - 1 + left, -1) if mirrored else (-left, 1)
+        cells = numba.carray(simd.pointer(addresses[n]), sizes[n] // 8, np.int64)
+        at = done = lane = 0
+        outside = False
         for channel in range(channels):
             to = mirror_channels[channel] if mirrored else channel
             usual, sign = fill_bits[channel], mirror_signs[channel] * mirrored
-            if group == 1:
-                dirty = plane[first:end] if usual == held else plane
-                for place in range(len(dirty)):
-                    dirty[place] = usual
-                held, first, end = usual, len(plane), 0
-            else:
+            if group > 1:
                 lane, to = to, 0
-                for place in range(len(plane) if channel == 0 else 0):
-                    plane[place] = blank[place]
-            while at < len(cells) and cells[at, 0] == channel:
+            elif usual != held:
+                held = usual
+                for place in range(size):
+                    plane[np.uint64(place)] = usual
+            while at < len(cells):
+                cell = cells[np.uint64(at)]
+                if cell & 0xFFFF != channel:
+                    break
                 simd.prefetch(addresses[n] + 8 * at + 2048)
-                y, x, half = np.int64(cells[at, 1]), np.int64(cells[at, 2]), np.int64(cells[at, 3])
+                y, x = cell >> 16 & 0xFFFF, cell >> 32 & 0xFFFF
+                outside |= (y >= rows) | (x >= columns)
+                y, x = y - top, origin + direction * x
+                inside = (np.uint64(y) < np.uint64(height)) & (np.uint64(x) < np.uint64(width))
+                place = size + ((y * width + x) * group + lane - size) * inside
+                plane[np.uint64(place)] = _widen(cell >> 48) ^ sign
+                changed[np.uint64(at)] = place
                 at += 1
-                if y >= rows or x >= columns:
-                    return n
-                y, x = y - top, width - 1 - x + left if mirrored else x - left
-                if 0 <= y < height and 0 <= x < width:
-                    place = (y * width + x) * group + lane
-                    plane[np.uint64(place)] = _widen(half) ^ sign
-                    first, end = min(first, place), max(end, place + 1)
             if group == 1 or channel == channels - 1:
                 start = 4 * (n * channels + to) * height * width
-                simd.stream(simd.address(out) + start, simd.address(plane), plane.nbytes)
-        if at < len(cells):
+                simd.stream(simd.address(out) + start, simd.address(plane), 4 * size)
+                for each in range(done, at):
+                    place = changed[np.uint64(each)]
+                    plane[place] = blank[place] if group > 1 else usual
+                done = at
+        if outside or at < len(cells):
             return n
     simd.fence()
     return -1
@@ -113,7 +121,7 @@ def list_cells(
 def _widen(half: Any) -> Any:
     """A float16's bits to a float32's. None that is stored is subnormal, so a shift will do."""
     size = half & 0x7FFF
-    return (half & 0x8000) << 16 | ((size << 13) + 0x38000000 if size else 0)
+    return (half & 0x8000) << 16 | ((size << 13) + 0x38000000) * (size != 0)
 
 
 @kernel

@@ -1,8 +1,8 @@
 """Kernels that crop and flip pixels straight into a batch.
 
-`out` is `(B, C, H, W)`, and `crops` is as in `Picks`. Sizes and crops are multiples of 4. Four rows
-at a time are put together in the first-level cache, and streamed out. A row is written in equal
-steps, of which the last may overlap the one before.
+`out` is `(B, C, H, W)`, and `crops` is as in `Picks`. Sizes and crops are multiples of 4. All is
+written past the caches. Packed pixels are first put together in the first-level cache, four rows at
+a time, in equal steps of which the last may overlap the one before.
 """
 
 import numpy as np
@@ -10,10 +10,11 @@ import numpy as np
 from precomp import simd
 from precomp.arrays import Array, Bytes, Ints
 from precomp.jit import kernel
-from precomp.simd import WIDE
+from precomp.simd import LINE, RUN, WIDE
 
 _AHEAD = 6144
 """Bytes between a prefetch and its use."""
+_BANDS_AHEAD = 4
 
 
 @kernel
@@ -32,33 +33,32 @@ def crop_planes(
         plane = origins[plane] if flipped else plane
         starts[n] = images[sample] + (plane * canvas[1] + top) * canvas[0] + left
 
-    run = WIDE if width >= WIDE else 4
-    band = np.empty((4, width), np.uint8)
+    to = simd.address(out)
+    in_runs = (to | width) % RUN == 0
     ahead_plane, ahead_y = divmod(_AHEAD // width, height)
     for n in range(len(starts)):
         mirrored = crops[n // planes, 2] != 0 and not upend
         for y in range(height):
-            row, to = starts[n] + y * pitches[n], simd.address(band) + (y & 3) * width
-            later = min(ahead_plane, len(starts) - 1)
+            row, later = starts[n] + y * pitches[n], min(ahead_plane, len(starts) - 1)
             ahead = starts[later] + ahead_y * pitches[later]
             ahead_plane, ahead_y = (
                 (ahead_plane, ahead_y + 1) if ahead_y + 1 < height else (later + 1, 0)
             )
-            for start in range(0, width, run):
-                x = min(start, width - run)
-                simd.prefetch(ahead + start)
-                if run == WIDE and mirrored:
-                    simd.copy_wide_mirrored(to + width - run - x, row + x)
-                elif run == WIDE:
-                    simd.copy_wide(to + x, row + x)
-                elif mirrored:
-                    simd.copy_narrow_mirrored(to + width - run - x, row + x)
-                else:
-                    simd.copy_narrow(to + x, row + x)
-            simd.prefetch(ahead + width - 1)
-            if y & 3 == 3:
-                done = (n * height + y - 3) * width
-                simd.stream(simd.address(out) + done, simd.address(band), band.size)
+            for x in range(0, width + LINE - 1, LINE):
+                simd.prefetch(ahead + x)
+            if in_runs and mirrored:
+                for x in range(0, width, RUN):
+                    simd.send_run_mirrored(to + x, row + width - RUN - x, 0)
+            elif in_runs:
+                for x in range(0, width, RUN):
+                    simd.send_run(to + x, row + x, 0)
+            elif mirrored:
+                for x in range(0, width, 4):
+                    simd.send_four_mirrored(to + x, row + width - 4 - x, 0)
+            else:
+                for x in range(0, width, 4):
+                    simd.send_four(to + x, row + x, 0)
+            to += width
     simd.fence()
 
 
@@ -68,32 +68,36 @@ def crop_packed(
 ) -> None:
     height, width = out.shape[2:]
     run = WIDE if width >= WIDE else 4
-    band = np.empty((4, width), np.uint8)
+    band = np.empty((3, 4, width), np.uint8)
+    columns, pitch = canvas[0] >> 2, canvas[0] >> 1
+    blocks = columns * (canvas[1] >> 2)
     for n in range(len(out)):
         left, top, mirrored = crops[n, 0], crops[n, 1], crops[n, 2]
-        for channel in range(3):
-            for y in range(0, height, 4):
-                blocks = ((channel * canvas[1] + top + y) >> 2) * (canvas[0] >> 2) + (left >> 2)
-                nibbles = indices[n] + (((top + y) * canvas[0] + left) >> 1)
-                for start in range(0, width, run):
-                    x = min(start, width - run)
-                    base, step = bases[n] + blocks + (x >> 2), steps[n] + blocks + (x >> 2)
-                    simd.prefetch(base + canvas[0])
-                    simd.prefetch(step + canvas[0])
-                    for row in range(4):
-                        to = simd.address(band) + row * width + (width - run - x if mirrored else x)
-                        index = nibbles + ((row * canvas[0] + x) >> 1)
-                        simd.prefetch(index + _AHEAD)
-                        if run == WIDE and mirrored:
-                            simd.unpack_wide_mirrored(to, base, step, index)
-                        elif run == WIDE:
-                            simd.unpack_wide(to, base, step, index)
-                        elif mirrored:
-                            simd.unpack_narrow_mirrored(to, base, step, index)
-                        else:
-                            simd.unpack_narrow(to, base, step, index)
-                done = ((3 * n + channel) * height + y) * width
-                simd.stream(simd.address(out) + done, simd.address(band), band.size)
+        for y in range(0, height, 4):
+            first = ((top + y) >> 2) * columns + (left >> 2)
+            base, step = bases[n] + first, steps[n] + first
+            index = indices[n] + (top + y) * pitch + (left >> 1)
+            for start in range(0, width, run):
+                for row in range(4):
+                    simd.prefetch(index + (4 * _BANDS_AHEAD + row) * pitch + (start >> 1))
+                for colour in range(3):
+                    ahead = colour * blocks + _BANDS_AHEAD * columns + (start >> 2)
+                    simd.prefetch(base + ahead)
+                    simd.prefetch(step + ahead)
+                x = min(start, width - run)
+                to = simd.address(band) + (width - run - x if mirrored else x)
+                tile = to, width, base + (x >> 2), step + (x >> 2), blocks, index + (x >> 1), pitch
+                if run == WIDE and mirrored:
+                    simd.unpack_wide_mirrored(*tile)
+                elif run == WIDE:
+                    simd.unpack_wide(*tile)
+                elif mirrored:
+                    simd.unpack_narrow_mirrored(*tile)
+                else:
+                    simd.unpack_narrow(*tile)
+            for colour in range(3):
+                to = simd.address(out) + ((3 * n + colour) * height + y) * width
+                simd.stream(to, simd.address(band) + 4 * colour * width, 4 * width)
     simd.fence()
 
 
@@ -102,16 +106,23 @@ def crop_decoded(words: Array, crop: Ints, out: Bytes) -> None:
     """One `(height, width)` canvas of RGBX words to `(3, H, W)`."""
     height, width = out.shape[1:]
     left, top, mirrored = crop[0], crop[1], crop[2]
-    for channel in range(3):
-        shift = np.uint32(8 * channel)
+    to = simd.address(out)
+    run = RUN if (to | width) % RUN == 0 else 4
+    for shift in (0, 8, 16):
         for y in range(height):
-            row, to = words[top + y, left : left + width], out[channel, y]
-            if mirrored:
-                for x in range(width):
-                    to[x] = row[np.uint64(width - 1 - x)] >> shift
-            else:
-                for x in range(width):
-                    to[x] = row[x] >> shift
+            row = simd.address(words) + 4 * ((top + y) * words.shape[1] + left)
+            for x in range(0, width, run):
+                source = row + 4 * (width - run - x if mirrored else x)
+                if run == RUN and mirrored:
+                    simd.pick_run_mirrored(to + x, source, shift)
+                elif run == RUN:
+                    simd.pick_run(to + x, source, shift)
+                elif mirrored:
+                    simd.pick_four_mirrored(to + x, source, shift)
+                else:
+                    simd.pick_four(to + x, source, shift)
+            to += width
+    simd.fence()
 
 
 @kernel
