@@ -34,7 +34,6 @@ def crop_planes(
         starts[n] = images[sample] + (plane * canvas[1] + top) * canvas[0] + left
 
     to = simd.address(out)
-    in_runs = (to | width) % RUN == 0
     ahead_plane, ahead_y = divmod(_AHEAD // width, height)
     for n in range(len(starts)):
         mirrored = crops[n // planes, 2] != 0 and not upend
@@ -46,20 +45,26 @@ def crop_planes(
             )
             for x in range(0, width + LINE - 1, LINE):
                 simd.prefetch(ahead + x)
-            if in_runs and mirrored:
-                for x in range(0, width, RUN):
-                    simd.send_run_mirrored(to + x, row + width - RUN - x, 0)
-            elif in_runs:
-                for x in range(0, width, RUN):
-                    simd.send_run(to + x, row + x, 0)
-            elif mirrored:
-                for x in range(0, width, 4):
-                    simd.send_four_mirrored(to + x, row + width - 4 - x, 0)
-            else:
-                for x in range(0, width, 4):
-                    simd.send_four(to + x, row + x, 0)
+            _send_row(to, row, width, mirrored)
             to += width
     simd.fence()
+
+
+@kernel
+def _send_row(to: int, row: int, width: int, mirrored: bool) -> None:
+    in_runs = (to | width) & (RUN - 1) == 0
+    if in_runs and mirrored:
+        for x in range(0, width, RUN):
+            simd.send_run_mirrored(to + x, row + width - RUN - x, 0)
+    elif in_runs:
+        for x in range(0, width, RUN):
+            simd.send_run(to + x, row + x, 0)
+    elif mirrored:
+        for x in range(0, width, 4):
+            simd.send_four_mirrored(to + x, row + width - 4 - x, 0)
+    else:
+        for x in range(0, width, 4):
+            simd.send_four(to + x, row + x, 0)
 
 
 @kernel
@@ -68,12 +73,14 @@ def crop_packed(
 ) -> None:
     height, width = out.shape[2:]
     run = WIDE if width >= WIDE else 4
-    band = np.empty((3, 4, width), np.uint8)
+    room = width + -width % LINE  # A load from a store that crossed two lines has to wait for it.
+    memory = np.empty(12 * room + LINE, np.uint8)
     columns, pitch = canvas[0] >> 2, canvas[0] >> 1
     blocks = columns * (canvas[1] >> 2)
     for n in range(len(out)):
         left, top, mirrored = crops[n, 0], crops[n, 1], crops[n, 2]
         for y in range(0, height, 4):
+            band = ((simd.address(memory) + LINE - 1) & -LINE) + (room - width) * mirrored
             first = ((top + y) >> 2) * columns + (left >> 2)
             base, step = bases[n] + first, steps[n] + first
             index = indices[n] + (top + y) * pitch + (left >> 1)
@@ -85,8 +92,8 @@ def crop_packed(
                     simd.prefetch(base + ahead)
                     simd.prefetch(step + ahead)
                 x = min(start, width - run)
-                to = simd.address(band) + (width - run - x if mirrored else x)
-                tile = to, width, base + (x >> 2), step + (x >> 2), blocks, index + (x >> 1), pitch
+                to = band + (width - run - x if mirrored else x)
+                tile = to, room, base + (x >> 2), step + (x >> 2), blocks, index + (x >> 1), pitch
                 if run == WIDE and mirrored:
                     simd.unpack_wide_mirrored(*tile)
                 elif run == WIDE:
@@ -97,7 +104,8 @@ def crop_packed(
                     simd.unpack_narrow(*tile)
             for colour in range(3):
                 to = simd.address(out) + ((3 * n + colour) * height + y) * width
-                simd.stream(to, simd.address(band) + 4 * colour * width, 4 * width)
+                for row in range(4):
+                    _send_row(to + row * width, band + (4 * colour + row) * room, width, False)
     simd.fence()
 
 
