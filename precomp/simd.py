@@ -148,8 +148,9 @@ def _sender(pixels: int, mirrored: bool, element: Any) -> Any:
 def _unpacker(pixels: int, mirrored: bool) -> Any:
     """`unpack(band, width, base, step, blocks, index, pitch)` writes four rows of each colour.
 
-    `band` has twelve rows, `width` apart. The colours of `base` and `step` are `blocks` apart, and the rows of
-    `index` are `pitch` apart. Indices are spread once for all colours, and lines once for all rows.
+    `band` has twelve rows, `width` apart. The colours of `base` and `step` are `blocks` apart, and
+    the rows of `index` are `pitch` apart. Indices are spread once for all colours, and each block's
+    line once for all rows.
     """
     count = pixels // 4
     words, row_bytes = ir.VectorType(_WORD, count), ir.VectorType(_BYTE, pixels)

@@ -1,13 +1,24 @@
-"""Threads that work a few steps ahead of their reader, and hand over results in order."""
+"""Threads that work a few steps ahead of their reader, and hand over results in order.
+
+Waking a thread costs the reader a system call, and often its core or the GIL. So while results lie
+ready, the reader only takes one, and a pacer sees the gap a moment later and fills it.
+"""
 
 import os
+import threading
+import time
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from itertools import islice
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
+
+_PAUSES = 0.004, 0.5
+"""The least and most seconds between the pacer's looks."""
 
 
 def queue_depth(threads: int) -> int:
@@ -15,13 +26,15 @@ def queue_depth(threads: int) -> int:
 
 
 class Prefetch(Generic[T]):
-    """Its threads end with `rest`, `stop` or the last reference."""
+    """Its threads end with `rest`, `stop` or the last reference to it."""
 
     def __init__(self, jobs: Iterator[Callable[[], T]], threads: int) -> None:
         self._jobs, self._threads = jobs, threads
         self._queue: deque[Future[T]] = deque()
         self._pool: ThreadPoolExecutor | None = None
         self._resting: ThreadPoolExecutor | None = None
+        self._end_pacer: threading.Event | None = None
+        self._lock = threading.Lock()
         self._process = os.getpid()
         self._fill()
 
@@ -31,28 +44,67 @@ class Prefetch(Generic[T]):
         return self._process == os.getpid()
 
     def take(self) -> T:
-        result = self._queue[0].result()
-        self._queue.popleft()
-        self._fill()
+        queue = self._queue
+        result = queue[0].result()
+        queue.popleft()
+        if len(queue) < self._threads or not queue[0].done():
+            self._fill()
+        elif not self._end_pacer:
+            self._end_pacer = threading.Event()
+            pacer = weakref.ref(self), self._end_pacer
+            threading.Thread(target=_pace, args=pacer, name="precomp-pacer", daemon=True).start()
         return result
 
-    def _fill(self) -> None:
-        self._pool = self._pool or ThreadPoolExecutor(self._threads, "precomp-loader")
-        jobs = islice(self._jobs, queue_depth(self._threads) - len(self._queue))
-        self._queue.extend(map(self._pool.submit, jobs))
+    def _fill(self, unless: threading.Event | None = None) -> bool:
+        with self._lock:
+            room = queue_depth(self._threads) - len(self._queue)
+            if not room or (unless and unless.is_set()):
+                return False
+            self._pool = self._pool or ThreadPoolExecutor(self._threads, "precomp-loader", _defer)
+            for job in islice(self._jobs, room):
+                self._queue.append(self._pool.submit(job))
+            return True
 
     def rest(self) -> None:
-        """The threads finish what is queued, and end. `take` starts new ones."""
+        """The threads fill the queue, and end. `take` starts new ones."""
+        self._stop_pacing()
+        self._fill()
         if self._pool:
             self._pool.shutdown(wait=False)
             self._resting, self._pool = self._pool, None
 
+    def _stop_pacing(self) -> None:
+        if self._end_pacer:
+            self._end_pacer.set()
+            self._end_pacer = None
+
     def stop(self, wait: bool = True) -> None:
+        if not self.usable:
+            return
+        self._stop_pacing()
+        with self._lock:
+            self._jobs = iter(())
+            self._queue.clear()
         for pool in (self._pool, self._resting):
-            if pool and self.usable:
+            if pool:
                 pool.shutdown(wait, cancel_futures=True)
-        self._queue.clear()
-        self._jobs = iter(())
 
     def __del__(self) -> None:
         self.stop(wait=False)  # The garbage collector may call this under any lock.
+
+
+def _pace(owner: "weakref.ref[Prefetch[T]]", end: threading.Event) -> None:
+    """The longer the reader's steps are, the less often it looks."""
+    least, most = _PAUSES
+    filled = time.monotonic()
+    with suppress(RuntimeError):  # A pool takes no work once Python is exiting.
+        while not end.wait(min(max((time.monotonic() - filled) / 4, least), most)):
+            if (prefetch := owner()) and prefetch._fill(unless=end):
+                filled = time.monotonic()
+            del prefetch
+
+
+def _defer() -> None:
+    """On Linux, this thread keeps its share of the CPU, but never pushes the trainer off a core."""
+    with suppress(AttributeError, OSError):
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))

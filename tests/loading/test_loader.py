@@ -128,7 +128,7 @@ def test_close_stops_a_held_pass_which_then_cannot_pass_for_a_whole_one(built):
     with loader(built["raw"], batch_size=2) as batches:
         held = iter(batches)
         next(held)
-    assert not loader_threads()
+    assert threads_end()
     with pytest.raises(UsageError, match="close"):
         next(held)
 
@@ -142,7 +142,7 @@ def test_an_error_in_a_thread_reaches_the_caller(built, monkeypatch):
         patch.setattr(labels, "move_points", fail)
         with pytest.raises(MemoryError, match="precomp-loader"):
             list(batches)
-    assert not loader_threads()
+    assert threads_end()
     assert len(list(batches)) == 35
 
 

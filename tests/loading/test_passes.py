@@ -6,6 +6,7 @@ import pytest
 
 from precomp import UsageError
 from precomp.loading import ranks, waits
+from precomp.loading.prefetch import Prefetch
 from tests.datasets import loader
 from tests.loading.test_loader import threads_end
 from tests.loading.test_order import rows
@@ -110,3 +111,24 @@ def test_local_ranks_share_the_cores(monkeypatch, cores, machine, variables, wor
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     assert tuple(ranks.default_threads(jpeg, world_size) for jpeg in (False, True)) == expected
+
+
+def test_a_slow_readers_queue_is_filled_by_another_thread():
+    fillers, made = [], [threading.Event() for _ in range(6)]
+
+    def jobs():
+        for event in made:
+            fillers.append(threading.current_thread().name)
+            yield event.set
+
+    ahead = Prefetch(jobs(), 1)
+    for step in range(3):
+        assert made[step + 1].wait(30)
+        while len(ahead._queue) < 2:
+            made[step + 2].wait(0.001)
+        ahead._queue[-1].result()
+        ahead.take()
+    assert made[4].wait(30)
+    assert fillers[2:5] == ["precomp-pacer"] * 3
+    del ahead
+    assert threads_end()
