@@ -1,7 +1,8 @@
 """How long a trainer waits, over epochs with a validation pass after each.
 
 A step sleeps for 20 ms, as a trainer does while its GPU works. The wait is timed around `next` and
-`iter`, from the second batch of the run on. Each epoch reads another view, so all are first reads.
+`iter`, from the second batch of the run on, and includes dropping the batch before. Each epoch
+reads another view, so all are first reads.
 """
 
 import time
@@ -22,6 +23,8 @@ def prepare(setup: Setup) -> None:
 
 def run(setup: Setup) -> Iterator[Row]:
     root = warm(openpose_shards(setup, "packed"))
+    with Loader(root, batch_size=BATCH) as loader:
+        list(islice(loader, 5))  # Loads the kernels.
     waits: list[list[float]] = []
     with (
         Loader(root, batch_size=BATCH) as loader,

@@ -1,7 +1,8 @@
 """Threads that work a few steps ahead of their reader, and hand over results in order.
 
 Waking a thread costs the reader a system call, and often its core or the GIL. So while results lie
-ready, the reader only takes one, and a pacer sees the gap a moment later and fills it.
+ready, the reader only takes one, and a pacer sees the gap a moment later and fills it. The pacer
+also frees the result before, which the reader has dropped by then.
 """
 
 import os
@@ -31,6 +32,7 @@ class Prefetch(Generic[T]):
     def __init__(self, jobs: Iterator[Callable[[], T]], threads: int) -> None:
         self._jobs, self._threads = jobs, threads
         self._queue: deque[Future[T]] = deque()
+        self._taken: deque[T] = deque(maxlen=2)
         self._pool: ThreadPoolExecutor | None = None
         self._resting: ThreadPoolExecutor | None = None
         self._end_pacer: threading.Event | None = None
@@ -49,17 +51,21 @@ class Prefetch(Generic[T]):
         queue.popleft()
         if len(queue) < self._threads or not queue[0].done():
             self._fill()
-        elif not self._end_pacer:
+            return result
+        self._taken.append(result)
+        if not self._end_pacer:
             self._end_pacer = threading.Event()
             pacer = weakref.ref(self), self._end_pacer
             threading.Thread(target=_pace, args=pacer, name="precomp-pacer", daemon=True).start()
         return result
 
-    def _fill(self, unless: threading.Event | None = None) -> bool:
+    def _fill(self, pacer_ended: threading.Event | None = None) -> bool:
         with self._lock:
             room = queue_depth(self._threads) - len(self._queue)
-            if not room or (unless and unless.is_set()):
+            if not room or (pacer_ended and pacer_ended.is_set()):
                 return False
+            while len(self._taken) > bool(pacer_ended):
+                self._taken.popleft()
             self._pool = self._pool or ThreadPoolExecutor(self._threads, "precomp-loader", _defer)
             for job in islice(self._jobs, room):
                 self._queue.append(self._pool.submit(job))
@@ -69,6 +75,7 @@ class Prefetch(Generic[T]):
         """The threads fill the queue, and end. `take` starts new ones."""
         self._stop_pacing()
         self._fill()
+        self._taken.clear()
         if self._pool:
             self._pool.shutdown(wait=False)
             self._resting, self._pool = self._pool, None
@@ -85,6 +92,7 @@ class Prefetch(Generic[T]):
         with self._lock:
             self._jobs = iter(())
             self._queue.clear()
+            self._taken.clear()
         for pool in (self._pool, self._resting):
             if pool:
                 pool.shutdown(wait, cancel_futures=True)
@@ -99,7 +107,7 @@ def _pace(owner: "weakref.ref[Prefetch[T]]", end: threading.Event) -> None:
     filled = time.monotonic()
     with suppress(RuntimeError):  # A pool takes no work once Python is exiting.
         while not end.wait(min(max((time.monotonic() - filled) / 4, least), most)):
-            if (prefetch := owner()) and prefetch._fill(unless=end):
+            if (prefetch := owner()) and prefetch._fill(end):
                 filled = time.monotonic()
             del prefetch
 
