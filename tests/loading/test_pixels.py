@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+
+from precomp.loading import pixels
+from precomp.store.packed import pack
+
+
+@pytest.mark.parametrize("width", [4, 12, 16, 60, 64, 68, 80, 128, 132, 368])
+def test_each_kind_of_pixels_is_cropped_and_flipped_at_every_width(width):
+    canvas = width + 12, 16
+    image = np.random.default_rng(width).integers(0, 256, (3, *canvas[::-1]), np.uint8)
+    crops = np.array([(x, y, flip) for x in (0, 4, 12) for y in (0, 8) for flip in (0, 1)])
+
+    def at(array):
+        return np.full(len(crops), array.ctypes.data)
+
+    def check(fill, whole):
+        out = np.zeros((len(crops) + 1, 3, 8, width), np.uint8)
+        fill(out[:-1])
+        for found, (x, y, flip) in zip(out, crops, strict=False):
+            expected = whole[:, y : y + 8, x : x + width]
+            np.testing.assert_array_equal(found, expected[..., ::-1] if flip else expected)
+        assert not out[-1].any()
+
+    check(lambda out: pixels.crop_planes(at(image), canvas, crops, np.arange(3), False, out), image)
+
+    words = np.dstack([*image, image[0]]).copy().view(np.uint32)[..., 0].copy()
+    check(lambda out: list(map(pixels.crop_decoded, [words] * len(out), crops, out)), image)
+
+    base, step, pairs = pack(image)
+    index = np.stack([pairs & 15, pairs >> 4], axis=-1).reshape(image.shape[1:])
+    whole = base.repeat(4, 1).repeat(4, 2) + index * step.repeat(4, 1).repeat(4, 2)
+    check(lambda out: pixels.crop_packed(at(base), at(step), at(pairs), canvas, crops, out), whole)
