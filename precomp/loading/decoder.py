@@ -18,9 +18,9 @@ from precomp.store.files import crc32c
 from precomp.store.manifest import check_files
 from precomp.store.members import layout_members
 from precomp.store.shard import CHECKSUM, SIZE, damaged, first_misfit
+from precomp.store.tar import NPY_HEADER
 
 _TAR_NAME = re.compile(r"view\d+-\d+\.tar")
-_NPY_HEADER = 128
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Decoder:
         """The tar files of the view that this epoch reads."""
         root, split = self._opened.root, self._opened.split
         view = whole_number("epoch", epoch, 0) % split.views
-        return [str(root / shard.files[0].path) for shard in split.shards if shard.view == view]
+        return [str(root / shard.files[0].path) for shard in split.by_view[view]]
 
     def __call__(self, sample: Mapping[str, Any]) -> Batch:
         names, key = self._opened.split.layout.members, str(sample.get("__key__"))
@@ -83,7 +83,7 @@ class Decoder:
                 raise members.damage(0, column, "is missing")
             if not isinstance(sample[name], bytes):
                 raise UsageError(f"Decoder takes {name} as bytes. Leave .decode() out before it.")
-            header = _NPY_HEADER if name.endswith(".npy") else 0
+            header = NPY_HEADER if name.endswith(".npy") else 0
             members.data.append(np.frombuffer(sample[name], np.uint8)[header:])
         # Keys skip bad samples, so a sample's number is found by what it holds.
         entries = np.array([(len(data), crc32c(data)) for data in members.data], np.uint32)

@@ -60,9 +60,7 @@ class RemoteSplit:
         split = manifest.splits[name]
         self.members = layout_members(split.layout)
         self._root, self._store = root, STORES[manifest.format]
-        self._shards: list[list[Shard]] = [[] for _ in range(split.views)]
-        for shard in split.shards:
-            self._shards[shard.view].append(shard)
+        self._shards = split.by_view
         self._starts = np.cumsum([0, *(shard.samples for shard in self._shards[0])])
         self._largest = max(total_size(self._store.read_files(shard)) for shard in split.shards)
         size = None if cache_size is None else parse_size(cache_size)

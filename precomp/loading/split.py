@@ -19,7 +19,7 @@ from precomp.store.formats import STORES
 from precomp.store.manifest import check_files
 from precomp.store.members import SOURCE, layout_members
 from precomp.store.shard import MappedShard
-from precomp_schemas.manifest import Manifest, Shard
+from precomp_schemas.manifest import Manifest
 
 _MOST_MAPS = 24_000
 """Linux allows a process 65,530, and a trainer has two loaders."""
@@ -69,9 +69,7 @@ class StoredSplit:
         self.members = layout_members(split.layout)
         self._root = root.absolute()
         self._store = STORES[manifest.format]
-        self._shards: list[list[Shard]] = [[] for _ in range(split.views)]
-        for shard in split.shards:
-            self._shards[shard.view].append(shard)
+        self._shards = split.by_view
         self._starts = np.cumsum([0, *(shard.samples for shard in self._shards[0])])
         self._most_mapped = _MOST_MAPS // len(self._store.read_files(split.shards[0]))
         self._mapped: dict[tuple[int, int], MappedShard] = {}

@@ -16,7 +16,7 @@ from precomp.store.remote import Root
 from precomp_schemas.manifest import File, Shard
 
 _BLOCK = 512
-_NPY_HEADER = 128
+NPY_HEADER = 128
 _AFTER_CHECKSUM = b"0" + bytes(100) + b"ustar\x0000" + bytes(247)
 
 
@@ -26,7 +26,7 @@ def shard_paths(split: str, view: int, task: int, members: Mapping[str, int]) ->
 
 
 def sample_size(values: Sequence[Array | bytes]) -> int:
-    sizes = (len(v) if isinstance(v, bytes) else _NPY_HEADER + v.nbytes for v in values)
+    sizes = (len(v) if isinstance(v, bytes) else NPY_HEADER + v.nbytes for v in values)
     return sum(_BLOCK + size + -size % _BLOCK for size in sizes)
 
 

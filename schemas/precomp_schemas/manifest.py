@@ -185,6 +185,14 @@ class Split(Struct, frozen=True):
         return dict(total)
 
     @property
+    def by_view(self) -> list[list[Shard]]:
+        """Each view's shards, in the order of their samples."""
+        views: list[list[Shard]] = [[] for _ in range(self.views)]
+        for shard in self.shards:
+            views[shard.view].append(shard)
+        return views
+
+    @property
     def size(self) -> int:
         """The bytes of its shards' files."""
         return sum(file.size for shard in self.shards for file in shard.files)
