@@ -14,7 +14,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Numba's cache notices changes to a kernel's own file only. So kernels call nothing from other
 # files but these, and the name that they are cached under changes with them.
-_SHARED = "checksum.py", "jit.py", "native.py", "simd.py"
+_SHARED = "checksum.py", "jit.py", "lanes.py", "native.py", "simd.py"
 _STAMP = zlib.crc32(b"".join(Path(__file__).with_name(name).read_bytes() for name in _SHARED))
 
 # A loader's thread may be loading a kernel when a DataLoader forks its workers.
