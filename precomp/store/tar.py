@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from precomp.arrays import Array
+from precomp.arrays import Array, Bytes
 from precomp.store.files import NewFile, crc32c, write_file
 from precomp.store.index import Index, read_index
 from precomp.store.members import Member
@@ -30,18 +30,24 @@ def sample_size(values: Sequence[Array | bytes]) -> int:
     return sum(_BLOCK + size + -size % _BLOCK for size in sizes)
 
 
-def _tar_header(name: str, size: int) -> bytes:
-    """What `tarfile` writes for a file with no owner and no date, in a tenth of the time."""
-    before = b"%s0000644\x000000000\x000000000\x00%011o\x0000000000000\x00" % (
-        name.encode("ascii").ljust(100, b"\x00"),
-        size,
-    )
+@lru_cache(maxsize=8192)
+def _wrapping(
+    member: str, dtype: str, shape: tuple[int, ...], size: int, key_length: int
+) -> tuple[bytes, int, bytes, bytes]:
+    """What `tarfile` writes around data, for a file with no owner and no date, but for its key.
+
+    That is the header up to its checksum, the sum of the header's bytes, what follows the checksum
+    up to the data, and the padding. Plain bytes have no `dtype`.
+    """
+    npy = _npy_header(dtype, shape) if dtype else b""
+    size += len(npy)
+    name = f".{member}".encode("ascii").ljust(100 - key_length, b"\x00")
+    before = b"%s0000644\x000000000\x000000000\x00%011o\x0000000000000\x00" % (name, size)
     # From 0, the low half of an Adler-32 is the sum of the bytes.
-    checksum = zlib.adler32(before + b" " * 8 + _AFTER_CHECKSUM, 0) & 0xFFFF
-    return b"%s%06o\x00 %s" % (before, checksum, _AFTER_CHECKSUM)
+    total = zlib.adler32(before + b" " * 8 + _AFTER_CHECKSUM, 0) & 0xFFFF
+    return before, total, b"\x00 " + _AFTER_CHECKSUM + npy, bytes(-size % _BLOCK)
 
 
-@lru_cache(maxsize=4096)
 def _npy_header(dtype: str, shape: tuple[int, ...]) -> bytes:
     """Version 1.0, padded to 128 bytes, whatever NumPy's own padding may become."""
     text = f"{{'descr': '{dtype}', 'fortran_order': False, 'shape': {shape}, }}"
@@ -57,20 +63,23 @@ class TarWriter:
         self._file = NewFile(root, paths[0])
 
     def add(self, key: str, values: Sequence[Array | bytes]) -> None:
-        parts: list[bytes | memoryview] = []
-        at = self._file.size
+        parts: list[Bytes | bytes] = []
+        at, name = self._file.size, key.encode("ascii")
+        name_sum = sum(name)
         for member, value in zip(self._members, values, strict=True):
+            data: Bytes | bytes
             if isinstance(value, bytes):
-                header, data = b"", np.frombuffer(value, np.uint8)
+                data, dtype, shape = value, "", ()
             else:
                 array = np.ascontiguousarray(value, member.dtype)
-                header, data = _npy_header(array.dtype.str, array.shape), array.ravel().view("u1")
-            size = len(header) + len(data)
-            padding = bytes(-size % _BLOCK)
-            parts += _tar_header(f"{key}.{member.name}", size), header, data.data, padding
-            self._index.append((at + _BLOCK + len(header), len(data), crc32c(data)))
-            at += _BLOCK + size + len(padding)
-        self._file.write(b"".join(parts))
+                data, dtype, shape = array.ravel().view("u1"), array.dtype.str, array.shape
+            size = len(data)
+            before, total, after, padding = _wrapping(member.name, dtype, shape, size, len(name))
+            header = b"%s%s%06o%s" % (name, before, total + name_sum, after)
+            parts += header, data, padding
+            self._index.append((at + len(header), size, crc32c(data)))
+            at += len(header) + size + len(padding)
+        self._file.write(b"".join(parts))  # type: ignore[arg-type]
 
     def commit(self) -> tuple[File, ...]:
         self._file.write(bytes(2 * _BLOCK))
