@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 
 from precomp.arrays import Array, Bytes, Doubles, Floats
-from precomp_schemas.recipe import ViewSettings
+from precomp_schemas.recipe import Recipe, ViewSettings
 
 Size = tuple[int, int]
 Box = tuple[float, float, float, float]
@@ -69,6 +69,8 @@ def centre_crop(image: Size, canvas: Size) -> Doubles:
 
 def move_boxes(boxes: Array, matrix: Doubles) -> Floats:
     """`(N, 5)` rows of `x1, y1, x2, y2, class`, as the upright boxes around their moved corners."""
+    if not len(boxes):
+        return np.empty((0, 5), np.float32)
     corners = boxes[:, [[0, 1], [2, 1], [0, 3], [2, 3]]] @ matrix[:2, :2].T + matrix[:2, 2]
     corners = np.rint(corners * _SUBPIXELS) / _SUBPIXELS
     return np.hstack([corners.min(axis=1), corners.max(axis=1), boxes[:, 4:]]).astype(np.float32)
@@ -148,6 +150,22 @@ def window_view(
     return matrix
 
 
+def largest_scale(
+    recipe: Recipe, image: Size, output: Size, canvas: Size, boxes: Sequence[Box]
+) -> float:
+    """The most that any training view enlarges the image, along either axis."""
+    view = recipe.view
+    stretch = (max(view.stretch[1], 1.0),) * 2
+    if view.fit == "crop":
+        views = [centre_crop(image, canvas)]
+    elif boxes and recipe.person:
+        draw = Draw(view.scale[0], stretch)
+        views = [person_view(box, recipe.person.padding, output, canvas, draw) for box in boxes]
+    else:
+        views = [window_view(image, output, canvas, view.fit, (), Draw(view.scale[1], stretch))]
+    return float(max(max(each[0, 0], each[1, 1]) for each in views))
+
+
 def _between(bounds: tuple[float, float], share: float, sigma: float = 0.0) -> float:
     """Uniform, or with a `sigma`, normal about the middle and clipped to the bounds."""
     low, high = bounds
@@ -172,18 +190,23 @@ def one_thread() -> Iterator[None]:
         cv2.setNumThreads(before)
 
 
-def warp(image: Bytes, matrix: Doubles, canvas: Size) -> Bytes:
-    """An `(H, W, 3)` image through `matrix` onto a grey canvas."""
+def shrunk(image: Bytes, matrix: Doubles) -> tuple[Array, Doubles]:
+    """The image and its matrix, after an area filter if a linear warp would skip pixels."""
     height, width = image.shape[:2]
     scales = [math.hypot(matrix[0, axis], matrix[1, axis]) for axis in (0, 1)]
-    source: Array = image
-    if min(scales) < 0.5:  # A linear warp would skip source pixels.
-        small = [
-            max(1, round(side * min(scale, 1.0)))
-            for side, scale in zip((width, height), scales, strict=True)
-        ]
-        source = cv2.resize(image, small, interpolation=cv2.INTER_AREA)
-        matrix = matrix @ affine(width / small[0], height / small[1])
+    if min(scales) >= 0.5:
+        return image, matrix
+    small = [
+        max(1, round(side * min(scale, 1.0)))
+        for side, scale in zip((width, height), scales, strict=True)
+    ]
+    resized = cv2.resize(image, small, interpolation=cv2.INTER_AREA)
+    return resized, matrix @ affine(width / small[0], height / small[1])
+
+
+def warp(image: Bytes, matrix: Doubles, canvas: Size) -> Bytes:
+    """An `(H, W, 3)` image through `matrix` onto a grey canvas. It needs no numba."""
+    source, matrix = shrunk(image, matrix)
     # OpenCV counts from pixel centres.
     centred = matrix[:2].copy()
     centred[:, 2] += (centred[:, 0] + centred[:, 1] - 1) / 2

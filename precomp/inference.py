@@ -12,7 +12,7 @@ from precomp import geometry
 from precomp.arrays import Array, Bytes
 from precomp.errors import DataError, UsageError, check_choice
 from precomp.framing import evaluation_size, evaluation_view
-from precomp.photos import BadSample, stored_pixels, turned
+from precomp.photos import BadSample, stored_photo
 from precomp.store.files import write_file
 from precomp.store.manifest import MANIFEST, find_dataset, pretty_json, read_manifest
 from precomp.targets.checks import checked_numbers
@@ -87,11 +87,11 @@ class Preprocessor:
     def read(self, path: str | os.PathLike[str]) -> Bytes:
         """An image file as `(H, W, 3)` RGB, decoded and turned upright as the build does it."""
         try:
-            pixels, turn = stored_pixels(os.fspath(path), os.path.expanduser(path))
+            photo, turn = stored_photo(os.fspath(path), os.path.expanduser(path))
         except BadSample as bad:
             raise DataError(bad.detail) from bad
-        upright = pixels if self._recipe.exif == "ignore" else turned(pixels, turn)
-        return np.require(upright, requirements=["W"])
+        upright = photo if self._recipe.exif == "ignore" else photo.turned(turn)
+        return np.require(upright.pixels, requirements=["W"])
 
     def __call__(
         self, images: Iterable[Any], boxes: Iterable[Any] | None = None

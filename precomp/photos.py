@@ -3,8 +3,9 @@
 import io
 import re
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +15,15 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 from precomp.arrays import Array, Bytes
 from precomp.text import size_text
 
+Size = tuple[int, int]
+
 MAX_PIXELS = 256_000_000
 MAX_FILE_BYTES = 2 * 2**30
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
 # libjpeg's complaints about lost pixels. It has others, about headers, that do no harm.
 _LOST_PIXELS = re.compile(r"premature end|bad (huffman|arithmetic)|instead of RST", re.IGNORECASE)
+_JPEG_START, _SCAN, _EXIF_OR_XMP = b"\xff\xd8", b"\xff\xda", b"\xff\xe1"
 # For each EXIF orientation: whether to transpose, then the steps along rows and columns.
 _TURNS = {
     2: (False, 1, -1),
@@ -41,14 +45,93 @@ class BadSample(Exception):
         self.detail = detail
 
 
-def stored_pixels(file: str, path: str) -> tuple[Bytes, int]:
-    """`(H, W, 3)` as they lie in the file, and the EXIF orientation. `file` is for messages."""
-    with opened(file, path) as (image, data):
+@dataclass(frozen=True)
+class Photo:
+    pixels: Bytes
+    """`(H, W, 3)`, of which each stands for a square of `reduction` by `reduction` in the image."""
+    size: Size
+    """Of the image."""
+    reduction: int = 1
+    overhang: Size = (0, 0)
+    """How far the squares begin before the image's left and top, as they may after a turn."""
+
+    def turned(self, turn: int) -> "Photo":
+        """From the way that it lies in its file."""
+        if turn not in _TURNS:
+            return self
+        transpose, down, across = _TURNS[turn]
+        width, height = self.size[::-1] if transpose else self.size
+        overhang = (across < 0) * (-width % self.reduction), (down < 0) * (-height % self.reduction)
+        return Photo(turned(self.pixels, turn), (width, height), self.reduction, overhang)
+
+
+Detail = Callable[[Size], float]
+"""For an image of some size, the largest scale at which it will be seen."""
+
+
+def stored_photo(file: str, path: str, detail: Detail | None = None) -> tuple[Photo, int]:
+    """As it lies in the file, and the EXIF orientation. `file` is for messages.
+
+    With `detail`, it is reduced by 2, 4 or 8 where that still leaves more pixels than are seen.
+    """
+    data = _contents(file, path)
+    if photo := _plain_jpeg(data, detail):
+        return photo, 1
+    with _decoding(file, data) as image:
         turn = orientation(image)
-        stored = _rgb(image, data)
+        if photo := _jpeg(image, data, detail):
+            return photo, turn
+        stored = _rgb(image)
         if image.format == "TIFF":  # Which Pillow has turned already.
             stored = turned(stored, {6: 8, 8: 6}.get(turn, turn))
-    return stored, turn
+    size = stored.shape[1], stored.shape[0]
+    if (reduction := _reduction(size, detail)) > 1:
+        stored = np.asarray(Image.fromarray(stored).reduce(reduction))
+    return Photo(stored, size, reduction), turn
+
+
+def _reduction(size: Size, detail: Detail | None) -> int:
+    if detail is None or min(size) < 16:
+        return 1
+    scale = max(detail(size), detail((size[1], size[0])))  # It may yet be turned.
+    return next((factor for factor in (8, 4, 2) if scale * factor < 1), 1)
+
+
+def _plain_jpeg(data: bytes, detail: Detail | None) -> Photo | None:
+    """A flawless one with no orientation needs no Pillow, which adds a sixth to its decoding."""
+    at = 2 if data.startswith(_JPEG_START) else len(data)
+    while (marker := data[at : at + 2]) != _SCAN:
+        if marker == _EXIF_OR_XMP or not b"\xff\xc0" <= marker < b"\xff\xff":
+            return None
+        at += 2 + int.from_bytes(data[at + 2 : at + 4])
+    with suppress(ValueError, KeyError):
+        height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
+        if colours in ("YCbCr", "Gray") and width * height <= MAX_PIXELS:
+            return _decoded(data, (width, height), detail)
+    return None
+
+
+def _jpeg(image: Image.Image, data: bytes, detail: Detail | None) -> Photo | None:
+    """None for what is left to Pillow."""
+    if image.format in ("JPEG", "MPO"):
+        try:
+            photo = _decoded(data, image.size, detail)
+            if image.mode != "CMYK":
+                return photo
+        except ValueError as error:
+            if _LOST_PIXELS.search(str(error)):
+                raise
+    return None
+
+
+def _decoded(data: bytes, size: Size, detail: Detail | None) -> Photo:
+    reduction = _reduction(size, detail)
+    width, height = (-(-side // reduction) for side in size)
+    least = {"min_height": height, "min_width": width} if reduction > 1 else {}
+    pixels = simplejpeg.decode_jpeg(data, "RGB", strict=True, **least)
+    if pixels.shape[:2] != (height, width):
+        raise ValueError("the decoders differ on its size")
+    return Photo(pixels, size, reduction)
 
 
 def turned(pixels: Array, turn: int) -> Bytes:
@@ -61,6 +144,12 @@ def turned(pixels: Array, turn: int) -> Bytes:
 @contextmanager
 def opened(file: str, path: str) -> Iterator[tuple[Image.Image, bytes]]:
     """An image and its bytes. Any fault in reading or decoding it becomes a BadSample."""
+    data = _contents(file, path)
+    with _decoding(file, data) as image:
+        yield image, data
+
+
+def _contents(file: str, path: str) -> bytes:
     try:
         if (size := Path(path).stat().st_size) > MAX_FILE_BYTES:
             raise BadSample(
@@ -68,10 +157,14 @@ def opened(file: str, path: str) -> Iterator[tuple[Image.Image, bytes]]:
                 f"{file} has {size_text(size)}, past the limit of 2 GiB for an image file. "
                 "Scale it down or cut it into tiles.",
             )
-        data = Path(path).read_bytes()
+        return Path(path).read_bytes()
     except OSError as error:
         detail = f"{file} cannot be read: {error.strerror}. Check it and its permissions."
         raise BadSample("unreadable image", detail) from error
+
+
+@contextmanager
+def _decoding(file: str, data: bytes) -> Iterator[Image.Image]:
     try:
         with strict_pillow(), Image.open(io.BytesIO(data), formats=_FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
@@ -80,7 +173,7 @@ def opened(file: str, path: str) -> Iterator[tuple[Image.Image, bytes]]:
                     f"{file} is {image.width}x{image.height}, past the limit of "
                     f"{MAX_PIXELS // 10**6} megapixels. Scale it down or cut it into tiles.",
                 )
-            yield image, data
+            yield image
     except (BadSample, MemoryError):
         raise
     except Exception as error:  # Pillow's decoders raise many kinds.
@@ -116,16 +209,7 @@ def orientation(image: Image.Image) -> int:
     return value if isinstance(value, int) and value in _TURNS else 1
 
 
-def _rgb(image: Image.Image, data: bytes) -> Bytes:
-    pixels: Bytes
-    if image.format in ("JPEG", "MPO"):
-        try:
-            pixels = simplejpeg.decode_jpeg(data, "RGB", strict=True)
-            if image.mode != "CMYK":
-                return pixels
-        except ValueError as error:
-            if _LOST_PIXELS.search(str(error)):
-                raise
+def _rgb(image: Image.Image) -> Bytes:
     if image.mode == "F":
         raise ValueError("its pixels are floats, whose range is unknown")
     if image.mode.startswith("I"):  # Pillow's own conversion clips 16 bits at 255.

@@ -28,8 +28,8 @@ def sample_bytes(
     # Evenly spread, and on through the others while samples are bad.
     for record in (record for start in range(stride) for record in records[start::stride]):
         if sample := _loaded(renderer, record, tally):
-            view = len(sizes) % views
-            sizes.append([store.sample_size(each.render(sample, view)) for each in renderers])
+            rendered = (next(each.render(sample, [len(sizes) % views])) for each in renderers)
+            sizes.append([store.sample_size(values) for _, values in rendered])
             if len(sizes) == _PROBES:
                 break
     return dict(zip(STORAGES, np.mean(sizes, axis=0).tolist(), strict=True))

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,8 +12,10 @@ from precomp import geometry
 from precomp.arrays import Array, Bytes, Doubles
 from precomp.building.notes import note
 from precomp.building.sample import Sample, load_samples
+from precomp.building.warp import warp_planes
 from precomp.draws import uniform
 from precomp.framing import evaluation_size, evaluation_view
+from precomp.photos import Photo
 from precomp.sources.record import Record
 from precomp.sources.splits import TRAIN
 from precomp.store.encoding import encode_field
@@ -22,6 +25,10 @@ from precomp.targets.choice import Choice
 from precomp.targets.scene import Scene, Target
 from precomp_schemas.manifest import Layout, MapsField, Storage, StoredField
 from precomp_schemas.recipe import parse_size
+
+Values = list[Array | bytes]
+
+_TOGETHER = 4
 
 
 @dataclass(frozen=True)
@@ -56,57 +63,82 @@ class Renderer:
 
     def load(self, record: Record, counts: Counter[str]) -> list[Sample]:
         """Raises BadSample."""
-        return load_samples(record, self.choice, counts)
+        return load_samples(record, self.choice, self.layout if self.training else None, counts)
 
-    def render(self, sample: Sample, view: int) -> list[Array | bytes]:
-        return self.encode(sample, self.scene(sample, view))
+    def render(self, sample: Sample, views: Sequence[int]) -> Iterator[tuple[Scene, Values]]:
+        """Each view's scene, and a value for each of the layout's members.
 
-    def encode(self, sample: Sample, scene: Scene) -> list[Array | bytes]:
-        """A value for each of the layout's members."""
-        values: list[Array | bytes] = []
-        for field, target in self.targets:
-            values += encode_field(field, target.render(scene))
-        notes = self.layout.members[self.layout.members.index(TO_SOURCE) + 1 :]
-        return [*values, scene.to_source[:2], *(note(member, sample) for member in notes)]
+        A few views go through each step together, while its code is in the CPU's caches.
+        """
+        members = self.layout.members
+        notes = [note(member, sample) for member in members[members.index(TO_SOURCE) + 1 :]]
+        for start in range(0, len(views), _TOGETHER):
+            scenes = self._scenes(sample, views[start : start + _TOGETHER])
+            values: list[Values] = [[] for _ in scenes]
+            for field, target in self.targets:
+                for scene, own in zip(scenes, values, strict=True):
+                    own += encode_field(field, target.render(scene))
+            for scene, own in zip(scenes, values, strict=True):
+                yield scene, [*own, scene.to_source[:2], *notes]
 
-    def scene(self, sample: Sample, view: int) -> Scene:
-        canvas = self.layout.canvas
-        matrix = self._matrix(sample, view)
-        to_source = geometry.inverse(matrix)
-        to_source.flags.writeable = False
+    def _scenes(self, sample: Sample, views: Sequence[int]) -> list[Scene]:
+        canvas, photo = self.layout.canvas, sample.photo
+        matrices = self._matrices(sample, views)
+        inverses = np.array([geometry.inverse(matrix) for matrix in matrices])
+        inverses.flags.writeable = False
+        keypoints = [geometry.move_keypoints(sample.people, matrix) for matrix in matrices]
+        boxes = [geometry.move_boxes(sample.boxes, matrix) for matrix in matrices]
 
         def cropped(ids: Bytes) -> Bytes:
             middle = geometry.centre_crop((ids.shape[1], ids.shape[0]), canvas)
             return labels.encode(ids, geometry.inverse(middle), canvas)
 
-        return Scene(
-            sample.record.file,
-            sample.record.image_id,
-            canvas,
-            to_source,
-            None if sample.pixels is None else geometry.warp(sample.pixels, matrix, canvas),
-            geometry.move_keypoints(sample.people, matrix),
-            geometry.move_boxes(sample.boxes, matrix),
-            None if sample.labels is None else labels.encode(sample.labels, to_source, canvas),
-            np.stack(list(map(cropped, sample.cameras))) if sample.cameras else None,
-            sample.ignored,
-        )
+        return [
+            Scene(
+                sample.record.file,
+                sample.record.image_id,
+                canvas,
+                to_source,
+                self._pixels(photo, matrices[n]) if photo else None,
+                keypoints[n],
+                boxes[n],
+                None if sample.labels is None else labels.encode(sample.labels, to_source, canvas),
+                np.stack(list(map(cropped, sample.cameras))) if sample.cameras else None,
+                sample.ignored,
+            )
+            for n, to_source in enumerate(inverses)
+        ]
 
-    def _matrix(self, sample: Sample, view: int) -> Doubles:
-        recipe, record, subject = self.choice.recipe, sample.record, sample.subject
+    def _pixels(self, photo: Photo, matrix: Doubles) -> Bytes:
+        if not self.training:  # As the Preprocessor does it, which has no kernels.
+            return geometry.warp(photo.pixels, matrix, self.layout.canvas)
+        if (factor := photo.reduction) > 1:
+            left, top = photo.overhang
+            matrix = matrix @ geometry.affine(factor, factor, -left, -top)
+        return warp_planes(photo.pixels, matrix, self.layout.canvas).transpose(1, 2, 0)
+
+    def _matrices(self, sample: Sample, views: Sequence[int]) -> list[Doubles]:
+        recipe, subject = self.choice.recipe, sample.subject
         size, canvas = self.layout.size, self.layout.canvas
         if not self.training:
-            return evaluation_view(recipe, sample.size, subject.box if subject else None)
+            box = subject.box if subject else None
+            return [evaluation_view(recipe, sample.size, box)] * len(views)
         if recipe.view.fit == "crop":
-            return geometry.centre_crop(sample.size, canvas)
+            return [geometry.centre_crop(sample.size, canvas)] * len(views)
+        draws = [self._draw(sample, view) for view in views]
+        if subject and recipe.person:
+            padding = recipe.person.padding
+            return [geometry.person_view(subject.box, padding, size, canvas, d) for d in draws]
+        seen = sample.people[..., 2:] > 0
+        anchors = ((sample.people[..., :2] * seen).sum(axis=1) / seen.sum(axis=1)).tolist()
+        return [
+            geometry.window_view(sample.size, size, canvas, recipe.view.fit, anchors, draw)
+            for draw in draws
+        ]
+
+    def _draw(self, sample: Sample, view: int) -> geometry.Draw:
+        record, subject = sample.record, sample.subject
         image = record.file if record.image_id is None else str(record.image_id)
         identity = (self.split, image, subject.place) if subject else (self.split, image)
         draws = uniform(geometry.VIEW_DRAWS, "view", self.seed, view, *identity)
-        draw = geometry.draw_view(recipe.view, draws.tolist(), plain=view == 0)
-        if subject and recipe.person:
-            return geometry.person_view(subject.box, recipe.person.padding, size, canvas, draw)
-        seen = sample.people[..., 2:] > 0
-        anchors = (sample.people[..., :2] * seen).sum(axis=1) / seen.sum(axis=1)
-        return geometry.window_view(
-            sample.size, size, canvas, recipe.view.fit, anchors.tolist(), draw
-        )
+        return geometry.draw_view(self.choice.recipe.view, draws.tolist(), plain=view == 0)

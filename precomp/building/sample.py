@@ -2,17 +2,21 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import partial
 
 import msgspec
 import numpy as np
 
 from precomp import geometry
 from precomp.arrays import Bytes, Doubles
+from precomp.photos import Photo
 from precomp.sources.images import read_image
 from precomp.sources.label_images import read_label
 from precomp.sources.record import Record, Subject
 from precomp.sources.regions import paint, region_mask
 from precomp.targets.choice import Choice
+from precomp_schemas.manifest import Layout
+from precomp_schemas.recipe import Recipe
 
 OUTSIDE = "boxes dropped for lying outside their image"
 
@@ -21,7 +25,7 @@ OUTSIDE = "boxes dropped for lying outside their image"
 class Sample:
     record: Record
     size: geometry.Size
-    pixels: Bytes | None
+    photo: Photo | None
     people: Doubles
     boxes: Doubles
     labels: Bytes | None
@@ -35,22 +39,27 @@ class Sample:
         return self.record.size or self.size
 
 
-def load_samples(record: Record, choice: Choice, counts: Counter[str]) -> list[Sample]:
-    """Raises BadSample. Otherwise what was mended is added to `counts`."""
+def load_samples(
+    record: Record, choice: Choice, training: Layout | None, counts: Counter[str]
+) -> list[Sample]:
+    """Raises BadSample. Otherwise what was mended is added to `counts`.
+
+    A `training` split's images are decoded with no more pixels than its views can show.
+    """
     recipe = choice.recipe
     tolerance = recipe.labels.colour_tolerance if recipe.labels else 0
     mended: Counter[str] = Counter()
-    labels = pixels = None
+    labels = photo = None
     if record.label:
         labels = read_label(record.label, tolerance, mended)
         record = msgspec.structs.replace(record, size=(labels.shape[1], labels.shape[0]))
     cameras = [read_label(camera, tolerance, mended) for camera in record.cameras]
     if not cameras:
-        pixels = read_image(record, recipe)
-    height, width = next(each for each in (pixels, labels) if each is not None).shape[:2]
-    size = width, height
-    labelled = record.size or size
-    scale = np.divide(size, (1, 1) if record.in_shares else labelled)
+        detail = partial(_largest_scale, record, recipe, training) if training else None
+        photo = read_image(record, recipe, detail)
+    size = photo.size if photo else record.size
+    assert size
+    labelled, scale = record.size or size, _label_scale(record, size)
 
     if record.regions:
         labels = paint(record.regions, labelled, mended)
@@ -72,11 +81,22 @@ def load_samples(record: Record, choice: Choice, counts: Counter[str]) -> list[S
         mended[OUTSIDE] = len(record.boxes) - len(boxes)
 
     counts.update(+mended)
-    whole = Sample(record, size, pixels, people, boxes, labels, cameras, ignored)
+    whole = Sample(record, size, photo, people, boxes, labels, cameras, ignored)
     return [
-        replace(whole, people=people[n : n + 1], subject=_scaled(subject, *scale.tolist()))
+        replace(whole, people=people[n : n + 1], subject=_scaled(subject, *scale))
         for n, subject in enumerate(record.subjects)
     ] or [whole]
+
+
+def _label_scale(record: Record, size: geometry.Size) -> tuple[float, float]:
+    """From the labels' coordinates to those of an image of `size`."""
+    width, height = (1, 1) if record.in_shares else record.size or size
+    return size[0] / width, size[1] / height
+
+
+def _largest_scale(record: Record, recipe: Recipe, layout: Layout, size: geometry.Size) -> float:
+    boxes = [_scaled(subject, *_label_scale(record, size)).box for subject in record.subjects]
+    return geometry.largest_scale(recipe, size, layout.size, layout.canvas, boxes)
 
 
 def _scaled(subject: Subject, across: float, down: float) -> Subject:

@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-import cv2
 import numpy as np
 
 from precomp.arrays import Array, Bytes, Doubles, Ints
@@ -11,6 +10,7 @@ from precomp.building.poses import pose_sums
 from precomp.building.renderer import Renderer
 from precomp.building.sample import Sample
 from precomp.jit import kernel
+from precomp.planes import planar
 from precomp.sources.record import Record
 from precomp.targets import yolo
 from precomp.targets.scene import Scene
@@ -44,7 +44,7 @@ class Gatherer:
         record, recipe = sample.record, self._choice.recipe
         self._samples += 1
         if scene.pixels is not None:
-            self._add_pixels(_without_padding(scene.pixels, scene.to_source, sample.size))
+            self._add_pixels(planar(scene.pixels), *_without_padding(scene, sample.size))
         if sample.labels is not None:
             _count_ids(sample.labels, self._ids)
             self._label_pixels += sum(each.size for each in (sample.labels, *sample.cameras))
@@ -63,14 +63,9 @@ class Gatherer:
             self._objects.append(scene.keypoints)
             self._shares.append(sample.people[..., :2] / sample.size)
 
-    def _add_pixels(self, pixels: Bytes) -> None:
-        if count := pixels.shape[0] * pixels.shape[1]:
-            # OpenCV sums in integers, and its doubles are precise enough to give them back.
-            means, deviations = (each.ravel().tolist() for each in cv2.meanStdDev(pixels))
-            squares = [a**2 + b**2 for a, b in zip(means, deviations, strict=True)]
-            sums = [[round(mean * count) for mean in part] for part in (means, squares)]
-            self._moments += sums
-            self._pixels += count
+    def _add_pixels(self, planes: Bytes, rows: range, columns: range) -> None:
+        _add_moments(planes, (rows.start, rows.stop), (columns.start, columns.stop), self._moments)
+        self._pixels += len(rows) * len(columns)
 
     def result(self) -> Statistics:
         sums: dict[str, Any] = {
@@ -115,14 +110,29 @@ class Gatherer:
         }
 
 
-def _without_padding(pixels: Bytes, to_source: Doubles, size: tuple[int, int]) -> Bytes:
-    """Those whose centres lie within the source's outermost centres. A plain view is upright."""
+def _without_padding(scene: Scene, size: tuple[int, int]) -> tuple[range, range]:
+    """The rows and columns within the source's outermost centres. A plain view is upright."""
     spans = []
-    for axis, (side, row) in enumerate(zip(size, to_source.tolist(), strict=False)):
+    for axis, (side, row) in enumerate(zip(size, scene.to_source.tolist(), strict=False)):
         scale, shift = row[axis], row[2]
         first, last = ((edge - shift) / scale - 0.5 for edge in (0.5, side - 0.5))
-        spans.append(slice(max(math.ceil(first - 1e-6), 0), max(math.floor(last + 1e-6) + 1, 0)))
-    return pixels[spans[1], spans[0]]
+        end = min(math.floor(last + 1e-6) + 1, scene.canvas[axis])
+        spans.append(range(max(math.ceil(first - 1e-6), 0), end))
+    return spans[1], spans[0]
+
+
+@kernel
+def _add_moments(
+    planes: Bytes, rows: tuple[int, int], columns: tuple[int, int], moments: Ints
+) -> None:
+    for channel in range(3):
+        for y in range(rows[0], rows[1]):
+            total = squares = np.uint32(0)  # They hold a row of the widest canvas.
+            for x in range(columns[0], columns[1]):
+                value = np.uint32(planes[channel, y, np.uint64(x)])
+                total, squares = np.uint32(total + value), np.uint32(squares + value * value)
+            moments[0, channel] += total
+            moments[1, channel] += squares
 
 
 def _count_ids(labels: Bytes, counts: Ints) -> None:

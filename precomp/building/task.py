@@ -1,7 +1,7 @@
 """The one routine that turns a run of records into shards, wherever it runs."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -130,7 +130,7 @@ def _repaired(task: Task, repair: Repair, report: Report) -> bool:
     return True
 
 
-def _render(task: Task, views: Collection[int], stage: Path, report: Report) -> Receipt:
+def _render(task: Task, views: Sequence[int], stage: Path, report: Report) -> Receipt:
     members = layout_members(task.renderer.layout)
     bad: list[Problem] = []
     counts: Counter[str] = Counter()
@@ -143,9 +143,9 @@ def _render(task: Task, views: Collection[int], stage: Path, report: Report) -> 
         count = 0
         for place, sample in _samples(task, report, bad, counts):
             count += 1
-            for view, writer in writers.items():
-                scene = task.renderer.scene(sample, view)
-                writer.add(f"{place:09d}", task.renderer.encode(sample, scene))
+            rendered = task.renderer.render(sample, views)
+            for view, (scene, values) in zip(views, rendered, strict=True):
+                writers[view].add(f"{place:09d}", values)
                 if view == 0:
                     gatherer.add(sample, scene)
         notes = dict(sorted(counts.items())), gatherer.result()

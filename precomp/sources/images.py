@@ -2,21 +2,19 @@
 
 import math
 
-from precomp.arrays import Bytes
-from precomp.photos import MAX_PIXELS, BadSample, opened, orientation, stored_pixels, turned
+from precomp.photos import MAX_PIXELS, BadSample, Detail, Photo, opened, orientation, stored_photo
 from precomp.sources.record import Record
 from precomp_schemas.recipe import Recipe
 
 
-def read_image(record: Record, recipe: Recipe) -> Bytes:
-    """`(H, W, 3)`. Its size is the record's, unless the recipe rescales the labels."""
-    stored, turn = stored_pixels(record.file, record.path)
-    size = stored.shape[1], stored.shape[0]
-    if recipe.exif == "ignore" or (turn >= 5 and _fits_unturned(size, record.size)):
+def read_image(record: Record, recipe: Recipe, detail: Detail | None = None) -> Photo:
+    """Its size is the record's, unless the recipe rescales the labels."""
+    stored, turn = stored_photo(record.file, record.path, detail)
+    if recipe.exif == "ignore" or (turn >= 5 and _fits_unturned(stored.size, record.size)):
         turn = 1
-    pixels = turned(stored, turn)
-    _check_size(record, (pixels.shape[1], pixels.shape[0]), recipe.rescale_labels)
-    return pixels
+    photo = stored.turned(turn)
+    _check_size(record, photo.size, recipe.rescale_labels)
+    return photo
 
 
 def image_size(record: Record, recipe: Recipe) -> tuple[int, int]:

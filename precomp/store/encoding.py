@@ -1,10 +1,9 @@
 """From a rendered field to the values of its members."""
 
-import cv2
-import numpy as np
 import simplejpeg
 
-from precomp.arrays import Array, Bytes
+from precomp.arrays import Array
+from precomp.planes import interleaved, planar
 from precomp.store.packed import pack
 from precomp.store.sparse import sparse_cells
 from precomp_schemas.manifest import MapsField, PixelsField, StoredField
@@ -20,15 +19,9 @@ def encode_field(field: StoredField, value: Array) -> tuple[Array | bytes, ...]:
         case PixelsField(storage="packed"):
             return pack(planar(value))
         case PixelsField():
-            return (simplejpeg.encode_jpeg(value, JPEG_QUALITY, "RGB", "420", fastdct=False),)
+            pixels = interleaved(value)
+            return (simplejpeg.encode_jpeg(pixels, JPEG_QUALITY, "RGB", "420", fastdct=False),)
         case MapsField():
             return (sparse_cells(value, field.fill),)
         case _:
             return (value,)
-
-
-def planar(image: Bytes) -> Bytes:
-    """`(H, W, 3)` to `(3, H, W)`, several times as fast as NumPy's transpose."""
-    planes = np.empty((3, *image.shape[:2]), np.uint8)
-    cv2.split(image, list(planes))
-    return planes

@@ -4,7 +4,7 @@ import hashlib
 import inspect
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 import msgspec
@@ -12,6 +12,7 @@ import numpy as np
 
 from precomp.arrays import Array, as_array
 from precomp.errors import UsageError
+from precomp.planes import interleaved
 from precomp.targets.scene import Scene, Target
 from precomp_schemas.manifest import (
     BoxesField,
@@ -34,6 +35,8 @@ class OwnTarget:
     """Of its class's code and its attributes, so that a rerun notices a change."""
 
     def render(self, scene: Scene) -> Array:
+        if scene.pixels is not None:
+            scene = replace(scene, pixels=interleaved(scene.pixels))
         value = as_array(self.target.render(scene))
         if fault := _fault(self.field, value, scene.canvas):
             raise UsageError(

@@ -83,7 +83,7 @@ def test_the_header_gives_the_size_that_decoding_does(tmp_path, kind, exif):
     tags, recipe = Image.Exif(), load_recipe("yolov2", {"exif": exif})
     tags[0x0112] = 6
     record = Record("a", 1, path=str(save(tmp_path / "a", picture(0), format=kind, exif=tags)))
-    assert image_size(record, recipe) == read_image(record, recipe).shape[1::-1]
+    assert image_size(record, recipe) == read_image(record, recipe).size
 
 
 def test_without_training_boxes_there_is_nothing_to_fit(tmp_path):

@@ -24,7 +24,7 @@ def read(tmp_path):
     def run(data, size=None, **changes):
         (tmp_path / "a.jpg").write_bytes(data)
         record = Record("a.jpg", 1, size, path=str(tmp_path / "a.jpg"))
-        return read_image(record, load_recipe("openpose", changes))
+        return read_image(record, load_recipe("openpose", changes)).pixels
 
     return run
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from precomp.store.encoding import planar
+from precomp.planes import planar
 from precomp.store.packed import pack
 from tests import plain
 from tests.datasets import build, plain_batch
