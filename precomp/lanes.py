@@ -5,7 +5,7 @@ A function under `@vector_code` runs once, while a kernel is compiled, and each 
 No operation is fused or reordered, and so every kind of CPU gives the same bits.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -139,6 +139,19 @@ class Lanes:
 
     def reversed(self) -> "Lanes":
         return self.take(range(len(self) - 1, -1, -1))
+
+    def until(self, stop: "Lanes", step: int) -> Iterator["Lanes"]:
+        """A loop that is not unrolled, from this value on. Its body is emitted once."""
+        loop = cgutils.for_range_slice(self.builder, self.value, stop.value, self.value.type(step))
+        with loop as (value, _):
+            yield self._like(value)
+
+    def branches(self) -> Iterator[bool]:
+        """The code for where this value is not 0, and then for where it is."""
+        with self.builder.if_else(cgutils.is_not_null(self.builder, self.value)) as both:
+            for holds, branch in zip((True, False), both, strict=True):
+                with branch:
+                    yield holds
 
     def load(self, dtype: DTypeLike, count: int) -> "Lanes":
         """From this address, which need not be aligned."""

@@ -65,13 +65,14 @@ class BatchMaker:
         making = Making(at, picks, {})
         for name, make in self._fields:
             making.batch[name] = make(making)
-        to_source = np.empty((len(picks.index), 2, 3), np.float32)
-        labels.chain_matrices(at.addresses[self._to_source], picks.crops, *self._flip, to_source)
+        rows, stored = len(picks.index), at.addresses[self._to_source]
+        to_source, flipped = np.empty((rows, 2, 3), np.float32), np.empty(rows, bool)
+        labels.chain_matrices(stored, picks.crops, *self._flip, to_source, flipped)
         at.check_whole()
         return {name: value for name, value in making.batch.items() if name in self._keys} | {
             "index": picks.index,
             "valid": picks.valid,
-            "flipped": picks.crops[:, 2] == 1,
+            "flipped": flipped,
             "to_source": to_source,
         }
 

@@ -8,7 +8,7 @@ import numpy as np
 import simplejpeg
 
 from precomp.arrays import Array, Bytes, Floats, Ints
-from precomp.loading import labels, pixels
+from precomp.loading import labels, maps, pixels
 from precomp.loading.buffers import Buffers
 from precomp.loading.cells import Cells
 from precomp.loading.located import Located
@@ -101,12 +101,15 @@ def _moved_last(fill: _Fill, scratch: Buffers) -> _Fill:
 
 
 def _pixels(layout: Layout, columns: list[int]) -> _Fill:
+    colours = np.arange(3)
+
     def fill(making: Making, out: Bytes) -> None:
-        members, crops = making.at.addresses[columns], making.picks.crops
+        at, crops = making.at.addresses, making.picks.crops
         if len(columns) == 1:
-            pixels.crop_planes(members[0], layout.canvas, crops, np.arange(3), False, out)
+            pixels.crop_planes(at[columns[0]], layout.canvas, crops, colours, False, out)
         else:
-            pixels.crop_packed(members[0], members[1], members[2], layout.canvas, crops, out)
+            base, step, index = columns
+            pixels.crop_packed(at[base], at[step], at[index], layout.canvas, crops, out)
 
     return fill
 
@@ -141,7 +144,7 @@ def _label_maps(field: LabelsField, layout: Layout, column: int) -> _Fill:
         pixels.crop_planes(stored, layout.canvas, crops, origins, flip.axis == "y", planes)
         if swaps:
             labels.swap_classes(out.reshape(len(out), -1), crops, table)
-        if field.weighs_loss:
+        if field.weighs_loss and making.picks.padded:
             out[~making.picks.valid] = IGNORE
 
     return fill
@@ -167,7 +170,7 @@ def _cells(
         addresses, sizes, crops = making.cells(column)
         room = 1 << int(sizes.sum() // 8).bit_length()  # Few sizes, so buffers fit again.
         places, values = all_places.take(room), all_values.take(room)
-        bad, count = labels.list_cells(
+        bad, count = maps.list_cells(
             addresses, sizes, crops, *settings, layout.size, places, values.view(np.uint32)
         )
         if bad >= 0:
@@ -182,9 +185,9 @@ def _maps(field: MapsField, layout: Layout, column: int, channels_last: bool) ->
 
     def fill(making: Making, out: Floats) -> None:
         addresses, sizes, crops = making.cells(column)
-        if (bad := labels.scatter_maps(addresses, sizes, crops, *settings, out)) >= 0:
+        if (bad := maps.scatter_maps(addresses, sizes, crops, *settings, out)) >= 0:
             raise making.at.damage(bad, column, "has a cell outside its maps")
-        if field.weighs_loss:
+        if field.weighs_loss and making.picks.padded:
             out[~making.picks.valid] = 0
 
     return fill
@@ -194,7 +197,6 @@ def _points(field: PointsField, layout: Layout, column: int) -> _Fill:
     partners = np.array(field.flip or range(field.joints), np.int64)
 
     def fill(making: Making, out: Floats) -> None:
-        out.fill(0)
         labels.move_points(*making.cells(column), layout.size[0], partners, out)
 
     return fill

@@ -88,6 +88,7 @@ def _find(handles: Ints, rows: Ints, verify: Ints, addresses: Ints, sizes: Ints)
         for column in range(members):
             start = shard[FILES + FILE_WORDS * column + START]
             addresses[column, n] = start + np.int64(entries[column, OFFSET])
+            simd.prefetch(addresses[column, n])  # Small members then wait for memory together.
             sizes[column, n] = entries[column, SIZE]
         read_before = numba.carray(simd.pointer(shard[READ_BEFORE] + rows[n]), 1, np.uint8)
         if len(verify) and not read_before[0]:

@@ -24,6 +24,10 @@ class Picks:
     start: int = 0
     """Their place there."""
 
+    @property
+    def padded(self) -> bool:
+        return b"\0" in self.valid.tobytes()  # Several times as fast as `all`.
+
     def rows(self, start: int, count: int) -> "Picks":
         part = slice(start, start + count)
         index, valid = self.index[part].copy(), self.valid[part].copy()

@@ -1,20 +1,67 @@
 """Kernels that crop and flip pixels straight into a batch.
 
-`out` is `(B, C, H, W)`, and `crops` is as in `Picks`. Sizes and crops are multiples of 4. All is
-written past the caches. Packed pixels are first put together in the first-level cache, four rows at
-a time, in equal steps of which the last may overlap the one before.
+`out` is `(B, C, H, W)`, and `crops` is as in `Picks`. Sizes and crops are multiples of 4. All goes
+from registers past the caches, in order: any ordinary store in between would wait for those writes.
+The vector code is explicit, because LLVM's own leaves up to a third of a row to a scalar loop.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 
 from precomp import simd
 from precomp.arrays import Array, Bytes, Ints
 from precomp.jit import kernel
-from precomp.simd import LINE, RUN, WIDE
+from precomp.lanes import Lanes, vector_code
+from precomp.simd import LINE
 
 _AHEAD = 6144
-"""Bytes between a prefetch and its use."""
-_BANDS_AHEAD = 4
+"""Bytes between a prefetch of raw pixels and its use."""
+_RUN = 16
+"""Pixels that are written at once. The CPU joins such stores into whole lines."""
+
+
+def _send_row(
+    to: Lanes, width: Lanes, mirrored: Lanes, read: Callable[[Lanes, int], Lanes]
+) -> None:
+    """`read(x, count)` gives that many of the cropped row's pixels."""
+    zero = width * 0
+    head = ((zero - to) & _RUN - 1).minimum(width)
+    ends = [head, *(head + ((width - head) & -count) for count in (LINE, _RUN)), width]
+    for flip in mirrored.branches():
+        for start, end, count in zip([zero, *ends], ends, (4, LINE, _RUN, 4), strict=False):
+            for x in start.until(end, count):
+                pixels = read(width - count - x, count).reversed() if flip else read(x, count)
+                for first in range(0, count, _RUN):
+                    (to + x + first).stream(pixels.take(range(first, min(first + _RUN, count))))
+
+
+@vector_code
+def _send_raw(to: Lanes, width: Lanes, mirrored: Lanes, row: Lanes) -> None:
+    _send_row(to, width, mirrored, lambda x, count: (row + x).load(np.uint8, count))
+
+
+@vector_code
+def _send_decoded(to: Lanes, width: Lanes, mirrored: Lanes, row: Lanes, shift: Lanes) -> None:
+    def read(x: Lanes, count: int) -> Lanes:
+        return ((row + x * 4).load(np.uint32, count) >> shift.astype(np.uint32)).astype(np.uint8)
+
+    _send_row(to, width, mirrored, read)
+
+
+@vector_code
+def _send_packed(
+    to: Lanes, width: Lanes, mirrored: Lanes, base: Lanes, step: Lanes, index: Lanes
+) -> None:
+    def read(x: Lanes, count: int) -> Lanes:
+        pairs = (index + (x >> 1)).load(np.uint8, count // 2).astype(np.uint16)
+        levels = ((pairs | pairs << 4) & 0x0F0F).view(np.uint32)
+        bases = (base + (x >> 2)).load(np.uint8, count // 4).take(n // 4 for n in range(count))
+        steps = (step + (x >> 2)).load(np.int8, count // 4).astype(np.uint32)
+        # Every pixel is within 0..255, so no byte carries into the next.
+        return (bases.view(np.uint32) + levels * steps).view(np.uint8)
+
+    _send_row(to, width, mirrored, read)
 
 
 @kernel
@@ -36,7 +83,7 @@ def crop_planes(
     to = simd.address(out)
     ahead_plane, ahead_y = divmod(_AHEAD // width, height)
     for n in range(len(starts)):
-        mirrored = crops[n // planes, 2] != 0 and not upend
+        mirrored = 0 if upend else crops[n // planes, 2]
         for y in range(height):
             row, later = starts[n] + y * pitches[n], min(ahead_plane, len(starts) - 1)
             ahead = starts[later] + ahead_y * pitches[later]
@@ -45,67 +92,38 @@ def crop_planes(
             )
             for x in range(0, width + LINE - 1, LINE):
                 simd.prefetch(ahead + x)
-            _send_row(to, row, width, mirrored)
+            _send_raw(to, width, mirrored, row)
             to += width
     simd.fence()
-
-
-@kernel
-def _send_row(to: int, row: int, width: int, mirrored: bool) -> None:
-    in_runs = (to | width) & (RUN - 1) == 0
-    if in_runs and mirrored:
-        for x in range(0, width, RUN):
-            simd.send_run_mirrored(to + x, row + width - RUN - x, 0)
-    elif in_runs:
-        for x in range(0, width, RUN):
-            simd.send_run(to + x, row + x, 0)
-    elif mirrored:
-        for x in range(0, width, 4):
-            simd.send_four_mirrored(to + x, row + width - 4 - x, 0)
-    else:
-        for x in range(0, width, 4):
-            simd.send_four(to + x, row + x, 0)
 
 
 @kernel
 def crop_packed(
     bases: Ints, steps: Ints, indices: Ints, canvas: tuple[int, int], crops: Ints, out: Bytes
 ) -> None:
+    """Each row also prefetches its share of the next colour's lines and next sample's indices."""
     height, width = out.shape[2:]
-    run = WIDE if width >= WIDE else 4
-    room = width + -width % LINE  # A load from a store that crossed two lines has to wait for it.
-    memory = np.empty(12 * room + LINE, np.uint8)
     columns, pitch = canvas[0] >> 2, canvas[0] >> 1
-    blocks = columns * (canvas[1] >> 2)
+    blocks, share = columns * (canvas[1] >> 2), pitch // 3 + 1
+    to = simd.address(out)
     for n in range(len(out)):
         left, top, mirrored = crops[n, 0], crops[n, 1], crops[n, 2]
-        for y in range(0, height, 4):
-            band = ((simd.address(memory) + LINE - 1) & -LINE) + (room - width) * mirrored
-            first = ((top + y) >> 2) * columns + (left >> 2)
+        after = min(n + 1, len(out) - 1)
+        index = indices[n] + top * pitch + (left >> 1)
+        index_ahead = indices[after] + crops[after, 1] * pitch
+        for colour in range(3):
+            later = n if colour < 2 else after
+            ahead = (colour + 1) % 3 * blocks + (crops[later, 1] >> 2) * columns
+            base_ahead, step_ahead = bases[later] + ahead, steps[later] + ahead
+            first = colour * blocks + (top >> 2) * columns + (left >> 2)
             base, step = bases[n] + first, steps[n] + first
-            index = indices[n] + (top + y) * pitch + (left >> 1)
-            for start in range(0, width, run):
-                for row in range(4):
-                    simd.prefetch(index + (4 * _BANDS_AHEAD + row) * pitch + (start >> 1))
-                for colour in range(3):
-                    ahead = colour * blocks + _BANDS_AHEAD * columns + (start >> 2)
-                    simd.prefetch(base + ahead)
-                    simd.prefetch(step + ahead)
-                x = min(start, width - run)
-                to = band + (width - run - x if mirrored else x)
-                tile = to, room, base + (x >> 2), step + (x >> 2), blocks, index + (x >> 1), pitch
-                if run == WIDE and mirrored:
-                    simd.unpack_wide_mirrored(*tile)
-                elif run == WIDE:
-                    simd.unpack_wide(*tile)
-                elif mirrored:
-                    simd.unpack_narrow_mirrored(*tile)
-                else:
-                    simd.unpack_narrow(*tile)
-            for colour in range(3):
-                to = simd.address(out) + ((3 * n + colour) * height + y) * width
-                for row in range(4):
-                    _send_row(to + row * width, band + (4 * colour + row) * room, width, False)
+            for y in range(height):
+                simd.prefetch(index_ahead)
+                simd.prefetch(base_ahead + (y * columns >> 2))
+                simd.prefetch(step_ahead + (y * columns >> 2))
+                band = (y >> 2) * columns
+                _send_packed(to, width, mirrored, base + band, step + band, index + y * pitch)
+                to, index_ahead = to + width, index_ahead + share
     simd.fence()
 
 
@@ -113,22 +131,11 @@ def crop_packed(
 def crop_decoded(words: Array, crop: Ints, out: Bytes) -> None:
     """One `(height, width)` canvas of RGBX words to `(3, H, W)`."""
     height, width = out.shape[1:]
-    left, top, mirrored = crop[0], crop[1], crop[2]
     to = simd.address(out)
-    run = RUN if (to | width) % RUN == 0 else 4
     for shift in (0, 8, 16):
         for y in range(height):
-            row = simd.address(words) + 4 * ((top + y) * words.shape[1] + left)
-            for x in range(0, width, run):
-                source = row + 4 * (width - run - x if mirrored else x)
-                if run == RUN and mirrored:
-                    simd.pick_run_mirrored(to + x, source, shift)
-                elif run == RUN:
-                    simd.pick_run(to + x, source, shift)
-                elif mirrored:
-                    simd.pick_four_mirrored(to + x, source, shift)
-                else:
-                    simd.pick_four(to + x, source, shift)
+            row = simd.address(words) + 4 * ((crop[1] + y) * words.shape[1] + crop[0])
+            _send_decoded(to, width, crop[2], row, shift)
             to += width
     simd.fence()
 

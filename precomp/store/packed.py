@@ -29,7 +29,8 @@ def pack(planes: Bytes) -> tuple[Bytes, Array, Bytes]:
         raise ValueError(f"cannot pack an array of {planes.shape}")
     if width < 4 * _BLOCKS:
         base, step, index = pack(np.pad(planes, ((0, 0), (0, 0), (0, 4 * _BLOCKS - width))))
-        return base[..., : width // 4], step[..., : width // 4], index[:, : width // 2]
+        base, step = base[..., : width // 4].copy(), step[..., : width // 4].copy()
+        return base, step, index[:, : width // 2].copy()
     base = np.empty((3, height // 4, width // 4), np.uint8)
     step = np.empty(base.shape, np.int8)
     index = np.empty((height, width // 2), np.uint8)
