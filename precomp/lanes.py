@@ -176,7 +176,9 @@ class Lanes:
 
     def stream(self, values: "Lanes") -> None:
         """Store past the caches, at a multiple of the values' size. See `simd.fence`."""
-        words = values.view(np.uint32)
+        # Unfenced, LLVM may join a narrowing and this into one ordinary store. In a line that is
+        # otherwise streamed, that takes eight times as long.
+        words = values.view(np.float32)._call("llvm.arithmetic.fence").view(np.uint32)
         at = self.builder.inttoptr(self.value, words.value.type.as_pointer())
         store = self.builder.store(words.value, at, align=4 * len(words))
         store.set_metadata("nontemporal", self.builder.module.add_metadata([_WORD(1)]))

@@ -1,3 +1,7 @@
+import platform
+import re
+
+import numba
 import numpy as np
 import pytest
 
@@ -31,3 +35,20 @@ def test_each_kind_of_pixels_is_cropped_and_flipped_at_every_width(width):
     index = np.stack([pairs & 15, pairs >> 4], axis=-1).reshape(image.shape[1:])
     whole = base.repeat(4, 1).repeat(4, 2) + index * step.repeat(4, 1).repeat(4, 2)
     check(lambda out: pixels.crop_packed(at(base), at(step), at(pairs), canvas, crops, out), whole)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it reads x86 code")
+def test_no_pixels_are_written_by_an_ordinary_store():
+    """Among writes past the caches, one such store a row makes a kernel several times as slow."""
+    out, at, crops = np.empty((0, 3, 4, 4), np.uint8), np.empty(0, int), np.zeros((1, 3), int)
+    for function, arguments in (
+        (pixels.crop_packed, (at, at, at, (4, 4), crops, out)),
+        (pixels.crop_decoded, (np.zeros((4, 4), np.uint32), crops[0], np.empty((3, 4, 4), "u1"))),
+    ):
+        fresh = numba.njit(function.py_func)
+        fresh(*arguments)
+        (code,) = fresh.inspect_asm().values()
+        body = code.partition(".Lfunc_end0")[0]
+        stores = re.findall(r"\t(\w+)\t%[xyz]mm\d+, -?\d*\(%(?!rsp|rbp)", body)
+        assert stores
+        assert [name for name in stores if "movnt" not in name] == []
