@@ -88,7 +88,7 @@ def check_files(root: Root, splits: Iterable[Split]) -> None:
 def check_sizes(root: Root, files: Iterable[File]) -> None:
     if isinstance(root, Path):
         for file in files:
-            check_size(root / file.path, file.size)
+            check_size(f"{root}/{file.path}", file.size)  # Paths would take longer than the look.
         return
     listed, cancel = root.listing() or {}, CANCEL.get()
 

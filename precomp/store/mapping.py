@@ -19,6 +19,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_void_p
 _libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64]
 _libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+_libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 _FAILED = ctypes.c_void_p(-1).value
 
 
@@ -39,7 +40,7 @@ def _unmap(address: int, size: int, unwatch: Callable[[], None]) -> None:
     _libc.munmap(address, size)
 
 
-def map_file(path: Path) -> Bytes:
+def map_file(path: Path | str) -> Bytes:
     """The file's bytes, mapped for as long as the array or a view of it lives.
 
     If the file is cut meanwhile, they turn to zeros: see `guard`.
@@ -47,10 +48,16 @@ def map_file(path: Path) -> Bytes:
     from precomp.store import guard  # With numba, which reading a manifest must not load.
 
     guard.arm()
-    with path.open("rb", buffering=0) as file:
-        size = os.fstat(file.fileno()).st_size
-        address = _libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, file.fileno(), 0)
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        size = os.fstat(descriptor).st_size
+        address = _libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, 0)
+    finally:
+        os.close(descriptor)
     if address == _FAILED:
         code = ctypes.get_errno()
         raise OSError(code, os.strerror(code), str(path))
+    # Its end is read first, and a fault there would bring in much else from the disk.
+    end = max(size - 2 * mmap.PAGESIZE, 0) // mmap.PAGESIZE * mmap.PAGESIZE
+    _libc.madvise(address + end, size - end, mmap.MADV_WILLNEED)
     return np.asarray(_Pages(address, size, guard.watch(address, size)))

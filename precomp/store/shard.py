@@ -83,11 +83,11 @@ class MappedShard:
     ) -> None:
         self.table = np.ascontiguousarray(table, np.uint32)
         self._members = members
-        self._paths = [os.path.join(root, file.path) for file in files]
+        self._paths = [f"{root}/{file.path}" for file in files]
         self._sizes = dict(zip(self._paths, (file.size for file in files), strict=True))
         self._stamps = self._stamp_files()
         try:
-            maps = {path: map_file(Path(path)) for path in self._sizes}
+            maps = {path: map_file(path) for path in self._sizes}
         except OSError as error:
             if error.errno == errno.ENOMEM:
                 raise DataError(
