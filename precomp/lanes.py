@@ -70,6 +70,14 @@ class Lanes:
         function = cgutils.get_or_insert_function(self.builder.module, kind, f"{name}.{suffix}")
         return self._like(self.builder.call(function, [self.value]))
 
+    def _opaque(self) -> "Lanes":
+        """The same words, of which the compiler no longer knows how they were made."""
+        if len(self) > 1:
+            return self.view(np.float32)._call("llvm.arithmetic.fence").view(self.dtype)
+        # Not as a float, since Intel's CPUs cannot stream a single one.
+        kind = ir.FunctionType(_WORD, [_WORD])
+        return self._like(self.builder.asm(kind, "", "=r,0", [self.value], False))
+
     __add__ = _operator("fadd", "add")
     __sub__ = _operator("fsub", "sub")
     __mul__ = _operator("fmul", "mul")
@@ -176,9 +184,9 @@ class Lanes:
 
     def stream(self, values: "Lanes") -> None:
         """Store past the caches, at a multiple of the values' size. See `simd.fence`."""
-        # Unfenced, LLVM may join a narrowing and this into one ordinary store. In a line that is
-        # otherwise streamed, that takes eight times as long.
-        words = values.view(np.float32)._call("llvm.arithmetic.fence").view(np.uint32)
+        # LLVM would join a narrowing and this into one ordinary store. In a line that is otherwise
+        # streamed, that takes eight times as long.
+        words = values.view(np.uint32)._opaque()
         at = self.builder.inttoptr(self.value, words.value.type.as_pointer())
         store = self.builder.store(words.value, at, align=4 * len(words))
         store.set_metadata("nontemporal", self.builder.module.add_metadata([_WORD(1)]))

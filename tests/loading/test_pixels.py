@@ -1,5 +1,8 @@
+import os
 import platform
 import re
+import subprocess
+import sys
 
 import numba
 import numpy as np
@@ -52,3 +55,11 @@ def test_no_pixels_are_written_by_an_ordinary_store():
         stores = re.findall(r"\t(\w+)\t%[xyz]mm\d+, -?\d*\(%(?!rsp|rbp)", body)
         assert stores
         assert [name for name in stores if "movnt" not in name] == []
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it reads x86 code")
+def test_the_same_holds_on_the_plainest_cpu(tmp_path):
+    plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    command = [sys.executable, "-m", "pytest", __file__, "-k", "ordinary_store or 368"]
+    done = subprocess.run(command, env=os.environ | plain, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
