@@ -68,12 +68,14 @@ class Renderer:
     def render(self, sample: Sample, views: Sequence[int]) -> Iterator[tuple[Scene, Values]]:
         """Each view's scene, and a value for each of the layout's members.
 
-        A few views go through each step together, while its code is in the CPU's caches.
+        A few views go through each step together, while its code is in the CPU's caches. Users'
+        targets may pass values to each other, and so get one view at a time.
         """
         members = self.layout.members
         notes = [note(member, sample) for member in members[members.index(TO_SOURCE) + 1 :]]
-        for start in range(0, len(views), _TOGETHER):
-            scenes = self._scenes(sample, views[start : start + _TOGETHER])
+        together = 1 if self.choice.own else _TOGETHER
+        for start in range(0, len(views), together):
+            scenes = self._scenes(sample, views[start : start + together])
             values: list[Values] = [[] for _ in scenes]
             for field, target in self.targets:
                 for scene, own in zip(scenes, values, strict=True):

@@ -63,6 +63,24 @@ def test_every_stored_kind_can_be_ones_own(source, tmp_path):
     assert batch["whole"].tolist() == [[[0, 0, 80, 64, 0]]] * 10
 
 
+def test_targets_get_contiguous_pixels_and_one_view_at_a_time(source, tmp_path):
+    calls = []
+
+    def noting(name):
+        def render(scene):
+            calls.append((name, scene.to_source.tobytes(), scene.pixels.flags.c_contiguous))
+            return blank(scene)
+
+        return Own(MapsField(name, 8, (0.0,), MIRROR), render)
+
+    build(source, tmp_path, limit=2, views=3, workers=1, targets=[noting("a"), noting("b")])
+    names, views, contiguous = zip(*calls, strict=True)
+    assert len(set(views)) >= 6
+    assert names == ("a", "b") * (len(calls) // 2)
+    assert views[::2] == views[1::2]
+    assert all(contiguous)
+
+
 def blank(scene):
     return np.zeros((1, scene.canvas[1] // 8, scene.canvas[0] // 8))
 
