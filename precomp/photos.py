@@ -24,6 +24,7 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
 # libjpeg's complaints about lost pixels. It has others, about headers, that do no harm.
 _LOST_PIXELS = re.compile(r"premature end|bad (huffman|arithmetic)|instead of RST", re.IGNORECASE)
 _JPEG_START, _SCAN, _EXIF_OR_XMP = b"\xff\xd8", b"\xff\xda", b"\xff\xe1"
+_DCT_FRAMES = {b"\xff\xc0", b"\xff\xc1", b"\xff\xc2"}
 # For each EXIF orientation: whether to transpose, then the steps along rows and columns.
 _TURNS = {
     2: (False, 1, -1),
@@ -72,7 +73,8 @@ Detail = Callable[[Size], float]
 def stored_photo(file: str, path: str, detail: Detail | None = None) -> tuple[Photo, int]:
     """As it lies in the file, and the EXIF orientation. `file` is for messages.
 
-    With `detail`, it is reduced by 2, 4 or 8 where that still leaves more pixels than are seen.
+    With `detail`, it may be reduced by 2, 4 or 8, as far as every view still has a scale below 0.5.
+    So the area filter still runs, without which fine patterns would alias.
     """
     data = _contents(file, path)
     if photo := _plain_jpeg(data, detail):
@@ -94,16 +96,24 @@ def _reduction(size: Size, detail: Detail | None) -> int:
     if detail is None or min(size) < 16:
         return 1
     scale = max(detail(size), detail((size[1], size[0])))  # It may yet be turned.
-    return next((factor for factor in (8, 4, 2) if scale * factor < 1), 1)
+    return next((factor for factor in (8, 4, 2) if scale * factor < 0.5), 1)
+
+
+def _header_markers(data: bytes) -> set[bytes]:
+    """A JPEG's, before its first scan. There are none unless each segment follows the last."""
+    markers, at = set(), 2 if data.startswith(_JPEG_START) else len(data)
+    while (marker := data[at : at + 2]) != _SCAN:
+        if not (b"\xff\xc0" <= marker < b"\xff\xd0" or _SCAN < marker < b"\xff\xff"):
+            return set()
+        markers.add(marker)
+        at += 2 + int.from_bytes(data[at + 2 : at + 4])
+    return markers
 
 
 def _plain_jpeg(data: bytes, detail: Detail | None) -> Photo | None:
     """A flawless one with no orientation needs no Pillow, which adds a sixth to its decoding."""
-    at = 2 if data.startswith(_JPEG_START) else len(data)
-    while (marker := data[at : at + 2]) != _SCAN:
-        if marker == _EXIF_OR_XMP or not b"\xff\xc0" <= marker < b"\xff\xff":
-            return None
-        at += 2 + int.from_bytes(data[at + 2 : at + 4])
+    if not (markers := _header_markers(data)) or _EXIF_OR_XMP in markers:
+        return None
     with suppress(ValueError, KeyError):
         height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
         if colours in ("YCbCr", "Gray") and width * height <= MAX_PIXELS:
@@ -125,7 +135,8 @@ def _jpeg(image: Image.Image, data: bytes, detail: Detail | None) -> Photo | Non
 
 
 def _decoded(data: bytes, size: Size, detail: Detail | None) -> Photo:
-    reduction = _reduction(size, detail)
+    # The decoder cannot reduce a lossless JPEG, and would write past the end of its buffer.
+    reduction = _reduction(size, detail) if _DCT_FRAMES & _header_markers(data) else 1
     width, height = (-(-side // reduction) for side in size)
     least = {"min_height": height, "min_width": width} if reduction > 1 else {}
     pixels = simplejpeg.decode_jpeg(data, "RGB", strict=True, **least)

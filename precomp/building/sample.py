@@ -44,7 +44,7 @@ def load_samples(
 ) -> list[Sample]:
     """Raises BadSample. Otherwise what was mended is added to `counts`.
 
-    A `training` split's images are decoded with no more pixels than its views can show.
+    A `training` split's images are decoded at a reduced size, where its views allow that.
     """
     recipe = choice.recipe
     tolerance = recipe.labels.colour_tolerance if recipe.labels else 0

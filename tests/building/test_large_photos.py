@@ -1,12 +1,13 @@
 """Training views come from photos decoded at a half, a quarter or an eighth of their size."""
 
 import json
+import struct
 
 import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageOps
 
-from precomp import geometry
+from precomp import geometry, photos
 from precomp.photos import BadSample, stored_photo
 from precomp.recipes import load_recipe
 from tests.datasets import build, document, loader, person
@@ -30,17 +31,35 @@ def save_waves(file, orientation=1):
     return file
 
 
+def build_photo(file, box=(400, 300, 200, 200), size="64x48", **options):
+    values = document() | {"annotations": [person(1, [500, 400, 2] * 5) | {"bbox": box}]}
+    values["images"] = [{"id": 1, "file_name": file.name, "width": WIDTH, "height": HEIGHT}]
+    (source := file.with_name("train.json")).write_text(json.dumps(values))
+    settings = {"size": size, "margin": 16}
+    return build(source, file.with_name("out"), image="raw", workers=1, set=settings, **options)
+
+
+@pytest.fixture
+def reductions(monkeypatch):
+    """Of the photos that are read."""
+    found, turned = set(), photos.Photo.turned
+
+    def noted(photo, turn):
+        found.add(photo.reduction)
+        return turned(photo, turn)
+
+    monkeypatch.setattr(photos.Photo, "turned", noted)
+    return found
+
+
 @pytest.mark.parametrize(
     ("name", "orientation"),
     [*(("a.jpg", n) for n in range(1, 9)), ("a.png", 1), ("a.png", 7), ("a.tif", 6)],
 )
-def test_pixels_lie_where_to_source_says(tmp_path, name, orientation):
+def test_pixels_lie_where_to_source_says(tmp_path, reductions, name, orientation):
     save_waves(tmp_path / name, orientation)
-    values = document() | {"annotations": [person(1, [500, 400, 2] * 5)]}
-    values["images"] = [{"id": 1, "file_name": name, "width": WIDTH, "height": HEIGHT}]
-    (tmp_path / "train.json").write_text(json.dumps(values))
-    settings = {"size": "64x48", "margin": 16}
-    out = build(tmp_path / "train.json", tmp_path / "out", views=3, image="raw", set=settings)
+    out = build_photo(tmp_path / name, views=3)
+    assert reductions == {4}
     with loader(out) as views:
         for _ in range(3):
             (batch,) = views
@@ -58,14 +77,76 @@ def test_pixels_lie_where_to_source_says(tmp_path, name, orientation):
 
 
 @pytest.mark.parametrize("name", ["a.jpg", "a.png"])
-@pytest.mark.parametrize(("scale", "factor"), [(3, 1), (0.5, 1), (0.49, 2), (0.2, 4), (0.01, 8)])
-def test_it_keeps_more_pixels_than_are_seen(tmp_path, name, scale, factor):
+@pytest.mark.parametrize(("scale", "factor"), [(3, 1), (0.25, 1), (0.24, 2), (0.1, 4), (0.01, 8)])
+def test_it_keeps_twice_the_pixels_that_are_seen(tmp_path, name, scale, factor):
     file = str(save_waves(tmp_path / name))
     photo, _ = stored_photo(name, file, lambda size: scale)
     assert (photo.size, photo.reduction) == ((WIDTH, HEIGHT), factor)
     expected = np.asarray(Image.open(file).reduce(factor))
     assert photo.pixels.shape == expected.shape
     assert abs(photo.pixels.astype(int) - expected).mean() < 1.5
+
+
+@pytest.mark.parametrize(("side", "factor"), [(60, 1), (800, 4)])
+def test_a_small_person_keeps_the_photos_detail(tmp_path, reductions, side, factor):
+    box = 500 - side / 2, 400 - side / 2, side, side
+    build_photo(save_waves(tmp_path / "a.jpg"), box, "48x64", recipe="topdown", views=1)
+    assert reductions == {factor}
+
+
+def test_a_photo_that_is_yet_to_be_turned_keeps_enough_for_its_upright_size(tmp_path):
+    file = str(save_waves(tmp_path / "a.jpg", 6))
+    photo, _ = stored_photo("a.jpg", file, lambda size: 0.2 if size == (WIDTH, HEIGHT) else 0.01)
+    assert (photo.size, photo.reduction) == ((HEIGHT, WIDTH), 2)
+
+
+@pytest.mark.parametrize(("scale", "period"), [(0.26, 4.5), (0.13, 9), (0.12, 9), (0.06, 19)])
+def test_stripes_too_fine_for_the_view_alias_little_more_than_from_the_whole_photo(
+    tmp_path, scale, period
+):
+    stripes = np.tile(128 + 100 * np.sin(2 * np.pi * np.arange(1600) / period), (400, 1))
+    Image.fromarray(stripes.astype(np.uint8)).save(file := str(tmp_path / "a.jpg"), quality=98)
+
+    def left_over(photo):
+        matrix = geometry.affine(*[scale * photo.reduction] * 2)
+        return geometry.warp(photo.pixels, matrix, (90, 20)).std()
+
+    whole, reduced = (stored_photo("a.jpg", file, how)[0] for how in (None, lambda size: scale))
+    assert left_over(reduced) < left_over(whole) + 8
+
+
+def lossless_jpeg(image, padding=b""):
+    """Each value is predicted from its left, and each size of difference has a code of 4 bits."""
+    values = image.astype(int)
+    predicted = np.roll(values, 1, axis=1)
+    predicted[1:, 0], predicted[0, 0] = values[:-1, 0], 128
+
+    def code(difference):
+        size = abs(difference).bit_length()
+        rest = f"{(difference - (difference < 0)) % (1 << size):0{size}b}"
+        return f"{size:04b}{rest[:size]}"
+
+    def segment(marker, body):
+        return struct.pack(">BBH", 255, marker, len(body) + 2) + body
+
+    bits = "".join(map(code, (values - predicted).ravel().tolist()))
+    bits += "1" * (-len(bits) % 8)
+    parts = [
+        b"\xff\xd8" + segment(0xEE, b"Adobe\0d" + bytes(5)) + padding,
+        segment(0xC3, struct.pack(">BHHB", 8, *image.shape) + b"R\x11\0G\x11\0B\x11\0"),
+        segment(0xC4, bytes([0, 0, 0, 0, 9, *[0] * 12, *range(9)])),
+        segment(0xDA, b"\3R\0G\0B\0\1\0\0"),
+        int(bits, 2).to_bytes(len(bits) // 8).replace(b"\xff", b"\xff\0") + b"\xff\xd9",
+    ]
+    return b"".join(parts)
+
+
+@pytest.mark.parametrize("padding", [b"", b"\xff\xff"])
+def test_a_lossless_jpeg_is_decoded_whole(tmp_path, padding):
+    image = np.random.default_rng(0).integers(256, size=(100, 120, 3), dtype=np.uint8)
+    (file := tmp_path / "a.jpg").write_bytes(lossless_jpeg(image, padding))
+    photo, _ = stored_photo("a.jpg", str(file), lambda size: 0.01)
+    np.testing.assert_array_equal(photo.pixels, image)
 
 
 def test_a_cut_file_is_still_noticed(tmp_path):
