@@ -190,23 +190,22 @@ def one_thread() -> Iterator[None]:
         cv2.setNumThreads(before)
 
 
-def shrunk(image: Bytes, matrix: Doubles) -> tuple[Array, Doubles]:
-    """The image and its matrix, after an area filter if a linear warp would skip pixels."""
-    height, width = image.shape[:2]
+def shrinking(image: Size, matrix: Doubles) -> tuple[Size, Doubles]:
+    """The image's size and matrix, after an area filter if a linear warp would skip pixels."""
     scales = [math.hypot(matrix[0, axis], matrix[1, axis]) for axis in (0, 1)]
     if min(scales) >= 0.5:
         return image, matrix
-    small = [
-        max(1, round(side * min(scale, 1.0)))
-        for side, scale in zip((width, height), scales, strict=True)
-    ]
-    resized = cv2.resize(image, small, interpolation=cv2.INTER_AREA)
-    return resized, matrix @ affine(width / small[0], height / small[1])
+    width, height = (
+        max(1, round(side * min(scale, 1.0))) for side, scale in zip(image, scales, strict=True)
+    )
+    return (width, height), matrix @ affine(image[0] / width, image[1] / height)
 
 
 def warp(image: Bytes, matrix: Doubles, canvas: Size) -> Bytes:
     """An `(H, W, 3)` image through `matrix` onto a grey canvas. It needs no numba."""
-    source, matrix = shrunk(image, matrix)
+    whole = image.shape[1], image.shape[0]
+    size, matrix = shrinking(whole, matrix)
+    source = image if size == whole else cv2.resize(image, size, interpolation=cv2.INTER_AREA)
     # OpenCV counts from pixel centres.
     centred = matrix[:2].copy()
     centred[:, 2] += (centred[:, 0] + centred[:, 1] - 1) / 2

@@ -95,7 +95,8 @@ def stored_photo(file: str, path: str, detail: Detail | None = None) -> tuple[Ph
 def _reduction(size: Size, detail: Detail | None) -> int:
     if detail is None or min(size) < 16:
         return 1
-    scale = max(detail(size), detail((size[1], size[0])))  # It may yet be turned.
+    if (scale := detail(size)) < 0.25:
+        scale = max(scale, detail((size[1], size[0])))  # It may yet be turned.
     return next((factor for factor in (8, 4, 2) if scale * factor < 0.5), 1)
 
 

@@ -1,19 +1,19 @@
 """The best online pipeline that we can write.
 
-It decodes the rough and quick way into one buffer, makes one warp straight to the output with the
-crop and flip folded in, and renders with precomp's kernels. It keeps its loss masks decoded, which
-at COCO's size it could not.
+It decodes the rough and quick way into one buffer. With precomp's kernels, it then makes one warp
+straight to the output, with the crop and flip folded in, and renders. It keeps its loss masks
+decoded, which at COCO's size it could not.
 """
 
 from collections.abc import Iterator
 
-import cv2
 import numpy as np
 import simplejpeg
 
 from benchmarks.peers.fresh import View, online
 from benchmarks.peers.job import Array, Batch, Entry, Stored
 from precomp import geometry
+from precomp.building.warp import warp_planes
 from precomp.sources.regions import region_mask
 from precomp.targets import heatmaps, loss_mask, pafs
 
@@ -24,15 +24,13 @@ def batches(entry: Entry) -> Iterator[Batch]:
     bumps, half_width = job.recipe["heatmaps"], job.recipe["pafs"]["half_width"]
     limbs = np.array(job.limbs)
     decoded = np.empty(1 << 28, np.uint8)  # Only the pages that are used take memory.
-    warped = np.empty((*size, 3), np.uint8)
     masks: dict[str, Array | None] = {}
 
     def render(view: View, image: Array, maps: Array) -> None:
         source = simplejpeg.decode_jpeg(
             view.jpeg(), "RGB", fastdct=True, fastupsample=True, buffer=decoded
         )
-        cv2.warpAffine(source, view.opencv_matrix, size, warped, borderValue=geometry.GREY)
-        cv2.split(warped, list(image))
+        image[:] = warp_planes(source, [view.matrix], size)[0]
         maps[: joints + 1] = heatmaps.encode(view.people, size, stride=stride, **bumps)
         maps[joints + 1 : -1] = pafs.encode(
             view.people, limbs, size, stride=stride, half_width=half_width

@@ -88,6 +88,7 @@ class Renderer:
         matrices = self._matrices(sample, views)
         inverses = np.array([geometry.inverse(matrix) for matrix in matrices])
         inverses.flags.writeable = False
+        pixels = self._pixels(photo, matrices) if photo else None
         keypoints = [geometry.move_keypoints(sample.people, matrix) for matrix in matrices]
         boxes = [geometry.move_boxes(sample.boxes, matrix) for matrix in matrices]
 
@@ -101,7 +102,7 @@ class Renderer:
                 sample.record.image_id,
                 canvas,
                 to_source,
-                self._pixels(photo, matrices[n]) if photo else None,
+                pixels[n] if pixels else None,
                 keypoints[n],
                 boxes[n],
                 None if sample.labels is None else labels.encode(sample.labels, to_source, canvas),
@@ -111,13 +112,14 @@ class Renderer:
             for n, to_source in enumerate(inverses)
         ]
 
-    def _pixels(self, photo: Photo, matrix: Doubles) -> Bytes:
+    def _pixels(self, photo: Photo, matrices: list[Doubles]) -> list[Bytes]:
+        canvas = self.layout.canvas
         if not self.training:  # As the Preprocessor does it, which has no kernels.
-            return geometry.warp(photo.pixels, matrix, self.layout.canvas)
+            return [geometry.warp(photo.pixels, matrix, canvas) for matrix in matrices]
         if (factor := photo.reduction) > 1:
             left, top = photo.overhang
-            matrix = matrix @ geometry.affine(factor, factor, -left, -top)
-        return warp_planes(photo.pixels, matrix, self.layout.canvas).transpose(1, 2, 0)
+            matrices = [each @ geometry.affine(factor, factor, -left, -top) for each in matrices]
+        return [planes.transpose(1, 2, 0) for planes in warp_planes(photo.pixels, matrices, canvas)]
 
     def _matrices(self, sample: Sample, views: Sequence[int]) -> list[Doubles]:
         recipe, subject = self.choice.recipe, sample.subject

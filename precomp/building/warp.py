@@ -1,12 +1,16 @@
-"""The warp of training views: `geometry.warp` within one grey level, and straight into planes."""
+"""The warp of training views: `geometry.warp` but for rounding, and straight into planes."""
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from precomp import geometry, simd
 from precomp.arrays import Array, Bytes, Doubles
+from precomp.building.area import shrunk_part
+from precomp.geometry import Size
 from precomp.jit import kernel
 from precomp.lanes import Lanes, vector_code
 
@@ -15,48 +19,84 @@ _RUN = 16
 _BORDER = 1, 2, 1, 3
 """Grey rows and columns at the top, bottom, left and right. A load takes 8 bytes of two rows."""
 
+_Axis = tuple[float, float, float]
+"""A column or row of a window with its border, as factors of the canvas's x, y and 1."""
 
-def warp_planes(image: Bytes, matrix: Doubles, canvas: geometry.Size) -> Bytes:
-    """An `(H, W, 3)` image through `matrix`, onto a grey `(3, height, width)`."""
-    source, matrix = geometry.shrunk(image, matrix)
-    width, height = max(canvas[0], _RUN), canvas[1]
-    spans, axes = [], []
-    for (across, down, shift), side in zip(
-        geometry.inverse(matrix)[:2].tolist(), source.shape[1::-1], strict=True
-    ):
+
+class _Window(NamedTuple):
+    """The part of an image that a view shows, once the area filter has given it `size`."""
+
+    size: Size
+    columns: range
+    u: _Axis
+    rows: range
+    v: _Axis
+
+
+def warp_planes(image: Bytes, matrices: Sequence[Doubles], canvas: Size) -> list[Bytes]:
+    """An `(H, W, 3)` image through each matrix, onto a grey `(3, height, width)`.
+
+    The kernel reads a copy with a border, so that it need only clamp its coordinates. Views share
+    that copy, but the pixels of one do not depend on the others.
+    """
+    size, width = (image.shape[1], image.shape[0]), max(canvas[0], _RUN)
+    windows = [_window(size, matrix, (width, canvas[1])) for matrix in matrices]
+    if unfiltered := [each for each in windows if each.size == size]:
+        top, bottom = _extent([each.rows for each in unfiltered])
+        left, right = _extent([each.columns for each in unfiltered])
+        shared = _bordered(image[top:bottom, left:right])
+    views = []
+    for shrunk, columns, u, rows, v in windows:
+        if shrunk == size:
+            source, corner = shared, (columns.start - left, rows.start - top)
+        else:
+            source, corner = _bordered(shrunk_part(image, shrunk, rows, columns)), (0, 0)
+        planes = np.empty((3, canvas[1], width), np.uint8)
+        _warp(source, corner, (len(columns) + 1, len(rows) + 1), u, v, planes)
+        views.append(planes[..., : canvas[0]])
+    return views
+
+
+def _window(image: Size, matrix: Doubles, canvas: Size) -> _Window:
+    size, matrix = geometry.shrinking(image, matrix)
+
+    def along(side: int, across: float, down: float, shift: float) -> tuple[range, _Axis]:
         origin = shift + (across + down - 1) / 2  # From here on, all count pixel centres.
-        corners = [origin + across * x + down * y for x in (0, width) for y in (0, height)]
-        first = min(max(math.floor(min(corners)), 0), side - 1)
-        spans.append(slice(first, max(math.floor(max(corners)) + 2, first + 1)))
-        axes.append((across, down, origin - first + 1))
-    # The part that shows, in a border, so that the kernel need only clamp its coordinates.
-    part = cv2.copyMakeBorder(
-        source[spans[1], spans[0]], *_BORDER, cv2.BORDER_CONSTANT, value=geometry.GREY
-    )
-    planes = np.empty((3, height, width), np.uint8)
-    _warp(part, axes[0], axes[1], planes)
-    return planes[..., : canvas[0]]
+        corners = [origin + across * x + down * y for x in (0, canvas[0]) for y in (0, canvas[1])]
+        # With a pixel to spare, so that no rounding reaches the border within the image.
+        first = min(max(math.floor(min(corners)) - 1, 0), side - 1)
+        end = min(max(math.floor(max(corners)) + 3, first + 1), side)
+        return range(first, end), (across, down, origin - first + 1)
+
+    u, v, _ = geometry.inverse(matrix).tolist()
+    return _Window(size, *along(size[0], *u), *along(size[1], *v))
+
+
+def _extent(spans: Sequence[range]) -> tuple[int, int]:
+    return min(span.start for span in spans), max(span.stop for span in spans)
+
+
+def _bordered(image: Bytes) -> Array:
+    return cv2.copyMakeBorder(image, *_BORDER, cv2.BORDER_CONSTANT, value=geometry.GREY)
 
 
 @kernel
-def _warp(
-    source: Array, u: tuple[float, float, float], v: tuple[float, float, float], planes: Bytes
-) -> None:
-    """`u` and `v` are the source's column and row, as factors of the canvas's x, y and 1."""
+def _warp(source: Array, corner: Size, last: Size, u: _Axis, v: _Axis, planes: Bytes) -> None:
+    """`u` and `v` count from `corner`, and are clamped to `last`."""
     height, width = planes.shape[1:]
     pitch = 3 * source.shape[1]
-    last_u, last_v = source.shape[1] - 3, source.shape[0] - 2
+    first = corner[1] * pitch + 3 * corner[0]
     offsets, shares = np.empty(width + _RUN, np.uint32), np.empty(width + _RUN, np.uint32)
     for y in range(height):
         row_u, row_v = u[1] * y + u[2], v[1] * y + v[2]
         for x in range(0, width, _RUN):
             to = simd.address(offsets) + 4 * x, simd.address(shares) + 4 * x
-            _locate(to[0], to[1], x, u[0], row_u, last_u, v[0], row_v, last_v, pitch)
+            _locate(to[0], to[1], x, u[0], row_u, last[0], v[0], row_v, last[1], pitch)
         for start in range(0, width, _RUN):
             x = min(start, width - _RUN)
             at = simd.address(offsets) + 4 * x, simd.address(shares) + 4 * x
             out = simd.address(planes) + y * width + x
-            _blend(out, height * width, simd.address(source), pitch, at[0], at[1])
+            _blend(out, height * width, simd.address(source) + first, pitch, at[0], at[1])
 
 
 @vector_code

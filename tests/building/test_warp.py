@@ -2,7 +2,12 @@ import numpy as np
 import pytest
 
 from precomp import geometry
+from precomp.building.area import shrunk_part
 from precomp.building.warp import warp_planes
+
+
+def warp_one(image, matrix, canvas):
+    return warp_planes(image, [matrix], canvas)[0]
 
 
 def plain_warp(image, matrix, canvas):
@@ -29,14 +34,14 @@ def test_it_is_bilinear_at_any_size_angle_and_place(seed):
     x, y = random.uniform(-0.2, 1.2, 2) * canvas
     middle = geometry.affine(1, 1, -image.shape[1] / 2, -image.shape[0] / 2)
     matrix = [[cos, -sin, x], [sin, cos, y], [0, 0, 1]] @ geometry.affine(*scales) @ middle
-    error = warp_planes(image, matrix, canvas) - plain_warp(image, matrix, canvas)
+    error = warp_one(image, matrix, canvas) - plain_warp(image, matrix, canvas)
     assert abs(error).max() < 1.5  # Rounding, and places in 256ths of a pixel, on pure noise.
     assert abs(error).mean() < 0.3
 
 
 def test_a_shift_by_whole_pixels_changes_none_of_them():
     image = np.random.default_rng(0).integers(256, size=(30, 9000, 3), dtype=np.uint8)
-    planes = warp_planes(image, geometry.affine(1, 1, -8950, 3), (60, 36))
+    planes = warp_one(image, geometry.affine(1, 1, -8950, 3), (60, 36))
     expected = np.full((36, 60, 3), 128, np.uint8)
     expected[3:33, :50] = image[:, 8950:]
     np.testing.assert_array_equal(planes, expected.transpose(2, 0, 1))
@@ -46,7 +51,7 @@ def test_a_shift_by_whole_pixels_changes_none_of_them():
 @pytest.mark.parametrize("axis", [0, 1])
 def test_an_image_that_lies_outside_leaves_grey(shift, axis):
     matrix = geometry.affine(1, 1, *np.roll([shift, 0], axis))
-    assert (warp_planes(np.zeros((40, 40, 3), np.uint8), matrix, (32, 32)) == 128).all()
+    assert (warp_one(np.zeros((40, 40, 3), np.uint8), matrix, (32, 32)) == 128).all()
 
 
 @pytest.mark.parametrize("scale", [0.07, 0.3, 0.49, 0.8, 1.7])
@@ -54,4 +59,38 @@ def test_it_agrees_with_the_warp_of_evaluation_splits(scale):
     image = np.random.default_rng(1).integers(256, size=(300, 400, 3), dtype=np.uint8)
     matrix = geometry.affine(scale, scale * 1.1, 3.3, -2.6)
     theirs = geometry.warp(image, matrix, (64, 48)).transpose(2, 0, 1)
-    assert abs(warp_planes(image, matrix, (64, 48)).astype(int) - theirs).max() <= 1
+    assert abs(warp_one(image, matrix, (64, 48)).astype(int) - theirs).max() <= 1
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_view_is_the_same_alone_and_among_others(seed):
+    """A lost shard is made again without the other views, and must come out the same."""
+    random = np.random.default_rng(seed)
+    image = random.integers(256, size=(150, 200, 3), dtype=np.uint8)
+    matrices = [
+        geometry.person_view(
+            (*random.uniform(-80, 220, 2), *random.uniform(10, 120, 2)),
+            1,
+            (40, 36),
+            (40, 36),
+            geometry.Draw(angle=random.choice([0, 0.3, 2])),
+        )
+        for _ in range(6)
+    ]
+    for matrix, planes in zip(matrices, warp_planes(image, matrices, (40, 36)), strict=True):
+        np.testing.assert_array_equal(planes, warp_one(image, matrix, (40, 36)))
+        theirs = geometry.warp(image, matrix, (40, 36)).transpose(2, 0, 1)
+        assert abs(planes.astype(int) - theirs).max() <= 2
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_area_filter_gives_each_pixel_the_mean_of_what_it_covers(seed):
+    random = np.random.default_rng(seed)
+    old = random.choice([1, 2, 9, 30, 47], 2)
+    new = random.integers(1, old + 1).tolist()
+    image = random.integers(256, size=(*old, 3), dtype=np.uint8)
+    fine = image.repeat(new[0], 0).repeat(new[1], 1)
+    means = fine.reshape(new[0], old[0], new[1], old[1], 3).mean(axis=(1, 3))
+    rows, columns = (range(*sorted(random.choice(side + 1, 2, replace=False))) for side in new)
+    part = shrunk_part(image, (new[1], new[0]), rows, columns)
+    assert abs(part - means[np.ix_(rows, columns)]).max() < 0.501
