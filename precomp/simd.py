@@ -1,4 +1,4 @@
-"""Memory operations for kernels. All take plain addresses.
+"""Memory and bit operations for kernels, on plain addresses.
 
 A batch's samples lie in many mapped files. Addresses let one kernel call serve them all.
 """
@@ -75,6 +75,34 @@ stream = vector_code(_stream)
 An ordinary store first reads the line that it overwrites, which doubles the traffic to a batch.
 Call `fence()` before another thread reads the result.
 """
+
+
+COMPARED = 32
+
+
+def _unequal(typing: Any, address: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        found = Lanes(builder, arguments[0], np.dtype(np.int64)).load(np.float32, COMPARED)
+        other = Lanes(builder, arguments[1], np.dtype(np.float32)).take([0] * COMPARED)
+        flags = builder.fcmp_unordered("!=", found.value, other.value)
+        return builder.zext(builder.bitcast(flags, ir.IntType(COMPARED)), ir.IntType(64))
+
+    return types.int64(types.int64, types.float32), emit
+
+
+unequal = intrinsic(_unequal)
+"""`unequal(address, value)` has bit `n` set if the `n`th of `COMPARED` floats is not `value`."""
+
+
+def _lowest_bit(typing: Any, bits: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.false_bit)
+
+    return types.int64(types.int64), emit
+
+
+lowest_bit = intrinsic(_lowest_bit)
+"""`lowest_bit(bits)` is the number of the lowest one that is set."""
 
 
 def _fence(typing: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from precomp import simd
 from precomp.arrays import Array, Floats
 from precomp.jit import kernel
 
@@ -17,7 +18,9 @@ def sparse_cells(maps: Floats, fill: tuple[float, ...]) -> Array:
         raise ValueError(f"expected {len(fill)} maps, not an array of {maps.shape}")
     cells = np.empty((maps.size, 4), np.uint16)
     values = np.empty(maps.size, np.float32)
-    count = _gather(maps, np.array(fill, np.float32), cells, values)
+    count = _gather(
+        np.ascontiguousarray(maps, np.float32), np.array(fill, np.float32), cells, values
+    )
     cells = cells[:count].copy()
     cells[:, 3] = values[:count].astype(np.float16).view(np.uint16)
     return cells
@@ -25,20 +28,25 @@ def sparse_cells(maps: Floats, fill: tuple[float, ...]) -> Array:
 
 @kernel
 def _gather(maps: Floats, fill: Floats, cells: Array, values: Floats) -> int:
-    count = 0
-    for channel in range(maps.shape[0]):
-        usual = fill[channel]
-        for row in range(maps.shape[1]):
-            differing = 0
-            for column in range(maps.shape[2]):  # Vectorised, and most rows end here.
-                differing += maps[channel, row, column] != usual
-            if not differing:
-                continue
-            for column in range(maps.shape[2]):
-                value = maps[channel, row, column]
+    count, columns = 0, maps.shape[2]
+    for channel in range(len(maps)):
+        usual, plane = fill[channel], maps[channel].reshape(-1)
+        row = row_start = 0
+        for start in range(0, len(plane), simd.COMPARED):
+            if len(plane) - start >= simd.COMPARED:
+                to_look_at = simd.unequal(simd.address(plane) + 4 * start, usual)
+            else:
+                to_look_at = (1 << (len(plane) - start)) - 1
+            while to_look_at:
+                at = start + simd.lowest_bit(to_look_at)
+                to_look_at &= to_look_at - 1
+                while at >= row_start + columns:
+                    row, row_start = row + 1, row_start + columns
+                value = plane[np.uint64(at)]
                 value = np.float32(0) if abs(value) < _SMALLEST else value
                 if value != usual:
-                    cells[count, 0], cells[count, 1], cells[count, 2] = channel, row, column
-                    values[count] = value
+                    to = np.uint64(count)
+                    cells[to, 0], cells[to, 1], cells[to, 2] = channel, row, at - row_start
+                    values[to] = value
                     count += 1
     return count
