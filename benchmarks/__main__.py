@@ -27,6 +27,7 @@ PARTS = (
     "http_reads",
     "build_speed",
     "build_workers",
+    "large_photos",
     "scale",
     "yolo_decode",
 )

@@ -23,7 +23,7 @@ IMAGES = 450
 
 
 def run(setup: Setup) -> Iterator[Row]:
-    seconds = build_seconds(setup, IMAGES, ("bare", "raw", "packed"), workers=(1,), rounds=3)
+    seconds = build_seconds(setup, IMAGES, ("bare", "raw", "packed"), workers=(1,), rounds=7)
     for over, under in (("raw", "bare"), ("packed", "raw")):
         what = f"{over} build over the {under} one"
         yield compare(what, seconds[over, 1], seconds[under, 1], at_most=1.5)

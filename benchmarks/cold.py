@@ -47,7 +47,7 @@ def _rates(folder: Path) -> dict[str, float] | None:
         next(iter(loader))  # Loads the kernels.
     size = pagecache.folder_bytes(folder)
     rates: dict[str, list[float]] = {name: [] for name in readers}
-    for name in turns(readers, 3):
+    for name in turns(readers, 5):
         pagecache.evict(folder)
         before, start = pagecache.disk_bytes(), time.perf_counter()
         readers[name](folder)

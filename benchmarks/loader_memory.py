@@ -3,11 +3,14 @@
 import json
 import re
 import sys
+import time
 from pathlib import Path
 
 from precomp.loading.prefetch import queue_depth
 
 THREADS = 2
+_STEP = 0.01
+"""A trainer's, in seconds. It lets the queue fill in every epoch, and not only in later ones."""
 
 
 def private_bytes() -> int:
@@ -27,6 +30,7 @@ def main(path: str) -> None:
         peak = 0
         for batch in loader:
             batch_bytes = max(batch_bytes, sum(array.nbytes for array in batch.values()))
+            time.sleep(_STEP)
             peak = max(peak, private_bytes() - before)
         peaks.append(peak)
     # The queue, and the batch that the trainer holds.

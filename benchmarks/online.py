@@ -21,8 +21,8 @@ BEST, USUAL = (
         ("online, NumPy and OpenCV", "fresh_usual", Tolerance(pixels=4, maps=0.4)),
     )
 )
-IMAGES = 300
-"""Built in each round, which makes over 1 GB in all."""
+IMAGES = 1400
+"""Built in each round, which makes over 1 GB."""
 
 
 def prepare(setup: Setup) -> None:

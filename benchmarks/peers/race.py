@@ -19,8 +19,8 @@ from benchmarks.workload import openpose_shards
 from precomp.machine import usable_cores
 from precomp.reports.timing import Timing, median
 
-ROUNDS = 5
-_TURN, _COLD = 0.3, 1.0
+ROUNDS = 11
+_TURN, _COLD = 0.2, 1.0
 """Seconds."""
 
 

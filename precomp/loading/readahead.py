@@ -17,7 +17,7 @@ from precomp.jit import kernel
 from precomp.loading.located import Located
 from precomp.loading.order import Picks
 
-_WINDOW_BYTES = 24e6
+_WINDOW_BYTES = 64e6
 """Asked for at once. Between one and two windows are ahead of the batch that is being made."""
 _REQUEST = 256 * 1024
 """Linux cuts a larger hint short."""
