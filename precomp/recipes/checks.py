@@ -3,6 +3,7 @@
 import math
 import re
 from collections import Counter
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -13,8 +14,15 @@ from precomp.text import tidy_name
 from precomp_schemas.recipe import MAX_CANVAS, ClassSettings, Recipe, ViewSettings, parse_size
 
 
+@cache
+def _recipe_type() -> types.StructType:
+    recipe = types.type_info(Recipe)
+    assert isinstance(recipe, types.StructType)
+    return recipe
+
+
 def checked_recipe(values: dict[str, Any]) -> Recipe:
-    recipe = msgspec.convert(_checked(values, types.type_info(Recipe), ""), Recipe)
+    recipe = msgspec.convert(_checked(values, _recipe_type(), ""), Recipe)
     _check_sizes(recipe)
     for key in ("scale", "stretch"):
         low, high = getattr(recipe.view, key)
@@ -177,9 +185,7 @@ def _keys(kind: types.StructType, prefix: str = "") -> list[str]:
 
 
 def _nearest_key(wrong: str) -> str:
-    recipe = types.type_info(Recipe)
-    assert isinstance(recipe, types.StructType)
-    keys = _keys(recipe)
+    keys = _keys(_recipe_type())
     misplaced = [key for key in keys if key.rpartition(".")[2] == wrong.rpartition(".")[2]]
     return suggest(wrong, keys) if len(misplaced) != 1 else f"Did you mean {misplaced[0]}?"
 
