@@ -21,15 +21,13 @@ from precomp.sources.yolo_config import (
     is_label,
     unnamed,
 )
+from precomp.sources.yolo_rows import POSED, has_flags, parse_row
 from precomp_schemas.manifest import Problem
 
-_SLIGHTLY_PAST = 0.5
-"""Values further than this outside 0..1 are taken to be pixels."""
 _SOUGHT = (
     "Each is sought as STEM.txt beside its image, and in the labels/ folder that stands in place "
     "of images/."
 )
-_POSED = "If keypoints follow each box, add kpt_shape to the dataset's YAML."
 
 
 def open_dataset(request: Request) -> Dataset:
@@ -101,14 +99,14 @@ def _read_split(config: Config, split: str) -> Document:
             text, name = read_text(label, small=True), relative(label, root)
             digest.update(repr((image_id, text)).encode())
             for n, line in lines(text, label):
-                category, box = _row(line, f"{label}, line {n}", config.posed)
+                category, box = parse_row(line, f"{label}, line {n}", config.posed)
                 annotations.append(
                     Annotation(len(annotations) + 1, image_id, category, bbox=as_raw(box))
                 )
-                flagged += _has_flags(line)
+                flagged += has_flags(line)
                 origins.append(f"line {n} of {name}")
     if annotations and flagged == len(annotations) and not config.posed:
-        raise DataError(f"Every row, from {origins[0]} on, could be a polygon or a box. {_POSED}")
+        raise DataError(f"Every row, from {origins[0]} on, could be a polygon or a box. {POSED}")
     spare = {path for found in labels.values() for path in found.values()} - read
     # A list may name only some of a folder's images.
     strays = [relative(p, root) for p in sorted(spare) if is_label(p) and places[0].is_dir()]
@@ -123,39 +121,3 @@ def _read_split(config: Config, split: str) -> Document:
         in_shares=True,
         unknown_images=[Problem(name, "unknown image", f"{name} has no image.") for name in strays],
     )
-
-
-def _has_flags(line: str) -> bool:
-    """Whether every third value after the first four is one of a keypoint's flags."""
-    rest = line.split()[5:]
-    return bool(rest) and len(rest) % 3 == 0 and all(number(v) in (0, 1, 2) for v in rest[2::3])
-
-
-def _row(line: str, where: str, posed: bool) -> tuple[int, list[float]]:
-    """The class, and the box as x, y, width, height in shares of the image."""
-    words = line.partition("#")[0].split()
-    try:
-        category, *values = (float(word) for word in words)
-    except ValueError:
-        cause = "has commas" if "," in line else "has words"
-        raise DataError(
-            f"{where} {cause}: {line[:60]!r}. Give numbers with decimal points, between spaces."
-        ) from None
-    values = values[:4] if posed else values
-    if not posed and _has_flags(line) and (len(values) % 2 or 2 in values[6::3]):
-        raise DataError(f"{where} is neither a box nor a polygon. {_POSED}")
-    if not (category.is_integer() and category >= 0) or len(values) < 4 or len(values) % 2:
-        raise DataError(
-            f"{where} is neither `class x y width height` nor a class and a polygon's points: "
-            f"{line[:60]!r}. Mend it."
-        )
-    if any(abs(value - 0.5) > 0.5 + _SLIGHTLY_PAST for value in values):
-        raise DataError(
-            f"{where} has values in pixels: {line[:60]!r}. Divide them by the image's width and "
-            "height."
-        )
-    if len(values) == 4:
-        x, y, width, height = values
-        return int(category), [x - width / 2, y - height / 2, width, height]
-    xs, ys = values[0::2], values[1::2]
-    return int(category), [min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)]
