@@ -11,9 +11,9 @@ from precomp_schemas.manifest import (
     Category,
     LabelsField,
     Layout,
+    Manifest,
     Problem,
     Skeleton,
-    Split,
 )
 from precomp_schemas.recipe import Recipe
 
@@ -95,9 +95,9 @@ def load_lines(root: Root, split: str) -> list[str]:
     ]
 
 
-def left_out_lines(splits: dict[str, Split]) -> list[str]:
-    """Each reason with its count and one example."""
-    lines = []
+def left_out_lines(manifest: Manifest) -> list[str]:
+    """List each reason for leaving something out, with its count and one example."""
+    splits, lines = manifest.splits, []
     for name, split in splits.items():
         for noun, counts, problems in (
             ("image", split.skipped, split.bad_samples),
@@ -108,6 +108,7 @@ def left_out_lines(splits: dict[str, Split]) -> list[str]:
                 lines += _example(reason, problems)
     if any(split.bad_samples or split.bad_annotations for split in splits.values()):
         lines.append("  `precomp inspect --json` lists each one.")
+    lines += [f"  not used: {what}" for what in manifest.unused]
     mended = [
         f"  {name}: {count:,} {what}"
         for name, split in splits.items()

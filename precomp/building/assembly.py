@@ -24,6 +24,7 @@ def make_manifest(plan: Plan, receipts: dict[str, Receipt]) -> Manifest:
             for name, split in plan.splits.items()
         },
         files=(),
+        unused=plan.reading.unused,
     )
 
 

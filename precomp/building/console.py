@@ -102,7 +102,7 @@ def summary_lines(plan: Plan, manifest: Manifest, seconds: float | None) -> list
         f"{out} is already built, so there is nothing to do: {', '.join(parts)}."
         if seconds is None
         else f"Built {size} in {seconds:.1f} s: {', '.join(parts)}.",
-        *left_out_lines(splits),
+        *left_out_lines(manifest),
         "Look at it",
         f"  precomp inspect {shell_word(str(out))} --preview preview.png",
         *load_lines(out, next(iter(splits))),

@@ -52,6 +52,8 @@ class Reading:
     """Further lines of the plan."""
     warnings: Sequence[str]
     """About the user's files. Those about the labels themselves are the choice's."""
+    unused: tuple[str, ...]
+    """What the sources hold and the build does not use."""
 
     def renderer(self, split: str, storage: Storage, seed: int) -> Renderer:
         return Renderer(split, self.choice, storage, self.splits[split].most_rows, seed)
@@ -90,7 +92,8 @@ def read(wanted: Wanted) -> Reading:
     notes = dict.fromkeys(note for source in sources for note in source.label_warnings)
     choice = replace(choice, warnings=(*notes, *choice.warnings))
     joined = Source(sources[0].root, [s.split for s in splits.values()], [], (), vocabulary)
-    return Reading(wanted, joined, choice, splits, reader.why_recipe, remarks, warnings)
+    unused = tuple(dict.fromkeys(terms.unused))
+    return Reading(wanted, joined, choice, splits, reader.why_recipe, remarks, warnings, unused)
 
 
 class _Reader:

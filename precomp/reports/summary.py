@@ -83,7 +83,7 @@ def summary_lines(root: Root, manifest: Manifest) -> list[str]:
         "Batches",
         *table(fields),
         *_statistics_lines(manifest),
-        *left_out_lines(splits),
+        *left_out_lines(manifest),
         *load_lines(root, first_name),
     ]
 

@@ -24,6 +24,11 @@ class Terms:
         self.recipe = recipe
         self.val_fraction = val_fraction
         self.classes = ClassList(recipe, several)
+        self.unused: list[str] = []
+        """A sentence for each folder, list, file or field that a reader leaves unused.
+
+        The manifest keeps them, so paths are relative to the dataset's folder.
+        """
         self._first = Path()
         self._skeleton: Skeleton | None = None
         self._cameras: tuple[str, ...] = ()

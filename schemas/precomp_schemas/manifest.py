@@ -248,8 +248,8 @@ class Job(Struct, frozen=True):
 class Manifest(Job, frozen=True):
     """A finished dataset.
 
-    `files` are those that belong to no shard. `checksum` is the CRC-32C of the manifest with those
-    digits as zeros.
+    `files` are those that belong to no shard. `unused` names what the sources hold and the build
+    did not use. `checksum` is the CRC-32C of the manifest with those digits as zeros.
     """
 
     skeleton: Skeleton | None
@@ -260,4 +260,5 @@ class Manifest(Job, frozen=True):
     warnings: tuple[str, ...]
     splits: dict[Name, Split]
     files: tuple[File, ...]
+    unused: tuple[str, ...] = ()
     checksum: Annotated[str, Meta(pattern=r"^[0-9a-f]{8}$")] = "00000000"
