@@ -30,6 +30,11 @@ import precomp
     help="Hold out this share of the images as val, where the dataset has no such split.",
 )
 @click.option(
+    "--val-group",
+    metavar="folder|name|REGEX",
+    help="What --val-fraction keeps on one side. [default: frames of a clip and copies of a photo]",
+)
+@click.option(
     "--views",
     type=int,
     metavar="K",

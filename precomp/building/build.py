@@ -49,6 +49,7 @@ def build(
     targets: Iterable[Target] = (),
     split: str | Iterable[str] | None = None,
     val_fraction: float | None = None,
+    val_group: str | None = None,
     views: int | None = None,
     format: Format = "wds",
     image: Storage | Literal["auto"] = "auto",
@@ -91,7 +92,9 @@ def build(
     named = [src] if isinstance(src, str | os.PathLike) else list(src or ())
     sources = [_local("src", path) for path in named]
     strict = on_error == "fail"
-    wanted = Wanted(source, sources, request, recipe, changes, own, limit, val_fraction, strict)
+    wanted = Wanted(
+        source, sources, request, recipe, changes, own, limit, val_fraction, strict, val_group
+    )
     console = Console(quiet)
     try:
         console.remark("Planning. A first run also compiles the kernels, once.")

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 
-from precomp.sources.holdout import is_copy, photo_name
+from precomp.sources.image_names import is_copy, photo_name
 from precomp.sources.record import Record
 from precomp.sources.splits import TRAIN
 from precomp.text import counted

@@ -1,17 +1,15 @@
 """Read each source, and sort what they hold into the build's splits."""
 
-import math
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from precomp.errors import DataError, UsageError
-from precomp.sources.holdout import lot
-from precomp.sources.record import Record, Source, SourceSplit
+from precomp.building.validation import hold_out
+from precomp.errors import UsageError
+from precomp.sources.record import Source, SourceSplit
 from precomp.sources.splits import TRAIN, VAL, NoSuchSplit, split_name
 from precomp.sources.terms import Terms
-from precomp.text import counted
 
 
 @dataclass(frozen=True)
@@ -56,83 +54,43 @@ def read_present(
             return replace(source, splits=[]) if names and not present else source, lacking
 
 
-def sort_parts(sources: Sequence[Source], terms: Terms) -> tuple[dict[str, list[Part]], list[str]]:
-    """Each split's parts, and warnings."""
-    parts: dict[str, list[Part]] = {}
-    warnings = []
-    prefixes = _prefixes([source.root for source in sources])
-    for number, (source, prefix) in enumerate(zip(sources, prefixes, strict=True), 1):
+def sort_parts(
+    sources: Sequence[Source], terms: Terms, images: Path | None
+) -> tuple[dict[str, list[Part]], list[str]]:
+    """Return each split's parts, and warnings."""
+    _check_repeats(sources)
+    warnings, to_divide = [], {}
+    for number, source in enumerate(sources, 1):
         splits = {split.name: split for split in source.splits}
-        if terms.val_fraction and VAL in splits and TRAIN in splits:
+        if terms.divides(splits):
+            to_divide[number] = splits[TRAIN], source.root
+        elif terms.holdout and TRAIN in splits:
             warnings.append(
                 f"{splits[VAL].file} is a validation split already, so --val-fraction holds out "
                 f"nothing from {splits[TRAIN].file}. To replace it, add --split train."
             )
+    divided = {}
+    if terms.holdout and to_divide:
+        sides, about_sides = hold_out(terms.holdout, list(to_divide.values()), images)
+        divided = dict(zip(to_divide, sides, strict=True))
+        warnings += about_sides
+
+    parts: dict[str, list[Part]] = {}
+    prefixes = _prefixes([source.root for source in sources])
+    for number, (source, prefix) in enumerate(zip(sources, prefixes, strict=True), 1):
         for whole in source.splits:
-            divided = whole.name == TRAIN and terms.divides(splits)
-            for split in _divide(whole, terms) if divided else [whole]:
+            for split in divided[number] if whole.name == TRAIN and number in divided else [whole]:
                 part = Part(split, whole, source.root, number, prefix)
                 parts.setdefault(split.name, []).append(part)
-    _check_repeats(parts)
-    if terms.val_fraction:
-        _check_sides(parts, terms.val_fraction)
     return parts, warnings
 
 
-def _divide(whole: SourceSplit, terms: Terms) -> list[SourceSplit]:
-    """What belongs to no image is told of under `train`."""
-    records: tuple[list[Record], list[Record]] = [], []
-    for record in whole.records:
-        records[terms.holds_out(record.file)].append(record)
-    bad = whole.bad_annotations
-    return [
-        replace(
-            whole,
-            records=records[0],
-            bad_annotations=[p for p in bad if not terms.holds_out(p.file)],
-        ),
-        replace(
-            whole,
-            name=VAL,
-            records=records[1],
-            bad_annotations=[p for p in bad if terms.holds_out(p.file)],
-            skipped={},
-            unknown_images=[],
-        ),
-    ]
-
-
-def _check_sides(parts: dict[str, list[Part]], fraction: float) -> None:
-    def labelled(name: str) -> list[Record]:
-        records = (record for part in parts.get(name, ()) for record in part.split.records)
-        return [r for r in records if not r.fault and (r.people is None or len(r.people))]
-
-    divided = [part.whole.file for part in parts.get(VAL, ()) if part.whole is not part.split]
-    sides = {name: labelled(name) for name in (TRAIN, VAL)}
-    if not divided or all(sides.values()) or not any(sides.values()):
-        return
-    lots = [lot(record.file) for record in sides[TRAIN] or sides[VAL]]
-    digits = next((n for n in range(2, 9) if max(lots) - min(lots) > 2 * 10.0**-n), None)
-    way_out = "All are copies of one photo, or have one name. Add others, or rename them."
-    if digits:
-        low, high = math.floor(min(lots) * 10**digits) + 1, math.floor(max(lots) * 10**digits)
-        way_out = (
-            f"Choose a fraction from {low / 10**digits} to {high / 10**digits}, or add images."
-        )
-    raise DataError(
-        f"--val-fraction {fraction:g} leaves {VAL if sides[TRAIN] else TRAIN} empty: each image "
-        f"goes by its name, and all of the {counted(len(lots), 'labelled image')} of "
-        f"{' and '.join(map(str, divided))} fall on the other side. {way_out}"
-    )
-
-
-def _check_repeats(parts: dict[str, list[Part]]) -> None:
-    for each in parts.values():
-        seen = set()
-        for part in each:
-            if (key := (part.whole.file.resolve(), part.whole.sha256)) in seen:
-                raise UsageError(f"--src names {part.whole.file} twice. Name each source once.")
-            seen.add(key)
+def _check_repeats(sources: Sequence[Source]) -> None:
+    seen = set()
+    for split in (split for source in sources for split in source.splits):
+        if (key := (split.name, split.file.resolve(), split.sha256)) in seen:
+            raise UsageError(f"--src names {split.file} twice. Name each source once.")
+        seen.add(key)
 
 
 def _prefixes(roots: list[Path]) -> list[str]:

@@ -14,6 +14,7 @@ from precomp.building.selection import Selection, select
 from precomp.errors import DataError, UsageError
 from precomp.recipes import Changes, asks_for_anchors, built_in_names, load_recipe
 from precomp.sources import open_dataset
+from precomp.sources.holdout import Holdout
 from precomp.sources.locate import check_apart
 from precomp.sources.record import Dataset, Record, Request, Source
 from precomp.sources.splits import TRAIN, VAL, split_name, train_first
@@ -38,6 +39,7 @@ class Wanted:
     limit: int | None
     val_fraction: float | None
     strict: bool
+    val_group: str | None = None
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ def read(wanted: Wanted) -> Reading:
     sources = reader.read_all()
     terms, recipe = reader.terms, reader.terms.recipe
     vocabulary = terms.vocabulary()
-    parts, warnings = sort_parts(sources, terms)
+    parts, warnings = sort_parts(sources, terms, wanted.request.images)
     if wanted.val_fraction and TRAIN not in parts and not wanted.request.splits:
         raise UsageError(
             f"--val-fraction holds out images from {TRAIN}, and there are only {', '.join(parts)}. "
@@ -105,6 +107,10 @@ class _Reader:
     def __init__(self, wanted: Wanted) -> None:
         self._wanted = wanted
         self._settled = False
+        if wanted.val_group is not None and not wanted.val_fraction:
+            raise UsageError("--val-group says what --val-fraction keeps together. Add that too.")
+        fraction = wanted.val_fraction
+        self._holdout = Holdout(fraction, wanted.val_group) if fraction else None
         # A named recipe's faults are told before a long read.
         early = load_recipe(wanted.recipe, wanted.changes) if wanted.recipe else None
         fits = _fits_anchors(early) if early else asks_for_anchors(wanted.changes)
@@ -141,7 +147,7 @@ class _Reader:
             name = wanted.recipe or dataset.default_recipe
             recipe = load_recipe(name, wanted.changes, dataset.settings)
             self.why_recipe = _check_served(dataset, recipe, default=not wanted.recipe)
-            self.terms = Terms(recipe, wanted.val_fraction, request.joined)
+            self.terms = Terms(recipe, self._holdout, request.joined)
         source = dataset.read(self.terms)
         self._settled = True
         return source

@@ -42,7 +42,7 @@ class Selection:
             return [f"{part.origins[0]}: {part.samples:,}" for part in self.parts]
         file, folder = self.split.file, self.images.folder
         images = "" if folder == file else f", images in {folder}"
-        return [f"{file}{', held out by name' * self.held_out}{images}"]
+        return [f"{file}{', held out' * self.held_out}{images}"]
 
     @cached_property
     def samples(self) -> int:

@@ -6,7 +6,7 @@ from pathlib import Path
 from precomp.errors import DataError
 from precomp.sources.class_list import ClassList
 from precomp.sources.classes import ClassTable
-from precomp.sources.holdout import lot
+from precomp.sources.holdout import Holdout
 from precomp.sources.splits import TRAIN, VAL
 from precomp.targets.choice import Vocabulary
 from precomp.targets.sides import joint_key
@@ -19,10 +19,10 @@ class Terms:
     """The first file that is read sets the joints and cameras, and later ones are fitted to it."""
 
     def __init__(
-        self, recipe: Recipe, val_fraction: float | None = None, several: bool = False
+        self, recipe: Recipe, holdout: Holdout | None = None, several: bool = False
     ) -> None:
         self.recipe = recipe
-        self.val_fraction = val_fraction
+        self.holdout = holdout
         self.classes = ClassList(recipe, several)
         self.unused: list[str] = []
         """A sentence for each folder, list, file or field that a reader leaves unused.
@@ -41,16 +41,11 @@ class Terms:
 
     def divides(self, splits: Container[str]) -> bool:
         """Whether a source with these splits has some of its training images held out."""
-        return self.val_fraction is not None and TRAIN in splits and VAL not in splits
-
-    def holds_out(self, file: str) -> bool:
-        return lot(file) < (self.val_fraction or 0)
+        return self.holdout is not None and TRAIN in splits and VAL not in splits
 
     def scoring(self, split: str, splits: Container[str]) -> Callable[[str], bool]:
-        """Tells by an image's name whether it is for evaluation, and so keeps its annotations."""
-        if split == TRAIN and self.divides(splits):
-            return self.holds_out
-        return lambda _: split != TRAIN
+        """Whether a split's images may be scored, and so keep their annotations."""
+        return lambda _: split != TRAIN or self.divides(splits)
 
     def labelled(self, table: ClassTable, source: Path) -> ClassTable:
         """A source's own table, giving the build's classes."""

@@ -6,9 +6,20 @@ from precomp.building.reading import Wanted, read
 from precomp.sources.record import Request
 
 
-def reading(*src, source="coco", recipe=None, set=(), val_fraction=None, limit=None, split=()):
+def reading(
+    *src,
+    source="coco",
+    recipe=None,
+    set=(),
+    val_fraction=None,
+    val_group=None,
+    limit=None,
+    split=(),
+):
     request = Request(splits=split)
-    return read(Wanted(source, src, request, recipe, set, (), limit, val_fraction, False))
+    return read(
+        Wanted(source, src, request, recipe, set, (), limit, val_fraction, False, val_group)
+    )
 
 
 def listed(file, values):

@@ -8,7 +8,8 @@ import pytest
 
 from benchmarks.scenes import write_scenes
 from precomp import DataError, UsageError
-from precomp.sources.holdout import lot, photo_name
+from precomp.sources.holdout import group_hash
+from precomp.sources.image_names import photo_name
 from tests.building.readings import files, listed, reading
 from tests.building.test_selection import scored
 from tests.datasets import (
@@ -56,9 +57,9 @@ def test_adding_or_reordering_images_moves_none_and_no_photo_is_on_both_sides(tm
 
 
 def test_the_share_is_the_fraction_and_the_hash_never_changes():
-    lots = np.array([lot(f"{n:06d}.jpg") for n in range(10_000)])
+    lots = np.array([group_hash(f"{n:06d}") for n in range(10_000)])
     assert [(lots < share).mean() for share in (0.1, 0.5)] == pytest.approx([0.1, 0.5], abs=0.01)
-    assert lot("ho105.jpeg") == pytest.approx(0.18377777, abs=1e-8)
+    assert group_hash("ho105") == pytest.approx(0.18377777, abs=1e-8)
 
 
 @pytest.mark.parametrize(
@@ -84,7 +85,7 @@ def test_held_out_images_are_the_split_that_a_file_of_their_own_gives(tmp_path, 
     made = build(write(tmp_path / "a/x.json", values), tmp_path / "o", val_fraction=0.4, **settings)
 
     for name in ("train", "val"):
-        ids = [n for n in range(1, 13) if (lot(f"{n}.png") < 0.4) == (name == "val")]
+        ids = [n for n in range(1, 13) if (group_hash(str(n)) < 0.4) == (name == "val")]
         part = {
             "images": [each for each in values["images"] if each["id"] in ids],
             "annotations": [each for each in values["annotations"] if each["image_id"] in ids],
