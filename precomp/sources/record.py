@@ -1,6 +1,6 @@
 """What every reader is asked, and what it gives."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -40,6 +40,8 @@ class LabelFile(Struct, frozen=True, gc=False):
     """For messages."""
     path: str
     table: ClassTable
+    others: tuple[str, ...] = ()
+    """The paths of further masks of the same image, which are merged into this one."""
 
 
 class Record(Struct, frozen=True, gc=False):
@@ -70,6 +72,8 @@ class Record(Struct, frozen=True, gc=False):
     """Why this is a bad sample, where the reader can tell."""
     path: str = ""
     file_size: int = 0
+    exif_ignored: bool = False
+    """Whether its labels refer to the photo as it is stored, whatever its EXIF says."""
 
     @property
     def samples(self) -> int:
@@ -102,6 +106,8 @@ class Source:
     """About the labels themselves. The manifest keeps them, so they hold no path."""
     vocabulary: Vocabulary = field(default_factory=Vocabulary)
     """It is known once all sources are read."""
+    files: Collection[Path] = ()
+    """Other files that the reader has read, or has already counted as skipped."""
 
 
 @dataclass(frozen=True)

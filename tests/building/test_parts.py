@@ -119,7 +119,8 @@ def lay_out(root, source):
 @pytest.mark.parametrize("source", ["voc", "yolo", "mpii", "folders", "cam2bev"])
 def test_every_format_gives_a_held_out_split_that_can_be_scored(tmp_path, source):
     src = lay_out(tmp_path / "data", source)
-    out = build(src, tmp_path / "out", source, val_fraction=0.5, set={"size": "96x96"})
+    options = {"val_fraction": 0.5, "val_group": "name", "set": {"size": "96x96"}}
+    out = build(src, tmp_path / "out", source, **options)
     assert sum(split["samples"] for split in manifest(out)["splits"].values()) == 8
     key, best = {"mpii": ("pckh", 100), "voc": ("map", 1), "yolo": ("map", 1)}.get(
         source, ("miou", 1)
