@@ -11,6 +11,7 @@ Pixels = Annotated[float, Meta(ge=0.1, le=1000)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Degrees = Annotated[float, Meta(ge=0, le=180)]
 Cells = Annotated[float, Meta(ge=0.001, le=10000)]
+Sigma = Annotated[float, Meta(gt=0, le=10)]
 JointPairs = tuple[tuple[str | int, str | int], ...]
 
 Reads = Literal["keypoints", "boxes", "label maps", "cameras"]
@@ -54,9 +55,14 @@ class PersonSettings(Section, frozen=True):
 
 
 class EvalSettings(Section, frozen=True):
-    """Evaluation splits. Without a size, they have the output size."""
+    """Evaluation splits. Without a size, they have the output size.
+
+    `sigmas` are those of OKS: one number, one for each of the source's joints, or the name of a
+    known skeleton.
+    """
 
     size: Size | None = None
+    sigmas: Sigma | tuple[Sigma, ...] | str = "auto"
 
 
 class HeatmapSettings(Section, frozen=True):
