@@ -33,6 +33,7 @@ class ClassList:
         self._ids: set[str] = set()
         self._sources: list[tuple[Path, set[int]]] = []
         self._moved: list[str] = []
+        self._annotated: set[int] = set()
         self._ignored_ids: dict[int | str, tuple[str, Path]] = {}
         self.origins: dict[str, int | None] = {}
         """The class of each name that a source has, if it has one."""
@@ -51,7 +52,7 @@ class ClassList:
     def add(
         self, categories: Sequence[Category], source: Path, unused: Container[Category] = ()
     ) -> list[int | None]:
-        """Each one's class, or None if it is left out. `unused` ones have no annotation."""
+        """Return each one's class, or None if it is left out. `unused` ones have no annotation."""
         self._check_ignored_ids(categories, source)
         groups: dict[object, list[Category]] = defaultdict(list)
         for category in categories:
@@ -69,16 +70,18 @@ class ClassList:
             if n not in self._classes:
                 self._classes[n] = self._class(members, unused, taken, source)
             own |= dict.fromkeys(members, n)
+            if not all(member in unused for member in members):
+                self._annotated.add(n)
         self._sources.append((source, set(own.values())))
         self.origins |= {category.name: own.get(category) for category in categories}
         return [own.get(category) for category in categories]
 
     def ids(self, numbers: Iterable[int | None]) -> list[int | str | None]:
-        """What these classes are in stored annotations and exported results."""
+        """Return the ids that these classes have in stored annotations and exported results."""
         return [None if n is None else self._classes[n].source_id for n in numbers]
 
     def labels(self, categories: Sequence[Category], source: Path) -> list[int | None]:
-        """For label maps, where None is ignore. Dropped classes become any background."""
+        """Add a label map's classes. None is ignore, and dropped ones become any background."""
         numbers = self.add(categories, source)
         pairs = list(zip(categories, numbers, strict=True))
         background = next((n for each, n in pairs if self._is_background(each.name)), None)
@@ -88,7 +91,7 @@ class ClassList:
         ]
 
     def classes(self) -> tuple[Category, ...]:
-        """Once all sources are added. Raises UsageError if the recipe names what none has."""
+        """Return the classes of all sources. Raises UsageError if the recipe names others."""
         self._check_names()
         for key, n in self._numbers.items():
             if n not in self._classes:
@@ -131,15 +134,18 @@ class ClassList:
                     raise UsageError(f"{key}: there is no class {name!r}. {suggest(name, known)}")
 
     def warnings(self) -> list[str]:
-        """About how the sources fit together."""
+        """Return warnings about names and ids that clash, and classes that a source lacks."""
         warnings = self._moved[:1]
         if len(self._moved) > 1:
             warnings[0] += f" So it is with {counted(len(self._moved) - 1, 'more name')}."
         spellings: dict[str, int] = {}
         for n, category in sorted(self._classes.items()):
             first = spellings.setdefault("".join(filter(str.isalnum, folded(category.name))), n)
-            if not any({first, n} <= numbers for _, numbers in self._sources):
-                name = self._classes[first].name
+            name = self._classes[first].name
+            # In one source, Dog beside dog is likely a slip, and A beside a is not.
+            slip = name != category.name and folded(name) == folded(category.name)
+            slip = slip and len(name) > 1 and {first, n} <= self._annotated
+            if slip or not any({first, n} <= numbers for _, numbers in self._sources):
                 warnings.append(
                     f"{name!r} and {category.name!r} are two classes. If they are one, add "
                     f"--set {shell_word(f'classes.rename.{category.name}={name}')}."
@@ -156,7 +162,7 @@ class ClassList:
     def _class(
         self, members: list[Category], unused: Container[Category], taken: set[str], source: Path
     ) -> Category:
-        """It has the id of its namesake, or else of the first that `merge` lists."""
+        """Make a class, with the id of its namesake or else of the first that `merge` lists."""
         name = self._new_names.get(members[0].name, members[0].name)
         order = [name, *self._settings.merge.get(name, ())]
 
@@ -178,13 +184,13 @@ class ClassList:
         return Category(name, first, tuple(each for each in rest if str(each) not in taken))
 
     def _key(self, name: str, may_be_new: bool = False) -> str:
-        """What tells a class: its new name, and one spelling for a label map's background."""
+        """Identify a class by its new name. A label map's background has one spelling."""
         if not (may_be_new and name in self._new_names.values()):
             name = self._new_names.get(name, name)
         return "background" if self._for_labels and is_background(name) else name
 
     def _is_among(self, name: str, names: Container[object]) -> bool:
-        """By its new name, or by its old one unless another class has taken that."""
+        """Match a class by its new name, or by its old one unless another has taken that."""
         if self._new_names.get(name, name) in names:
             return True
         return name in names and name not in self._new_names.values()

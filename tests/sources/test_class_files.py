@@ -3,7 +3,7 @@ import json
 import pytest
 
 from precomp import DataError
-from precomp.sources.class_files import read_class_table
+from precomp.sources.class_files import read_class_table, read_names
 
 SKY, ROAD = (70, 130, 180), (128, 64, 128)
 XML = '<SLabel Name="sky" fromColour=" 70 130 180" toValue=" 2"/>'
@@ -41,8 +41,15 @@ def read(tmp_path, text, name="classes.csv"):
             }
         ),
         f"<IKALabelDefinition>{XML}</IKALabelDefinition>",
+        json.dumps(
+            {"label_map": {"0": "sky", "1": "wet road"}, "segmentation_colors": [SKY, ROAD]}
+        ),
+        f"The classes:\n\n```json\n{json.dumps({'sky': SKY, 'wet road': ROAD}, indent=1)}\n```\n",
+        "| name | color |\n|---|---|\n| sky | #4682b4 |\n| wet road | #804080 |",
+        "#name,r,g,b\n# the weather\nsky,70,130,180\nwet road,128,64,128",
+        "#4682b4 sky\n#804080 wet road",
     ],
-    ids=range(14),
+    ids=range(19),
 )
 def test_every_form_gives_the_same_classes_and_colours(tmp_path, text):
     table = read(tmp_path, text)
@@ -65,6 +72,11 @@ def test_every_form_gives_the_same_classes_and_colours(tmp_path, text):
         ("id\n3\n7", ["class_3", "class_7"], {3: 0, 7: 1}),
         ("Id,Class\n0,0\n1,1", ["0", "1"], {0: 0, 1: 1}),
         ('{"id2label": {"0": "sky", "1": "road"}}', ["sky", "road"], {0: 0, 1: 1}),
+        ('```json\n["sky", "road"]\n```', ["sky", "road"], {0: 0, 1: 1}),
+        ('{"labels": ["sky", "road"]}', ["sky", "road"], {0: 0, 1: 1}),
+        ("1 light (red)\n2 tv: old", ["light (red)", "tv: old"], {1: 0, 2: 1}),
+        ("id,name\n0,#\n1,A\n2,a", ["#", "A", "a"], {0: 0, 1: 1, 2: 2}),
+        ("#,4\n$,7", ["#", "$"], {4: 0, 7: 1}),
         ('["sky", "road"]', ["sky", "road"], {0: 0, 1: 1}),
         ('{"7": "road", "3": "sky"}', ["sky", "road"], {3: 0, 7: 1}),
         ('{"road": 7, "sky": 3}', ["sky", "road"], {3: 0, 7: 1}),
@@ -84,12 +96,33 @@ def test_tables_without_colours_give_ids(tmp_path, text, names, ids):
         ("name,r,g,b\nsky,70,130", "line 2 has too few"),
         ("sky,1,70,130,180", "add a line of headings"),
         ("id,name\n1,sky\n1,road", "same id"),
-        ("[3.5, null", "not valid JSON"),
+        ('["sky", null', "not valid JSON"),
+        ("['sky', 'road']", "not valid JSON"),
     ],
 )
 def test_an_unclear_table_is_refused(tmp_path, text, cause):
     with pytest.raises(DataError, match=rf"classes\.csv.*{cause}"):
         read(tmp_path, text)
+
+
+@pytest.mark.parametrize("first", ["#", "[", "{", "<", "<unk>", ",", '"', "#1"])
+def test_punctuation_is_a_class_and_shifts_no_other(tmp_path, first):
+    names = [first, '"', "|", ";", "A", "a", "7"]
+    table = read(tmp_path, "\n".join([*names, "# the end", "#####"]), "classes.txt")
+    assert [c.name for c in table.classes] == names
+    assert read_names(tmp_path / "classes.txt") == (dict(enumerate(names)), [])
+
+
+def test_a_name_that_may_be_a_comment_is_a_class_with_a_warning(tmp_path):
+    (tmp_path / "obj.names").write_text("#tag\ngrade 1\n")
+    names, (warning,) = read_names(tmp_path / "obj.names")
+    assert names == {0: "#tag", 1: "grade 1"}
+    assert "'#tag' on line 1" in warning
+
+
+def test_a_yaml_config_gives_its_names(tmp_path):
+    table = read(tmp_path, "path: .\nnames:\n  0: sky\n  2: road\n", "data.yaml")
+    assert [(c.name, c.source_id) for c in table.classes] == [("sky", 0), ("road", 2)]
 
 
 def test_cam2bevs_palettes_give_its_classes(real):

@@ -225,3 +225,11 @@ def test_a_choice_reads_alike_from_a_file_a_mapping_and_the_command_line(tmp_pat
     expected = load_recipe(tmp_path / "mine.toml").classes
     assert load_recipe("yolov2", {"classes": mapping}).classes == expected
     assert load_recipe("yolov2", line).classes == expected
+
+
+def test_names_that_differ_in_case_stay_apart_and_words_are_pointed_out(tmp_path):
+    names = {1: "A", 2: "a", 3: "Dog", 4: "dog"}
+    found = reading(listed(tmp_path / "x.json", boxed(names, [(1, n, 5, 5, 9, 9) for n in names])))
+    assert [c.name for c in found.source.vocabulary.classes] == list(names.values())
+    (warning,) = [w for w in found.warnings if "two classes" in w]
+    assert "classes.rename.dog=Dog" in warning
