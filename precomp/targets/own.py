@@ -1,9 +1,5 @@
-"""Users' own targets, held to what their fields declare."""
+"""This module checks users' own targets against what their fields declare."""
 
-import hashlib
-import inspect
-import re
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
@@ -13,6 +9,7 @@ import numpy as np
 from precomp.arrays import Array, as_array
 from precomp.errors import UsageError
 from precomp.planes import interleaved
+from precomp.targets.fingerprint import fingerprint
 from precomp.targets.scene import Scene, Target
 from precomp_schemas.manifest import (
     BoxesField,
@@ -32,7 +29,7 @@ class OwnTarget:
     target: Target
     field: StoredField
     fingerprint: str
-    """Of its class's code and its attributes, so that a rerun notices a change."""
+    """This digest of the code and values that it uses lets a rerun notice a change."""
 
     def render(self, scene: Scene) -> Array:
         if scene.pixels is not None:
@@ -61,21 +58,7 @@ def own_target(target: Any) -> OwnTarget:
         field: StoredField = msgspec.convert(values, kind)
     except (msgspec.ValidationError, AttributeError) as error:
         raise UsageError(f"The field of {type(target).__name__} is wrong: {error}.") from error
-    parts = [repr(field), *map(_code, type(target).__mro__[:-1])]
-    for name, value in sorted(getattr(target, "__dict__", {}).items()):
-        parts.append(
-            f"{name}={value.tobytes().hex() if isinstance(value, np.ndarray) else value!r}"
-        )
-    text = re.sub(r" at 0x[0-9a-f]+", "", "\n".join(parts))
-    return OwnTarget(target, field, hashlib.sha256(text.encode()).hexdigest()[:16])
-
-
-def _code(kind: type) -> str:
-    with suppress(OSError, TypeError):
-        return inspect.getsource(kind)
-    # A notebook's classes have no file.
-    codes = [value.__code__ for value in vars(kind).values() if inspect.isfunction(value)]
-    return repr([(code.co_code, code.co_names, code.co_consts) for code in codes])
+    return OwnTarget(target, field, fingerprint(target, msgspec.to_builtins(field)))
 
 
 def _fault(field: StoredField, value: Array, canvas: tuple[int, int]) -> str | None:
