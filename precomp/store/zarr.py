@@ -1,8 +1,8 @@
 """Zarr v3 shards: a group with one array for each member, and an index of each sample's rows.
 
 An array is one file of the sharding codec. Its chunks are uncompressed and lie end to end, so the
-file starts with the whole array in C order, and a memory map reads it. The zarr library is not
-used: it would hold a whole shard in memory to write it, and costs some 200 times as much a read.
+file starts with the whole array in C order, and a memory map reads it. The zarr library writes
+only the metadata: it would hold a whole shard in memory, and costs some 200 times as much a read.
 """
 
 import resource
@@ -28,7 +28,6 @@ _INDEX_PARTS = ("start", "stop", "crc32c")
 _CHUNK_BYTES = 2**16
 """Rows that are smaller share a chunk, since zarr's readers pay for each chunk that they touch."""
 _BUFFER_BYTES = 2**15
-_BYTES = {"name": "bytes", "configuration": {"endian": "little"}}
 
 
 def shard_paths(split: str, view: int, task: int, members: Mapping[str, int]) -> tuple[str, ...]:
@@ -101,16 +100,18 @@ class ZarrWriter:
 
     def commit(self) -> tuple[File, ...]:
         files, nodes = [], []
-        for member, array in zip(self._members, (*self._arrays, self._index), strict=True):
-            chunk = array.rows if array is self._index else _chunk_rows(array.rows, member.unit)
+        names = [_array_name(member.name) for member in self._members[:-1]]
+        for member, array in zip(self._members[:-1], self._arrays, strict=True):
+            chunk = _chunk_rows(array.rows, member.unit)
             files.append(array.commit(chunk))
             nodes.append(_array_node(member, array.rows, chunk))
-        names = [_array_name(member.name) for member in self._members[:-1]]
-        nodes[-1]["attributes"] |= {"members": names, "parts": _INDEX_PARTS}
+        rows = self._index.rows
+        files.append(self._index.commit(rows))
+        nodes.append(_array_node(self._members[-1], rows, rows, members=names, parts=_INDEX_PARTS))
         description = "One view of a run of samples. The array index has each sample's rows."
         nodes.append(_group_node(description, samples=self._index.rows))
         for path, node in zip(self._metadata_paths, nodes, strict=True):
-            files.append(write_file(self._root, path, _json(node)))
+            files.append(write_file(self._root, path, node))
         return tuple(files)
 
     def discard(self) -> None:
@@ -148,38 +149,40 @@ def _chunk_table(chunks: int, size: int) -> bytes:
     return table.tobytes() + crc32c(table.tobytes()).to_bytes(4, "little")
 
 
-def _array_node(member: Member, rows: int, chunk: int) -> dict[str, Any]:
-    sharding = {
-        "chunk_shape": (chunk, *member.shape),
-        "codecs": [_BYTES],
-        "index_codecs": [_BYTES, {"name": "crc32c"}],
-        "index_location": "end",
-    }
-    whole = (max(rows + -rows % chunk, 1), *member.shape)
-    attributes = {"description": member.meaning}
+def _array_node(member: Member, rows: int, chunk: int, **more: Any) -> bytes:
+    """Return the `zarr.json` of an array that is one shard of uncompressed chunks."""
+    import zarr  # Reading a dataset must not pay for this import.
+
+    attributes = {"description": member.meaning} | more
     if member.most_rows is not None:
         attributes["rows"] = "Samples lie end to end. The array index has each one's rows."
-    return {
-        "zarr_format": 3,
-        "node_type": "array",
-        "shape": (rows, *member.shape),
-        "data_type": np.dtype(member.dtype).name,
-        "dimension_names": member.axes,
-        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": whole}},
-        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
-        "fill_value": 0,
-        "codecs": [{"name": "sharding_indexed", "configuration": sharding}],
-        "attributes": attributes,
-    }
+    files: dict[str, Any] = {}
+    zarr.create_array(
+        files,
+        shape=(rows, *member.shape),
+        dtype=member.dtype,
+        chunks=(chunk, *member.shape),
+        shards=(max(rows + -rows % chunk, 1), *member.shape),
+        serializer=zarr.codecs.BytesCodec(endian="little"),
+        filters=None,
+        compressors=None,
+        fill_value=0,
+        chunk_key_encoding={"name": "default", "separator": "."},
+        dimension_names=member.axes,
+        attributes=attributes,
+        zarr_format=3,
+    )
+    return bytes(files[_METADATA].to_bytes())
 
 
-def _group_node(description: str, **attributes: object) -> dict[str, Any]:
-    attributes = {"description": description} | attributes
-    return {"zarr_format": 3, "node_type": "group", "attributes": attributes}
+def _group_node(description: str, **attributes: object) -> bytes:
+    """Return the `zarr.json` of a group."""
+    import zarr
 
-
-def _json(node: dict[str, Any]) -> bytes:
-    return msgspec.json.encode(node) + b"\n"
+    files: dict[str, Any] = {}
+    attributes = msgspec.to_builtins({"description": description} | attributes)
+    zarr.create_group(files, attributes=attributes, zarr_format=3)
+    return bytes(files[_METADATA].to_bytes())
 
 
 def group_paths(job: Job) -> tuple[str, ...]:
@@ -199,7 +202,7 @@ def group_files(manifest: Manifest) -> dict[str, bytes]:
     for name, split in manifest.splits.items():
         views: list[list[str]] = [[] for _ in range(split.views)]
         for shard in split.shards:
-            views[shard.view].append(shard.files[-1].path.split("/")[1])
+            views[shard.view].append("/".join(shard.files[-1].path.split("/")[1:-1]))
         nodes[f"{name}/{_METADATA}"] = _group_node(
             "A split. Each of views lists the groups that hold every sample once, in one order. "
             "layout has the canvas's width and height, and each field's fill values and flip rule.",
@@ -207,7 +210,7 @@ def group_files(manifest: Manifest) -> dict[str, bytes]:
             views=views,
             layout=split.layout,
         )
-    return {path: _json(node) for path, node in nodes.items()}
+    return nodes
 
 
 def read_files(shard: Shard) -> tuple[File, ...]:
