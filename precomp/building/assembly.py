@@ -1,11 +1,14 @@
 """The manifest, from the plan and the tasks' receipts."""
 
+from collections.abc import Iterable
+
 import msgspec
 
 from precomp.building.plan import Plan, SplitPlan
 from precomp.building.tally import count_reasons
 from precomp.building.task import Receipt
-from precomp_schemas.manifest import Manifest, Split
+from precomp.redaction import redact
+from precomp_schemas.manifest import Manifest, Problem, Split
 
 
 def make_manifest(plan: Plan, receipts: dict[str, Receipt]) -> Manifest:
@@ -18,7 +21,7 @@ def make_manifest(plan: Plan, receipts: dict[str, Receipt]) -> Manifest:
         classes=words.classes,
         cameras=words.cameras,
         input_classes=words.input_classes,
-        warnings=plan.warnings,
+        warnings=tuple(map(redact, plan.warnings)),
         splits={
             name: _split(split, [receipts[task.name] for task in plan.tasks if task.split == name])
             for name, split in plan.splits.items()
@@ -30,7 +33,7 @@ def make_manifest(plan: Plan, receipts: dict[str, Receipt]) -> Manifest:
 
 def _split(plan: SplitPlan, receipts: list[Receipt]) -> Split:
     shards = sorted((s for receipt in receipts for s in receipt.shards), key=lambda s: s.view)
-    bad = (*plan.chosen.images.bad, *(problem for r in receipts for problem in r.bad_samples))
+    bad = (*_redacted(plan.chosen.images.bad), *(p for r in receipts for p in r.bad_samples))
     dropped = (*plan.chosen.split.bad_annotations, *plan.chosen.split.unknown_images)
     return Split(
         samples=sum(shard.samples for shard in shards if shard.view == 0),
@@ -40,5 +43,10 @@ def _split(plan: SplitPlan, receipts: list[Receipt]) -> Split:
         skipped=plan.chosen.skipped | count_reasons(bad),
         bad_samples=bad,
         dropped_annotations=count_reasons(dropped),
-        bad_annotations=dropped,
+        bad_annotations=_redacted(dropped),
     )
+
+
+def _redacted(problems: Iterable[Problem]) -> tuple[Problem, ...]:
+    """Hide secrets, since annotations may name an image by a signed URL."""
+    return tuple(Problem(redact(p.file), p.reason, redact(p.detail)) for p in problems)

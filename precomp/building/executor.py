@@ -89,7 +89,7 @@ class _Worker:
             self._process = _spawn(theirs.fileno())
 
     def start(self, routine: Routine, task: Task) -> None:
-        self.task = task
+        self.task, self._reports = task, 0
         try:
             self.pipe.send_bytes(pickled(routine, task))
         except OSError as error:
@@ -102,6 +102,7 @@ class _Worker:
             raise self._death() from error
         if isinstance(message, Exception):
             raise message
+        self._reports += 1
         return message
 
     def check(self) -> None:
@@ -121,7 +122,8 @@ class _Worker:
         self.kill()
         status = self._process.returncode
         how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
+        record = self.task.records[min(self._reports, len(self.task.records) - 1)]
         return DataError(
-            f"A worker {how}, among the images from {self.task.records[0].file} on. Run the same "
-            "command to go on, with fewer --workers if memory ran out."
+            f"A worker {how} while it worked on {record.file}. Run the same command to go on, "
+            "with fewer --workers if memory ran out."
         )

@@ -100,5 +100,5 @@ def test_a_dead_worker_is_noticed_though_a_fork_of_it_keeps_its_pipe_open():
         os._exit(7)
 
     task = SimpleNamespace(records=[SimpleNamespace(file="1.png")])
-    with pytest.raises(DataError, match=r"ended with status 7, among the images from 1\.png"):
+    with pytest.raises(DataError, match=r"ended with status 7 while it worked on 1\.png"):
         execute(2, die, [task, task], print)
