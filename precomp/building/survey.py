@@ -13,8 +13,16 @@ from precomp.building.task import Receipt, Repair, Task
 from precomp.errors import DataError
 from precomp.machine import usable_cores
 from precomp.store.formats import STORES
-from precomp.store.manifest import JOB, MANIFEST, RECEIPTS, WORK_FOLDER, read_job, read_manifest
-from precomp.store.remote_retry import RemoteError
+from precomp.store.manifest import (
+    JOB,
+    MANIFEST,
+    RECEIPTS,
+    WORK_FOLDER,
+    LaterRelease,
+    read_job,
+    read_manifest,
+)
+from precomp.store.remote import RemoteError
 from precomp.text import size_text
 from precomp_schemas.manifest import Job, Manifest
 
@@ -151,7 +159,7 @@ def receipt_paths(job: Job) -> Iterator[str]:
 def _manifest(out: Destination) -> Manifest | None:
     try:
         return read_manifest(out.root)
-    except RemoteError:
+    except (RemoteError, LaterRelease):
         raise
     except DataError:
         return None

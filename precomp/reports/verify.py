@@ -15,10 +15,9 @@ from precomp.errors import DataError
 from precomp.progress import BYTES, progress
 from precomp.store.files import crc32c
 from precomp.store.formats import STORES
-from precomp.store.manifest import JOB, RECEIPTS, read_manifest, receipt_names
+from precomp.store.manifest import JOB, RECEIPTS, LaterRelease, read_manifest, receipt_names
 from precomp.store.names import task_number
-from precomp.store.remote import Remote, Root
-from precomp.store.remote_retry import RemoteError
+from precomp.store.remote import Remote, RemoteError, Root
 from precomp.text import counted, size_text
 from precomp_schemas.manifest import FORMAT_VERSION, File, Job, Shard
 
@@ -36,7 +35,7 @@ def verify(root: Root, name: Callable[[str], object]) -> str:
     """
     try:
         manifest = read_manifest(root)
-    except RemoteError:
+    except (RemoteError, LaterRelease):
         raise
     except DataError as error:
         if not (files := _receipted_files(root)):

@@ -11,8 +11,7 @@ import msgspec
 from precomp.errors import DataError
 from precomp.store.consistency import check_manifest
 from precomp.store.files import crc32c, sync_folder, write_file
-from precomp.store.remote import Remote, Root, is_url, parse_url
-from precomp.store.remote_retry import CANCEL, RemoteError, cancelled_by
+from precomp.store.remote import CANCEL, Remote, RemoteError, Root, cancelled_by, is_url, parse_url
 from precomp.store.shard import check_size, damaged
 from precomp_schemas.manifest import FORMAT_VERSION, File, Job, Manifest, Split
 
@@ -23,6 +22,12 @@ JOB = f"{WORK_FOLDER}/job.json"
 RECEIPTS = f"{WORK_FOLDER}/receipts"
 
 _CHECKSUM = re.compile(rb'"checksum": "([0-9a-f]{8})"\n}\n\Z')
+_UNKNOWN = re.compile(r"Invalid (enum )?value|Object contains unknown field|Expected `[^`]*`, got")
+"""This matches msgspec's errors for a kind, choice, key or type that the schema lacks."""
+
+
+class LaterRelease(DataError):
+    """The dataset was written by a later release of precomp than this one."""
 
 
 class _Version(msgspec.Struct):
@@ -60,15 +65,7 @@ def read_manifest(root: Root) -> Manifest:
     if data is None:
         raise DataError(_why_no_manifest(root))
     try:
-        version = msgspec.json.decode(data, type=_Version).format_version
-        if version > FORMAT_VERSION:
-            raise DataError(
-                f"{path} has format version {version}, and this precomp reads up to "
-                f"{FORMAT_VERSION}. Upgrade precomp. If no later precomp wrote it, it is damaged: "
-                "copy it again."
-            )
-        _check_checksum(data)
-        manifest = msgspec.json.decode(data, type=Manifest)
+        manifest = _decode(data, path)
         check_manifest(manifest)
     except (ValueError, RecursionError) as error:
         again = "build it again into a new folder"
@@ -78,6 +75,27 @@ def read_manifest(root: Root) -> Manifest:
             f"{path} is damaged, or is not precomp's manifest ({error}). Copy it again, or {again}."
         ) from error
     return manifest
+
+
+def _decode(data: bytes, path: Root) -> Manifest:
+    """Raise ValueError for a damaged manifest, and LaterRelease for one that is too new."""
+    # A later format may have another kind of checksum.
+    version = msgspec.json.decode(data, type=_Version).format_version
+    if version > FORMAT_VERSION:
+        raise LaterRelease(
+            f"{path} has format version {version}, and this precomp reads up to "
+            f"{FORMAT_VERSION}. Upgrade precomp."
+        )
+    _check_checksum(data)
+    try:
+        return msgspec.json.decode(data, type=Manifest)
+    except msgspec.ValidationError as error:
+        if not _UNKNOWN.match(str(error)):
+            raise
+        raise LaterRelease(
+            f"{path} was written by a later release, and has something that this one does not "
+            f"know ({error}). Upgrade precomp."
+        ) from error
 
 
 def check_files(root: Root, splits: Iterable[Split]) -> None:
