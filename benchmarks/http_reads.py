@@ -18,7 +18,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from urllib.request import urlopen
@@ -107,9 +106,6 @@ def prepare(setup: Setup) -> None:
 
 
 def run(setup: Setup) -> Iterator[Row]:
-    if not (find_spec("fsspec") and find_spec("aiohttp")):
-        yield Row(_WHAT, "fsspec[http] is not installed", None)
-        return
     os.environ["no_proxy"] = "127.0.0.1"
     root, folder = warm(openpose_shards(setup, "raw")), setup.scratch / "http-downloads"
     split = read_manifest(root).splits["train"]

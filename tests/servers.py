@@ -10,17 +10,18 @@ import os
 import re
 import secrets
 import socket
+import ssl
 import struct
 import threading
 import uuid
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 import pytest
 
-from precomp.store import remote_clients, remote_retry
+from precomp.store.remote import client, retries
 
 FAULTS = (503, "reset", "cut", "stall")
 
@@ -31,23 +32,34 @@ class Request:
     path: str
     query: str
     headers: dict
+    target: str
     sent: int = 0
+
+
+class Redirect(str):
+    """As a fault, this sends the client to another URL."""
 
 
 class FileServer(ThreadingHTTPServer):
     """Serves `folder` at `url`, and keeps its `requests`.
 
-    `fault(request)` gives None, a status, "reset" (before any answer), "cut" or "stall" (half way
-    through the body), or "flip" (one wrong byte). `lengths` is True, False or "chunked".
+    `fault(request)` gives None, a status, a `Redirect`, "reset" (before any answer), "cut" or
+    "stall" (half way through the body), or "flip" (one wrong byte). `lengths` is True, False or
+    "chunked". With `certificate`, the paths of a certificate and its key, it serves HTTPS.
     """
 
     request_queue_size = 128
 
-    def __init__(self, folder, fault=None, ranges=True, lengths=True):
+    def __init__(self, folder, fault=None, ranges=True, lengths=True, certificate=None):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.folder, self.fault = Path(folder), fault or (lambda request: None)
         self.ranges, self.lengths = ranges, lengths
         self.url = f"http://127.0.0.1:{self.server_port}"
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(*certificate)
+            self.socket = context.wrap_socket(self.socket, True, do_handshake_on_connect=False)
+            self.url = f"https://localhost:{self.server_port}"
         self.requests = []
         self.ended = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -74,13 +86,17 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server = self.server
         path, _, query = self.path.partition("?")
-        request = Request(self.command, unquote(path).lstrip("/"), query, dict(self.headers))
+        path = unquote(urlsplit(path).path).lstrip("/")  # A proxy is asked for a whole URL.
+        request = Request(self.command, path, query, dict(self.headers), self.path)
         server.requests.append(request)
         fault, file = server.fault(request), server.folder / request.path
         if fault == "reset":
             self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             self.connection.close()
             self.close_connection = True
+            return
+        if isinstance(fault, Redirect):
+            self._begin(302, {"Location": fault, "Content-Length": 0})
             return
         if isinstance(fault, int) or not file.is_file():
             self._begin(fault if isinstance(fault, int) else 404, {"Content-Length": 0})
@@ -124,7 +140,7 @@ def offline(monkeypatch, tmp_path_factory):
     It is for every test, since any `s3://` would else look for a role's keys and reach AWS.
     """
     for name in list(os.environ):
-        if name.lower().endswith("_proxy") or name.startswith(("AWS_", "FSSPEC_")):
+        if name.lower().endswith("_proxy") or name.startswith(("AWS_", "FSSPEC_", "PRECOMP_HTTP_")):
             monkeypatch.delenv(name)
     settings = {
         "NO_PROXY": "*",
@@ -142,12 +158,12 @@ def offline(monkeypatch, tmp_path_factory):
     for name, value in settings.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setattr("fsspec.config.conf", {})
-    monkeypatch.setattr(remote_retry, "PAUSES", (0.002,) * len(remote_retry.PAUSES))
+    monkeypatch.setattr(retries, "PAUSES", (0.002,) * len(retries.PAUSES))
 
 
 def impatient(monkeypatch):
     """For stalls."""
-    monkeypatch.setattr(remote_clients, "TIMEOUT", 0.3)
+    monkeypatch.setattr(client, "TIMEOUT", 0.3)
 
 
 @pytest.fixture

@@ -1,32 +1,32 @@
-"""A folder of an S3 bucket as a build's destination."""
+"""A build can write to a folder of an S3 bucket."""
 
 import hashlib
+import io
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Iterator
+import threading
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 from precomp.building.destination import Destination
 from precomp.building.staging import Staging
 from precomp.errors import DataError
 from precomp.store.manifest import WORK_FOLDER
-from precomp.store.remote import Remote
-from precomp.store.remote_retry import RemoteError, retry
+from precomp.store.remote import Remote, RemoteError, cancelled_by
+from precomp.store.remote.retries import retry
 
 T = TypeVar("T")
 
 _AT_ONCE = 16
-_SMALL = 2**23
-"""Larger files are sent one at a time, since each is held in memory meanwhile."""
 
 
 class Bucket(Destination):
-    """Each object is sent in one request, which S3 takes whole or not at all.
+    """A bucket gets each object in one request, which S3 stores whole or not at all.
 
-    s3fs's own files publish what they have after an error, a killed upload in parts is billed
-    until someone aborts it, and its `rm` and `put` read a folder's name as a pattern.
+    A multipart upload that is killed would be billed until someone aborts it.
     """
 
     root: Remote
@@ -37,18 +37,20 @@ class Bucket(Destination):
 
     @property
     def staging(self) -> Staging:
-        name = hashlib.sha256(self.root.key.encode()).hexdigest()[:12]
+        name = hashlib.sha256(str(self.root).removeprefix("s3://").encode()).hexdigest()[:12]
         return Staging(Path(tempfile.gettempdir()), f"precomp-{name}-", 0o700)
 
     def sizes(self, paths: Collection[str]) -> dict[str, int]:
         # Only the folders that are asked about, since the bucket may hold much else.
-        starts = {
-            path[: path.rfind("/") + 1]
-            if path.startswith(WORK_FOLDER)
-            else "".join(path.partition("/")[:2])
+        folders = {
+            path[: (path.rfind("/") if path.startswith(WORK_FOLDER) else path.find("/")) + 1]
             for path in paths
         }
-        listed = {path: entry["Size"] for start in starts for path, entry in self._list(start)}
+        listed = {
+            path: entry["Size"]
+            for folder in folders
+            for path, entry in self._list(folder, recursive=bool(folder))
+        }
         return {path: listed[path] for path in paths if path in listed}
 
     def read(self, paths: Collection[str]) -> dict[str, bytes]:
@@ -57,28 +59,35 @@ class Bucket(Destination):
 
     def publish(self, stage: Path, paths: Collection[str]) -> None:
         def send(path: str) -> None:
-            self._put(path, (stage / path).read_bytes())
+            with (stage / path).open("rb") as file:
+                self._put(path, file)
 
-        large = [path for path in paths if (stage / path).stat().st_size > _SMALL]
-        for path in large:
-            send(path)
-        _each(send, [path for path in paths if path not in large])
+        _each(send, paths)
+
+    def copy(self, sources: Mapping[str, str]) -> None:
+        """Copy objects on the server. `sources` maps each new path to an existing one."""
+
+        def copy(path: str) -> None:
+            source = {"Bucket": self.root.host, "Key": self._prefix + sources[path]}
+            self._call("copy to", path, "copy_object", Key=self._prefix + path, CopySource=source)
+
+        _each(copy, sources)
 
     def remove(self, paths: Collection[str]) -> None:
         _each(self._delete, self.sizes(paths))
 
     @contextmanager
     def mark(self, path: str) -> Iterator[None]:
-        self._put(path, b"")
+        self._put(path, io.BytesIO())
         try:
             yield
         finally:
-            with suppress(Exception):  # One try: a mark that stays runs out by itself.
+            with suppress(Exception):  # One try is enough: a mark that stays expires.
                 self._request("delete_object", Key=self._prefix + path)
 
     def renew(self, path: str) -> None:
         if (self.root / path).exists():
-            self._request("put_object", Key=self._prefix + path, Body=b"")
+            self._request("put_object", Key=self._prefix + path, Body=io.BytesIO())
 
     def marks(self, folder: str) -> dict[str, float]:
         return {
@@ -94,27 +103,26 @@ class Bucket(Destination):
                 raise
             return None
 
-    def _put(self, path: str, data: bytes) -> None:
-        self._call("write", path, "put_object", Key=self._prefix + path, Body=data)
+    def _put(self, path: str, file: BinaryIO) -> None:
+        self._call("write", path, "put_object", Key=self._prefix + path, Body=file)
 
     def _delete(self, path: str) -> None:
         self._call("delete", path, "delete_object", Key=self._prefix + path)
 
-    def _list(self, start: str) -> Iterator[tuple[str, dict[str, Any]]]:
-        asked = {"Prefix": self._prefix + start}
-        while True:
-            page = self._call("list", "", "list_objects_v2", **asked)
-            for entry in page.get("Contents", ()):
-                yield entry["Key"].removeprefix(self._prefix), entry
-            if not page.get("IsTruncated"):
-                return
-            asked["ContinuationToken"] = page["NextContinuationToken"]
+    def _list(self, folder: str, recursive: bool = True) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Yield each object's path and entry. `folder` is empty, or ends in a slash."""
+        from precomp.store.remote import s3  # botocore is optional.
+
+        fetch = partial(self._call, "list", "", "list_objects_v2")
+        options = {} if recursive else {"Delimiter": "/"}
+        for entry in s3.list_objects(fetch, self._prefix + folder, **options):
+            yield entry["Key"].removeprefix(self._prefix), entry
 
     def _call(self, verb: str, path: str, method: str, **arguments: object) -> Any:
         try:
             return retry(self.root / path, lambda: self._request(method, **arguments), verb)
         except RemoteError as error:
-            if error.status != 404:
+            if error.status != 404 or method == "copy_object":
                 raise
         raise DataError(
             f"Cannot {verb} {self.root / path}: there is no bucket {self.root.host}. Check its "
@@ -122,10 +130,22 @@ class Bucket(Destination):
         )
 
     def _request(self, method: str, **arguments: object) -> Any:
-        system = self.root.filesystem
-        return system.call_s3(method, Bucket=self.root.host, **system.req_kw, **arguments)
+        from precomp.store.remote import s3
+
+        return s3.request(method, self.root.host, **arguments)
 
 
 def _each(call: Callable[[str], T], paths: Iterable[str]) -> list[T]:
+    """Return the results of parallel calls. After Ctrl-C, no stalled request is waited for."""
+    cancel = threading.Event()
+
+    def run(path: str) -> T:
+        with cancelled_by(cancel):
+            return call(path)
+
     with ThreadPoolExecutor(_AT_ONCE, "precomp-bucket") as pool:
-        return list(pool.map(call, paths))
+        try:
+            return list(pool.map(run, paths))
+        except (KeyboardInterrupt, SystemExit):
+            cancel.set()
+            raise

@@ -25,8 +25,7 @@ from precomp.store.cache import Cache, Claim, default_folder, parse_size, total_
 from precomp.store.formats import STORES
 from precomp.store.manifest import check_sizes
 from precomp.store.members import ANNOTATIONS, SOURCE, layout_members
-from precomp.store.remote import Remote, is_url
-from precomp.store.remote_retry import cancelled_by
+from precomp.store.remote import Remote, cancelled_by, is_url
 from precomp.store.shard import MappedShard
 from precomp.text import size_text
 from precomp_schemas.manifest import Manifest, Shard

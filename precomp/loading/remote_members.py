@@ -18,8 +18,7 @@ from precomp.store.cache import DOWNLOADS
 from precomp.store.files import crc32c
 from precomp.store.formats import Store
 from precomp.store.members import Member
-from precomp.store.remote import Remote
-from precomp.store.remote_retry import RemoteError
+from precomp.store.remote import Remote, RemoteError
 from precomp.store.shard import damaged, first_misfit
 from precomp_schemas.manifest import File, Shard
 

@@ -307,9 +307,9 @@ def test_however_a_pass_ends_its_shards_and_threads_are_let_go(local, serve, tmp
 def test_neither_close_nor_exit_waits_for_a_stalled_download(local, serve):
     server = serve(local, lambda request: "stall" if request.path.endswith(".tar") else None)
     code = f"""
-import os, time, precomp.store.remote_clients
+import os, time, precomp.store.remote.client
 from pathlib import Path
-precomp.store.remote_clients.TIMEOUT = 3600
+precomp.store.remote.client.TIMEOUT = 3600
 for name in ("closed", "left"):
     cache = Path(os.environ["XDG_CACHE_HOME"], name)
     loader = precomp.Loader({server.url!r}, tensors="numpy", cache=cache)
@@ -363,7 +363,7 @@ def test_close_does_not_wait_for_the_check_of_sizes(local, serve, monkeypatch):
             return 503
 
     batches = loader(serve(local, fail).url)
-    monkeypatch.setattr("precomp.store.remote_retry.PAUSES", (600,))
+    monkeypatch.setattr("precomp.store.remote.retries.PAUSES", (600,))
     iter(batches)
     asked.wait()
     closing = threading.Thread(target=batches.close, daemon=True)

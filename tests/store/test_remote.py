@@ -4,18 +4,18 @@ import multiprocessing
 import os
 import pickle
 import shutil
-import ssl
 import sys
+import threading
 import traceback
+from concurrent.futures import CancelledError
 from pathlib import Path
 
 import numpy as np
 import pytest
-from werkzeug.serving import make_ssl_devcert
 
 from precomp import DataError, UsageError
-from precomp.store import remote_clients, remote_retry
 from precomp.store.manifest import check_files, find_dataset, read_manifest
+from precomp.store.remote import cancelled_by, retries
 from tests.servers import FAULTS, impatient
 
 DATA = np.random.default_rng(0).bytes(300_000)
@@ -86,7 +86,7 @@ def test_a_passing_failure_that_stays_ends_after_the_last_pause(serve, folder, c
 
 
 def test_a_server_that_never_answered_is_given_up_sooner(serve, folder, monkeypatch):
-    monkeypatch.setattr(remote_retry, "answered", set())
+    monkeypatch.setattr(retries, "answered", set())
     server = serve(folder, lambda request: "reset")
     with pytest.raises(DataError, match=r"the connection failed .* after 4 tries"):
         read_manifest(find_dataset(server.url))
@@ -136,14 +136,11 @@ def test_an_address_survives_being_made_a_path():
     assert str(find_dataset(Path("s3://bucket/a/manifest.json"))) == "s3://bucket/a"
 
 
-@pytest.mark.parametrize(
-    ("url", "module", "command"),
-    [("s3://b/x", "s3fs", "s3fs"), ("https://127.0.0.1/x", "aiohttp", r'"fsspec\[http\]"')],
-)
-def test_a_missing_library_is_named_with_its_command(monkeypatch, url, module, command):
-    monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(UsageError, match=f"pip install {command}"):
-        find_dataset(url)
+def test_a_missing_library_is_named_with_its_command(monkeypatch):
+    monkeypatch.delitem(sys.modules, "precomp.store.remote.s3", raising=False)
+    monkeypatch.setitem(sys.modules, "botocore.session", None)
+    with pytest.raises(UsageError, match="pip install botocore"):
+        find_dataset("s3://bucket/x")
 
 
 @pytest.mark.parametrize("scheme", ["http", "s3"])
@@ -206,22 +203,34 @@ def test_renewed_keys_are_taken_up(serve, folder, monkeypatch):
         assert key in server.requests[-1].headers["Authorization"]
 
 
-def test_a_header_comes_from_fsspecs_configuration(serve, built, monkeypatch):
-    headers = {"Authorization": "Bearer hush"}
-    monkeypatch.setattr("fsspec.config.conf", {"http": {"headers": headers}})
-    monkeypatch.setattr(remote_clients, "_systems", {})
-    server = serve(built["raw"])
-    read_manifest(find_dataset(server.url))
-    assert server.requests[0].headers.items() >= headers.items()
-
-
-def test_an_untrusted_certificate_is_a_lasting_failure(serve, folder):
+def test_s3_settings_come_from_fsspecs_configuration(serve, folder, monkeypatch):
     server = serve(folder)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(*make_ssl_devcert(str(folder / "tls"), "localhost"))
-    server.get_request = lambda: (context.wrap_socket(server.socket.accept()[0], True), ("", 0))
-    with pytest.raises(DataError, match=r"certificate is not trusted\. .*SSL_CERT_FILE"):
-        read_manifest(find_dataset(server.url.replace("http", "https")))
+    options = {"key": "own-key", "secret": "dummy", "requester_pays": True}
+    options |= {"client_kwargs": {"endpoint_url": server.url}, "s3_additional_kwargs": {"ACL": "x"}}
+    monkeypatch.setattr("fsspec.config.conf", {"s3": options})
+    assert (find_dataset("s3://data") / "é 1%.bin").read_bytes() == DATA
+    assert "own-key" in server.requests[0].headers["Authorization"]
+    assert server.requests[0].headers["x-amz-request-payer"] == "requester"
+
+
+def test_a_request_that_gets_no_answer_can_be_cancelled(reach):
+    remote, server = reach()
+    cancel = threading.Event()
+    server.fault = lambda request: cancel.set() or server.ended.wait()
+    with cancelled_by(cancel), pytest.raises(CancelledError):
+        remote.size()
+    assert len(server.requests) == 1
+
+
+def test_requests_share_a_connection(reach):
+    remote, server = reach()
+    accept, clients = server.get_request, []
+    server.get_request = lambda: clients.append(accept()) or clients[-1]
+    assert remote.size() == len(DATA)
+    assert not (remote.parent / "missing").exists()
+    assert b"".join(remote.chunks(5, 9)) == DATA[5:9]
+    assert remote.read_bytes() == DATA
+    assert len(clients) == 1
 
 
 def test_parent_and_child_both_read_after_a_fork(reach):
@@ -237,15 +246,15 @@ def test_parent_and_child_both_read_after_a_fork(reach):
 
 
 def test_credentials_that_were_not_found_at_first_are_sought_again(serve, folder, monkeypatch):
-    from aiobotocore.session import AioSession
+    from botocore.session import Session
 
     server = serve(folder, lambda request: None if "Authorization" in request.headers else 403)
     monkeypatch.setenv("AWS_ENDPOINT_URL", server.url)
-    find, failures = AioSession.get_credentials, [None, None]
+    find, failures = Session.get_credentials, [None]
 
-    async def flaky(session):
-        return failures.pop() if failures else await find(session)
+    def flaky(session):
+        return failures.pop() if failures else find(session)
 
-    monkeypatch.setattr(AioSession, "get_credentials", flaky)
+    monkeypatch.setattr(Session, "get_credentials", flaky)
     assert (find_dataset("s3://data") / "é 1%.bin").size() == len(DATA)
     assert ["Authorization" in request.headers for request in server.requests] == [False, True]

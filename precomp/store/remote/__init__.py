@@ -1,6 +1,7 @@
 """This package reads and writes the objects behind s3:// and https:// addresses."""
 
+from precomp.store.remote.cancellation import CANCEL, cancelled_by
 from precomp.store.remote.path import Remote, Root, is_url, parse_url
-from precomp.store.remote_retry import CANCEL, RemoteError, cancelled_by
+from precomp.store.remote.retries import RemoteError
 
 __all__ = ["CANCEL", "Remote", "RemoteError", "Root", "cancelled_by", "is_url", "parse_url"]
