@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from precomp.arrays import as_array
 from precomp.errors import UsageError, suggest
 from precomp.targets.checks import checked_numbers
+from precomp.targets.yolo import is_target
 
 __all__ = ["flip_back"]
 
@@ -23,15 +25,19 @@ def flip_back(outputs: Any, info: Mapping[str, Any]) -> Any:
     if not (isinstance(info, Mapping) and "fields" in info):
         raise UsageError("flip_back(outputs, info) takes loader.info second.")
     if not info["flip"]:
-        raise UsageError(
-            "Flipping is off in this dataset, so it has no rule to flip by. Build it with "
-            "--set flip=true, and see the build's warnings."
+        advice = (
+            "The build turned it off, and `precomp inspect` prints why. Usually the names do not "
+            "show which joints or classes swap: build with --set flip_pairs=... to list them, or "
+            "with --set 'flip_pairs=[]' if none do."
+            if info["recipe"]["flip"]
+            else "Build it with --set flip=true."
         )
+        raise UsageError(f"Flipping is off in this dataset, so it has no rule to flip by. {advice}")
     if isinstance(outputs, Mapping):
         return {key: _flipped(key, value, info) for key, value in outputs.items()}
     keys = [key for key in _USUAL_OUTPUTS if key in info["fields"]]
     if len(keys) != 1:
-        raise UsageError("outputs must be a dict keyed like the batch, to tell which is which.")
+        raise UsageError("outputs must be a dict keyed like the batch, to say which is which.")
     return _flipped(keys[0], outputs, info)
 
 
@@ -43,7 +49,7 @@ def _flipped(key: str, value: Any, info: Mapping[str, Any]) -> Any:
     array = value if hasattr(value, "detach") else checked_numbers(key, value)
     rule, last = fields[key]["flip"], info["layout"] == "nhwc"
     if rule is None:
-        return _mirrored(key, array, last, "x", *_grid_rule(info))
+        return _mirrored_grid(array, last, info)
     if "channels" in rule:
         return _mirrored(key, array, last, "x", rule["channels"], rule["signs"])
     if len(fields[key]["shape"]) == 3:
@@ -53,6 +59,25 @@ def _flipped(key: str, value: Any, info: Mapping[str, Any]) -> Any:
         plane = _mirrored(key, array[:, None], False, rule["axis"], [0])[:, 0]
         return _renamed(key, plane, rule["classes"])
     return _mirrored(key, array, last, rule["axis"], rule["classes"])
+
+
+def _mirrored_grid(grid: Any, last: bool, info: Mapping[str, Any]) -> Any:
+    """Mirror YOLO's raw output, whose anchors may have an axis of their own."""
+    if grid.ndim != 5:
+        return _mirrored("grid", grid, last, "x", *_grid_rule(info))
+    count, depth, shape = len(info["anchors"]), 5 + len(info["classes"]), tuple(grid.shape)
+    at = 3 if last else 1
+    if shape[at : at + 2] != (count, depth):
+        raise UsageError(
+            f"grid with five axes must be a network's raw output, with axes of {count} anchors and "
+            f"{depth} values in place of the channels. It is {shape}."
+        )
+    if depth == 6:  # With one class, a target has the same shape, and its tx is no logit.
+        values = np.moveaxis(as_array(grid), (at, at + 1), (1, 2))
+        if is_target(values) and values[:, :, 4].any():
+            raise UsageError("grid is a batch's target. flip_back takes a network's raw output.")
+    merged = grid.reshape(*shape[:at], count * depth, *shape[at + 2 :])
+    return _mirrored("grid", merged, last, "x", *_grid_rule(info)).reshape(shape)
 
 
 def _grid_rule(info: Mapping[str, Any]) -> tuple[list[int], list[int]]:

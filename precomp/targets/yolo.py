@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from precomp.arrays import Doubles, Floats, Ints
+from precomp.arrays import Array, Doubles, Floats, Ints
 from precomp.errors import UsageError, check_choice, whole_number
 from precomp.jit import kernel
 from precomp.targets.checks import checked_maps, checked_numbers
@@ -42,6 +42,8 @@ def decode(
 ) -> list[Floats]:
     """Boxes from a network's raw `(B, A * (5 + classes), H, W)`, with `(A, 2)` anchors in cells.
 
+    The output may also be `(B, A, 5 + classes, H, W)`, as netharn's network gives it.
+
     Returns, for each image, rows of `cx, cy, w, h, score, class` in 0..1 by falling score. Equal
     scores keep the order of anchor, row and column. A box needs a score above `conf`, and goes when
     its IoU with a kept one is above `nms`. `clip="edges"` then cuts what sticks out of the image,
@@ -50,7 +52,17 @@ def decode(
     check_choice("clip", clip, ("edges", "centre"))
     if not (0 <= conf <= 1 and 0 <= nms <= 1):
         raise UsageError(f"conf and nms must be from 0 to 1, not {conf} and {nms}.")
-    shapes, raw = _checked_anchors(anchors), checked_maps("output", output)
+    shapes, given = _checked_anchors(anchors), checked_numbers("output", output, np.float32)
+    if given.ndim == 5 and given.shape[1] == len(shapes):
+        if is_target(given) and given[:, :, 4].any():
+            raise UsageError("output is a batch's target. decode takes a network's raw output.")
+        given = given.reshape(len(given), len(shapes) * given.shape[2], *given.shape[3:])
+    elif given.ndim == 5:
+        raise UsageError(
+            f"output with five axes must be (B, A, 5 + classes, H, W) with A = {len(shapes)} "
+            f"anchors, not {given.shape}."
+        )
+    raw = checked_maps("output", given)
     images, channels, height, width = raw.shape
     depth, spare = divmod(channels, len(shapes))
     if spare or depth < 6:
@@ -65,6 +77,18 @@ def decode(
     _decode(slots, width, shapes, *rules, rows, starts)
     kept, bounds = rows[: starts[-1]].copy(), starts.tolist()
     return [kept[bounds[n] : bounds[n + 1]] for n in range(images)]
+
+
+def is_target(grids: Array, classes: float = math.inf) -> bool:
+    """Whether `(B, A, depth, H, W)` is what `encode` makes, and not a network's raw output.
+
+    With one class both have a depth of 6, but only a target holds exact flags and class numbers.
+    """
+    if grids.shape[2] != 6:
+        return False
+    flags, numbers = grids[:, :, 4], grids[:, :, 5]
+    whole = (numbers >= 0) & (numbers < classes) & (numbers == np.floor(numbers))
+    return bool((((flags == 0) | (flags == 1)) & whole).all())
 
 
 def _checked_anchors(anchors: Any) -> Doubles:

@@ -88,6 +88,9 @@ def test_yolos_output_flips_back_to_the_mirrored_boxes(gloves, layout):
     info = loader(gloves["yolov2"], layout=layout).info
     output = np.random.default_rng(0).normal(0, 1, (1, 40, 2, 3))
     found = flip_back(laid_out(output, layout), info)
+    five = output.reshape(1, 5, 8, 2, 3)
+    five = five.transpose(0, 3, 4, 1, 2) if layout == "nhwc" else five
+    assert (flip_back(five, info) == found.reshape(five.shape)).all()
     found = np.moveaxis(found, -1, 1) if layout == "nhwc" else found
     (boxes,), (mirrored,) = (yolo.decode(each, info["anchors"]) for each in (output, found))
     assert len(boxes) > 5
@@ -111,5 +114,14 @@ def test_outputs_that_fit_no_rule_are_refused(built, outputs, message):
 
 def test_nothing_is_guessed_where_flipping_is_off(source, tmp_path):
     out = build(source, tmp_path, limit=1, set=SMALL | {"flip": False})
-    with pytest.raises(UsageError, match="Flipping is off"):
+    with pytest.raises(UsageError, match=r"Flipping is off.*flip=true"):
         flip_back({"heatmaps": np.ones((1, 6, 4, 4))}, loader(out).info)
+
+
+def test_the_advice_is_flip_pairs_where_the_build_turned_flipping_off(tmp_path):
+    values = document()
+    values["categories"][0]["keypoints"] = list("abcde")
+    out = build(write(tmp_path / "data" / "train.json", values), tmp_path / "out")
+    with pytest.raises(UsageError, match="flip_pairs") as caught:
+        flip_back({"heatmaps": np.ones((1, 6, 4, 4))}, loader(out).info)
+    assert "flip=true" not in str(caught.value)

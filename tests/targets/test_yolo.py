@@ -167,3 +167,15 @@ def test_decoding_refuses_wrong_arguments(change, message):
 def test_encoding_refuses_wrong_arguments(change):
     with pytest.raises(UsageError):
         yolo.encode(**{"boxes": [[1, 2, 3, 4, 0]], "anchors": ANCHORS, "size": (64, 64)} | change)
+
+
+@pytest.mark.parametrize("classes", [1, 3])
+def test_five_axes_decode_as_four_do_unless_they_are_a_target(classes):
+    anchors = [[1.0, 1.5], [3.0, 2.0]]
+    output = np.random.default_rng(0).normal(size=(2, 2, 5 + classes, 3, 4))
+    expected = yolo.decode(output.reshape(2, -1, 3, 4), anchors)
+    assert len(expected[0]) > 3
+    assert [a.tolist() for a in yolo.decode(output, anchors)] == [a.tolist() for a in expected]
+    target = yolo.encode([[10, 10, 50, 50, classes - 1]], anchors, (128, 96))
+    with pytest.raises(UsageError, match="a batch's target"):
+        yolo.decode(target[None], anchors)
