@@ -11,23 +11,21 @@ from precomp.metrics.outputs import Outputs
 from precomp.metrics.truth import Truth, class_numbering
 from precomp_schemas.manifest import Manifest
 
-_MOST_BOXES = 100
-"""In an image, as in COCO's challenge."""
-
 
 class BoxScorer:
     keys = BoxDecoder.keys
 
-    def __init__(self, manifest: Manifest, conf: float, nms: float) -> None:
-        self._classes = manifest.classes
+    def __init__(self, manifest: Manifest, conf: float, nms: float, limit: int) -> None:
+        """`limit` is the most boxes that are kept for an image."""
+        self._classes, self._limit = manifest.classes, limit
         self._decode = BoxDecoder(manifest.recipe, len(self._classes), conf, nms)
 
     def predict(self, outputs: Outputs) -> list[Doubles]:
-        return [boxes[:_MOST_BOXES].copy() for boxes in self._decode(outputs)]
+        return [boxes[: self._limit].copy() for boxes in self._decode(outputs)]
 
     def score(self, boxes: Sequence[Doubles], truths: Sequence[Truth]) -> dict[str, float]:
         names, number = [one.name for one in self._classes], class_numbering(self._classes)
-        curves = coco.evaluate(self.results(boxes, truths), truths, len(names), number)
+        curves = coco.evaluate(self.results(boxes, truths), truths, len(names), number, self._limit)
         return curves.summary("map", "mar") | curves.by_class(names)
 
     def results(self, boxes: Sequence[Doubles], truths: Sequence[Truth]) -> list[coco.Result]:

@@ -51,9 +51,13 @@ def evaluate(
     truths: Sequence[Truth],
     classes: int,
     number: Callable[[int | str | None], int | None],
+    limit: int,
     sigmas: Doubles | None = None,
 ) -> Curves:
-    """Boxes by IoU or, with `sigmas`, keypoints by OKS. `number` gives a category's class."""
+    """Score boxes by IoU or, with `sigmas`, keypoints by OKS.
+
+    `number` gives a category's class, and `limit` is pycocotools' `maxDets`.
+    """
     labelled = {truth.image: truth.annotations for truth in truths}
     # pycocotools breaks ties between scores by the images' sorted ids, so their order is kept.
     ids = sorted(labelled, key=lambda image: (isinstance(image, str), image))
@@ -82,7 +86,7 @@ def evaluate(
         indexes = [_indexed(entries, len(images), classes) for entries in (labels, found)]
         run: Any = COCOeval(indexes[0], indexes[1], "bbox" if sigmas is None else "keypoints")
         run.params.kpt_oks_sigmas = sigmas
-        run.params.maxDets = run.params.maxDets[-1:]
+        run.params.maxDets = [limit]
         run.evaluate()
         run.accumulate()
     return Curves(run.eval["precision"][..., 0], run.eval["recall"][..., 0], run.params.areaRngLbl)

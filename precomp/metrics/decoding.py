@@ -14,6 +14,7 @@ from precomp.arrays import Array, Bytes, Doubles, Floats, as_array
 from precomp.errors import UsageError
 from precomp.metrics.outputs import Outputs
 from precomp.targets import heatmaps, labels, pafs, yolo
+from precomp.targets.paf_people import MAX_PEOPLE
 from precomp_schemas.manifest import Skeleton
 from precomp_schemas.recipe import IGNORE, Recipe
 
@@ -28,6 +29,8 @@ Poses = tuple[Doubles, Floats]
 class PoseDecoder:
     recipe: Recipe
     skeleton: Skeleton
+    most_people: int = 0
+    """The most that a sample of the dataset has. The limit on peaks and people follows it."""
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -49,7 +52,10 @@ class PoseDecoder:
         background = maps.shape[1] > joints
         if "pafs" in self.keys:
             fields, _ = outputs.maps("pafs", 2 * len(limbs))
-            return pafs.decode(maps, fields, limbs, stride=stride, background=background)
+            most = max(2 * self.most_people, MAX_PEOPLE)
+            return pafs.decode(
+                maps, fields, limbs, stride=stride, background=background, max_people=most
+            )
         keypoints = heatmaps.decode(maps, stride=stride, background=background)
         sure = keypoints[..., 2] > _SURE
         scores = (keypoints[..., 2] * sure).sum(1, np.float64) / np.maximum(sure.sum(1), 1)
@@ -75,31 +81,36 @@ class BoxDecoder:
         return predictions
 
     def _in_shares(self, outputs: Outputs) -> Sequence[Array]:
+        count, depth = len(self._anchors), 5 + self._classes
         if outputs.arrays["grid"].ndim == 5:
-            return self._target_boxes(outputs)
-        raw, stride = outputs.maps("grid", len(self._anchors) * (5 + self._classes))
+            given = as_array(outputs.arrays["grid"])
+            grids = np.moveaxis(given, (1, 2), (3, 4)) if outputs.channels_last else given
+            is_target = yolo.is_target(grids, self._classes)
+            if grids.shape[1:3] != (count, 6 if is_target else depth):
+                slot = f"{count}, {depth}"
+                shape = (
+                    f"rows, columns, {slot}" if outputs.channels_last else f"{slot}, rows, columns"
+                )
+                raise UsageError(
+                    f"grid with five axes must be (batch, {shape}), for {count} anchors and 5 + "
+                    f"{self._classes} classes, or a batch's own target. It is {given.shape}."
+                )
+            raw, stride = outputs.unpadded(grids), outputs.stride("grid", grids.shape[3:])
+        else:
+            is_target, (raw, stride) = False, outputs.maps("grid", count * depth)
         if stride != self._stride:
             raise UsageError(
                 f"grid has cells of {stride} pixels, and the anchors count cells of {self._stride}."
             )
+        if is_target:
+            return self._target_boxes(raw)
         return yolo.decode(raw, self._anchors, self._conf, self._nms)
 
-    def _target_boxes(self, outputs: Outputs) -> list[Doubles]:
+    def _target_boxes(self, grids: Array) -> list[Doubles]:
         """What `yolo.decode` would give, from a batch's own `(B, A, 6, rows, columns)`."""
-        given, count = as_array(outputs.arrays["grid"]), len(self._anchors)
-        grids = np.moveaxis(given, (1, 2), (3, 4)) if outputs.channels_last else given
-        cells = np.array(outputs.size) // self._stride
-        if not (
-            grids.shape[1:] == (count, 6, cells[1], cells[0])
-            and np.isin(grids[:, :, 4], (0, 1)).all()
-            and np.isin(grids[:, :, 5], range(self._classes)).all()
-        ):
-            raise UsageError(
-                f"grid is {given.shape}, but is not a batch's target. A network's output has four "
-                f"axes, and {count} * (5 + {self._classes}) channels."
-            )
+        cells = np.array(grids.shape[:2:-1])
         boxes = []
-        for grid in outputs.unpadded(grids):
+        for grid in grids:
             anchor, row, column = np.nonzero(grid[:, 4])
             slots = grid[anchor, :, row, column]
             centres = slots[:, :2] + np.column_stack([column, row])
@@ -109,7 +120,7 @@ class BoxDecoder:
 
 
 class LabelMap(NamedTuple):
-    """One sample's class ids as the network gave them, and the affine from its source to them."""
+    """One sample's predicted class ids, and the affine from its source to them."""
 
     ids: Bytes
     from_source: Doubles
@@ -133,7 +144,8 @@ class LabelDecoder:
     def _ids(self, outputs: Outputs) -> Bytes:
         given, classes = outputs.arrays["labels"], self.classes
         if given.ndim != 3:
-            return labels.decode(outputs.maps("labels", classes)[0])
+            scores, stride = outputs.maps("labels", classes)
+            return labels.decode(scores, stride=stride)
         ids = as_array(outputs.unpadded(given))
         if ids.dtype.kind not in "biu" or ((ids < 0) | (ids >= classes) & (ids != IGNORE)).any():
             raise UsageError(

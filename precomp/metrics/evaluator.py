@@ -10,10 +10,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from precomp.errors import UsageError
+from precomp.errors import UsageError, whole_number
 from precomp.loading.loader import Loader
 from precomp.metrics.boxes import BoxScorer
 from precomp.metrics.label_maps import LabelScorer
+from precomp.metrics.limits import COCO_BOXES, detection_limit, most_in_split
 from precomp.metrics.outputs import is_half, take_outputs
 from precomp.metrics.passes import whole_pass
 from precomp.metrics.poses import PoseScorer
@@ -27,9 +28,11 @@ __all__ = ["Evaluator"]
 class Evaluator:
     """Scores a network's raw outputs, in source coordinates, against the source's own labels.
 
-    `sigmas` are for OKS: one number, or one for each of the source's joints. `pck_threshold` is a
-    share of a person's box's longer side, and `pckh_threshold` of the head size. `conf` and `nms`
-    go to `yolo.decode`. The first `update` after `compute` or `write_coco` begins a new pass.
+    `sigmas` are for OKS: one number, one for each of the source's joints, or a known skeleton's
+    name. `pck_threshold` is a share of a person's box's longer side, and `pckh_threshold` of the
+    head size. `conf` and `nms` go to `yolo.decode`. `max_detections` limits an image's people or
+    boxes: by default it is COCO's limit, raised if the split has more crowded images. The first
+    `update` after `compute` or `write_coco` begins a new pass.
     """
 
     def __init__(
@@ -41,6 +44,7 @@ class Evaluator:
         pckh_threshold: float = 0.5,
         conf: float = 0.005,
         nms: float = 0.5,
+        max_detections: int | None = None,
     ) -> None:
         if not isinstance(loader, Loader):
             raise UsageError(f"Evaluator takes a precomp.Loader, not {type(loader).__name__}.")
@@ -57,13 +61,18 @@ class Evaluator:
             )
         if not (0 <= conf <= 1 and 0 <= nms <= 1):
             raise UsageError(f"conf and nms must be from 0 to 1, not {conf} and {nms}.")
+        if max_detections is not None:
+            max_detections = whole_number("max_detections", max_detections, 1)
 
+        objects = most_in_split(layout)
         recipe, fields = manifest.recipe, [field.name for field in layout.fields]
         self._scorer: PoseScorer | BoxScorer | LabelScorer
         if recipe.heatmaps:
-            self._scorer = PoseScorer(manifest, sigmas, pck_threshold, pckh_threshold)
+            thresholds = pck_threshold, pckh_threshold
+            self._scorer = PoseScorer(manifest, sigmas, thresholds, objects, max_detections)
         elif recipe.yolo:
-            self._scorer = BoxScorer(manifest, conf, nms)
+            limit = max_detections or detection_limit(objects, COCO_BOXES)
+            self._scorer = BoxScorer(manifest, conf, nms, limit)
         elif recipe.labels:
             self._scorer = LabelScorer(manifest, self._read)
         else:

@@ -25,6 +25,8 @@ class Annotation(msgspec.Struct, frozen=True, gc=False):
     num_keypoints: int = 0
     keypoints: tuple[float, ...] = ()
     head_size: float | None = None
+    area_given: bool | None = None
+    """Whether `area` is the source's own, and not the box's. Older datasets do not say."""
 
 
 class _Labels(msgspec.Struct):

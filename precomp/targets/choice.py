@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
+from precomp.arrays import Doubles
 from precomp.errors import DataError
 from precomp.targets.heatmaps import Heatmaps
 from precomp.targets.labels import Inputs, Labels
@@ -17,6 +18,7 @@ from precomp.targets.pairs import class_partners, example
 from precomp.targets.plain import Boxes, Image, Keypoints
 from precomp.targets.scene import Target
 from precomp.targets.sides import UnclearSides, mirror_partners
+from precomp.targets.sigmas import oks_constants
 from precomp.targets.skeleton import Rig, make_rig
 from precomp_schemas.manifest import (
     Category,
@@ -101,7 +103,10 @@ class Choice:
         return (GridField("grid", "boxes", recipe.stride, recipe.yolo.anchors),)
 
 
-def choose(recipe: Recipe, words: Vocabulary, own: Sequence[OwnTarget]) -> Choice:
+def choose(
+    recipe: Recipe, words: Vocabulary, own: Sequence[OwnTarget], people: Sequence[Doubles] = ()
+) -> Choice:
+    """`people` has each image's `(people, source joints, 3)`, which can rule out flipping."""
     if (
         recipe.labels
         and not 0 < (count := max(len(words.classes), len(words.input_classes))) <= IGNORE
@@ -110,7 +115,9 @@ def choose(recipe: Recipe, words: Vocabulary, own: Sequence[OwnTarget]) -> Choic
             f"There are {count} classes, and a label map holds from 1 to {IGNORE}. "
             "Choose which to leave out with --set classes.drop=... or --set labels.ignore=[...]."
         )
-    rig = make_rig(words.skeleton, recipe) if words.skeleton else None
+    if words.skeleton:  # Wrong sigmas are refused now, and not after the first epoch.
+        oks_constants(words.skeleton.joints, recipe.eval.sigmas, "eval.sigmas")
+    rig = make_rig(words.skeleton, recipe, people) if words.skeleton else None
     warnings = list(rig.warnings if rig else ())
     flip = recipe.flip and not (rig and rig.partners is None)
     partners = inputs_flip = None

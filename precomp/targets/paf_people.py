@@ -11,6 +11,8 @@ from precomp.jit import kernel
 from precomp.targets.checks import checked_maps, checked_numbers
 from precomp.targets.heatmap_peaks import checked_heatmaps, find_peaks
 
+MAX_PEOPLE = 64
+
 _SAMPLES = 10
 """The points at which a field is read between two peaks."""
 
@@ -36,7 +38,7 @@ def decode(
     peak_threshold: float = 0.1,
     limb_threshold: float = 0.05,
     min_joints: int = 2,
-    max_people: int = 64,
+    max_people: int = MAX_PEOPLE,
 ) -> list[People]:
     """Group the peaks of `(B, joints + background, H, W)` by the fields `(B, 2 * limbs, H, W)`.
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from precomp.errors import UsageError, suggest
+from precomp.targets.joint_names import numbered_partners
 from precomp.targets.sides import UnclearSides, mirror_partners
 from precomp.text import shell_word
 from precomp_schemas.recipe import JointPairs
@@ -23,7 +24,9 @@ def class_partners(names: Sequence[str], given: Given) -> tuple[int, ...]:
 def _partners(names: Sequence[str], given: Given, noun: str, nouns: str) -> tuple[int, ...]:
     if given == "auto":
         try:
-            return mirror_partners(names, loose=noun == "joint")
+            if noun == "class":
+                return mirror_partners(names, loose=False)
+            return mirror_partners(names, known=numbered_partners(names))
         except UnclearSides as why:
             raise UnclearSides(
                 f"{why}. To turn it on, name the {nouns} that swap, as in "

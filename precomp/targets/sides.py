@@ -4,7 +4,7 @@ import difflib
 import itertools
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 _OTHER = {"left": "right", "right": "left", "l": "r", "r": "l"}
 _WORDS = re.compile(r"A+(?!a)|A?a+|0+")
@@ -12,16 +12,19 @@ _WORDS = re.compile(r"A+(?!a)|A?a+|0+")
 
 
 class UnclearSides(Exception):
-    """The message says why partners cannot be told."""
+    """Mirror partners cannot be found, and the message says why."""
 
 
-def mirror_partners(names: Sequence[str], loose: bool = True) -> tuple[int, ...]:
+def mirror_partners(
+    names: Sequence[str], loose: bool = True, known: Mapping[int, int] | None = None
+) -> tuple[int, ...]:
     """For each name, the number of its partner, or its own number where it has no side.
 
     Joints are matched `loose`ly: "lknee" has a side, and some name must. Among classes and cameras
-    only a whole word is a side, since a lock is no mirrored rock.
+    only a whole word is a side, since a lock is no mirrored rock. `known` has the partners of
+    names that do not show their side.
     """
-    words = [_words(name) for name in names]
+    words = [name_words(name) for name in names]
     if not loose:
         words = [[part for word in parts for part in _unglued(word, words)] for parts in words]
     keys = ["".join(parts) for parts in words]
@@ -39,13 +42,14 @@ def mirror_partners(names: Sequence[str], loose: bool = True) -> tuple[int, ...]
         found = {numbers[mirror] for mirror in _mirror_spellings(parts, loose) if mirror in numbers}
         if len(found) > 1:
             raise UnclearSides(f"{names[n]!r} has more than one possible partner")
-        partners.append(found.pop() if found else n)
+        partners.append(found.pop() if found else (known or {}).get(n, n))
 
     paired = [n for n, partner in enumerate(partners) if partner != n]
     if loose and not paired and not any(sided):
         raise UnclearSides("no joint's name has a side")
+    by_name = [n for n in paired if n not in (known or {})]
     # Among names such as "lknee", a lone "lwrist" may have a side as well.
-    glued = {end for n in paired if not sided[n] for end in _side_ends(words[n])}
+    glued = {end for n in by_name if not sided[n] for end in _side_ends(words[n])}
     for n, partner in enumerate(partners):
         lone = partner == n and (sided[n] or glued & _side_ends(words[n]))
         if lone or partners[partner] != n:
@@ -57,8 +61,8 @@ def mirror_partners(names: Sequence[str], loose: bool = True) -> tuple[int, ...]
     return tuple(partners)
 
 
-def _words(name: str) -> list[str]:
-    """In any script, so that no accent cuts a lone "r" out of a word."""
+def name_words(name: str) -> list[str]:
+    """The words of a name in any script, so that no accent cuts a lone "r" out of a word."""
     name = unicodedata.normalize("NFC", name)
     pattern = "".join(
         "A" if c.isupper() else "0" if c.isdigit() else "a" if c.isalpha() else " " for c in name

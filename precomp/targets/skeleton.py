@@ -1,10 +1,12 @@
 """The joints and limbs that targets are rendered for, from the source's and the recipe."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from precomp.arrays import Doubles
+from precomp.targets.midline import check_midline
 from precomp.targets.pafs import mirror_limbs
 from precomp.targets.pairs import example, joint_partners, numbered, swapped_pairs
 from precomp.targets.sides import UnclearSides, joint_key
@@ -33,6 +35,9 @@ CPM = Skeleton(
 )
 # fmt: on
 
+_CHECKED_IMAGES = 2000
+"""The most images, evenly spaced, whose keypoints are checked for joints off the midline."""
+
 
 @dataclass(frozen=True)
 class Rig:
@@ -52,7 +57,8 @@ class Rig:
         return joints
 
 
-def make_rig(source: Skeleton, recipe: Recipe) -> Rig:
+def make_rig(source: Skeleton, recipe: Recipe, people: Sequence[Doubles] = ()) -> Rig:
+    """`people` has each image's `(people, source joints, 3)`, which can rule out flipping."""
     wanted = {"openpose": OPENPOSE, "cpm": CPM, "source": None}[recipe.joints]
     origins = _origins(source.joints, wanted) if wanted else None
     chosen = wanted if wanted and origins else source
@@ -65,18 +71,19 @@ def make_rig(source: Skeleton, recipe: Recipe) -> Rig:
             "There are no limbs, so PAFs are left out. To give them, add "
             f"{example('limbs', joints[0], joints[-1])}."
         )
-    partners = None
-    if recipe.flip:
-        try:
-            partners = _partners(Skeleton(joints, limbs if recipe.pafs else ()), recipe)
-        except UnclearSides as why:
-            warnings.append(f"Flipping is off: {why}")
-    return Rig(
-        Skeleton(joints, limbs, swapped_pairs(partners)),
-        origins or tuple((n, n) for n in range(len(joints))),
-        partners,
-        tuple(warnings),
-    )
+    origins = origins or tuple((n, n) for n in range(len(joints)))
+    rig = Rig(Skeleton(joints, limbs), origins, None, tuple(warnings))
+    if not recipe.flip:
+        return rig
+    try:
+        partners = _partners(Skeleton(joints, limbs if recipe.pafs else ()), recipe)
+        if recipe.flip_pairs == "auto" and (shown := [each for each in people if len(each)]):
+            sample = np.concatenate(shown[:: 1 + len(shown) // _CHECKED_IMAGES])
+            check_midline(joints, partners, rig.arrange(sample))
+    except UnclearSides as why:
+        return replace(rig, warnings=(*warnings, f"Flipping is off: {why}"))
+    skeleton = Skeleton(joints, limbs, swapped_pairs(partners))
+    return replace(rig, skeleton=skeleton, partners=partners)
 
 
 def _origins(joints: tuple[str, ...], wanted: Skeleton) -> tuple[tuple[int, int], ...] | None:

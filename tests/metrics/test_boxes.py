@@ -60,6 +60,16 @@ def test_a_raw_output_finds_every_box(boxes, layout):
     assert evaluated(boxes[1], network, layout=layout, conf=0.95).compute()["map"] == 0
 
 
+@pytest.mark.parametrize("layout", ["nchw", "nhwc"])
+def test_a_raw_output_may_have_five_axes(boxes, layout):
+    def network(batch):
+        grid = batch["grid"] if layout == "nchw" else batch["grid"].transpose(0, 3, 4, 1, 2)
+        output = as_output(grid, 3).reshape(len(grid), 5, 8, 13, 13)
+        return output if layout == "nchw" else output.transpose(0, 3, 4, 1, 2)
+
+    assert evaluated(boxes[1], network, layout=layout, nms=1).compute()["map"] == pytest.approx(1)
+
+
 @pytest.mark.parametrize("tied", [False, True])
 def test_results_files_score_the_same_in_stock_pycocotools(boxes, tmp_path, tied):
     random = np.random.default_rng(1)
@@ -119,7 +129,7 @@ def test_a_difficult_object_counts_neither_when_found_nor_when_missed(tmp_path):
     [
         ((2, 125, 13, 13), r"\(batch, 40, rows, columns\)"),
         ((2, 40, 26, 26), "cells of 16 pixels"),
-        ((2, 5, 6, 13, 13), "not a batch's target"),
+        ((2, 5, 6, 13, 13), "a batch's own target"),
     ],
 )
 def test_an_output_of_another_shape_is_refused(boxes, shape, message):

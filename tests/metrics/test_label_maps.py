@@ -4,6 +4,7 @@ import torch
 from PIL import Image
 
 from precomp import UsageError
+from precomp.targets import labels
 from tests.datasets import loader, picture
 from tests.metrics.scoring import build, camera_scene, evaluated
 
@@ -59,9 +60,21 @@ def test_miou_equals_a_plain_count_over_the_sources_pixels(masks, form, stride):
     layout = "nhwc" if form == "nhwc" else "nchw"
     figures = evaluated(out, lambda batch: given[batch["index"]], layout=layout).compute()
 
+    if form != "ids":
+        upsampled = torch.nn.functional.interpolate(torch.tensor(first), (48, 64), mode="bilinear")
+        ids, stride = upsampled.argmax(dim=1).numpy(), 1
     ious, accuracy = plain_ious(truths, ids, stride, range(4))
     expected = {f"iou/{name}": iou for name, iou in zip(names, ious, strict=False)}
     assert figures == pytest.approx(expected | {"miou": np.mean(ious), "pixel_accuracy": accuracy})
+
+
+@pytest.mark.parametrize("stride", [2, 3, 8])
+@pytest.mark.parametrize("cells", [(5, 7), (1, 1)])
+def test_strided_scores_are_upsampled_as_torch_does_it(stride, cells):
+    scores = torch.randn(2, 6, *cells, generator=torch.Generator().manual_seed(0))
+    upsampled = torch.nn.functional.interpolate(scores, scale_factor=stride, mode="bilinear")
+    masked = torch.cat([scores, torch.full_like(scores[:, :1], -torch.inf)], dim=1)
+    assert (labels.decode(masked, stride=stride) == upsampled.argmax(dim=1).numpy()).all()
 
 
 def test_vocs_targets_give_its_masks(real, tmp_path):

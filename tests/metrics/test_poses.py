@@ -1,13 +1,19 @@
 import json
+import warnings
 
 import numpy as np
 import pytest
 
+import precomp
 from precomp import UsageError
-from precomp.metrics.sigmas import oks_sigmas
+from precomp.metrics.areas import with_areas
+from precomp.metrics.truth import Annotation, Truth
+from precomp.targets.known_skeletons import SKELETONS
 from tests import plain
 from tests.datasets import JOINTS, document, loader, person, write
 from tests.metrics.scoring import build, evaluated, stock
+
+pytestmark = pytest.mark.filterwarnings("ignore:No OKS sigmas")
 
 STOCK_KEYS = ["oks_ap", "oks_ap50", "oks_ap75", "oks_ap_medium", "oks_ap_large", "oks_ar"]
 SMALL_MAPS = {"stride": 4, "heatmaps.sigma": 4, "eval.size": "160x160"}
@@ -158,12 +164,65 @@ def test_given_sigmas_decide_oks(tmp_path):
         evaluated(out, sigmas=[0.1] * 17)
 
 
-def test_cocos_sigmas_follow_the_joints_names():
-    parts = ["Ankle", "Knee", "Hip", "Wrist", "Elbow", "Shoulder", "Ear", "Eye"]
-    names = [f"{side}_{part}" for side in "RL" for part in parts] + ["Nose"]
-    side = [0.089, 0.087, 0.107, 0.062, 0.072, 0.079, 0.035, 0.025]
-    assert oks_sigmas(names, None).tolist() == [*side, *side, 0.026]
-    assert set(oks_sigmas([*names[:-1], "tail"], None)) == {0.067}
+def test_default_sigmas_are_announced_and_a_recipe_can_store_others(tmp_path):
+    network, default = moved((0, 10), (192, 256)), two_people(tmp_path / "a", "topdown")
+    with pytest.warns(UserWarning, match="No OKS sigmas are known.*eval.sigmas"):
+        assert evaluated(default, network).compute()["oks_ap"] > 0
+    stored = two_people(tmp_path / "b", "topdown", **{"eval.sigmas": [0.01] * 5})
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        assert evaluated(stored, network).compute()["oks_ap"] == 0
+        assert evaluated(stored, network, sigmas=0.3).compute()["oks_ap"] == pytest.approx(1)
+    with pytest.raises(UsageError, match=r"eval\.sigmas must be"):
+        two_people(tmp_path / "c", "topdown", **{"eval.sigmas": [0.01] * 4})
+
+
+# fmt: off
+AIC_SIGMAS = [
+    0.01388152, 0.01515228, 0.01057665, 0.01417709, 0.01497891, 0.01402144, 0.03909642,
+    0.03686941, 0.01981803, 0.03843971, 0.03412318, 0.02415081, 0.01291456, 0.01236173,
+]
+# fmt: on
+CROWDPOSE_SIGMAS = np.repeat([0.079, 0.072, 0.062, 0.107, 0.087, 0.089, 0.079], 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "sigmas", "share", "shift"),
+    [("aic", AIC_SIGMAS, 1, 3), ("crowdpose", CROWDPOSE_SIGMAS, 0.53, 9)],
+)
+def test_datasets_without_areas_score_by_their_own_rules(
+    real, tmp_path, name, sigmas, share, shift
+):
+    file = real / "data" / name / f"test_{name}.json"
+    out = build("coco", file, tmp_path / "out", recipe="topdown", split="val")
+    batches = loader(out, "val")
+    evaluator = precomp.Evaluator(batches)
+    for batch in batches:
+        evaluator.update(batch, moved((shift, 0), (192, 256))(batch))
+    evaluator.write_coco(tmp_path / "results.json")
+
+    values = json.loads(file.read_bytes())
+    for one in values["annotations"]:
+        one["area"] = share * one["bbox"][2] * one["bbox"][3]
+    (tmp_path / "labels.json").write_text(json.dumps(values))
+    theirs = stock(tmp_path / "labels.json", tmp_path / "results.json", "keypoints", sigmas)
+    assert 0.1 < theirs[0] < 0.9
+    assert evaluator.compute()["oks_ap"] == pytest.approx(theirs[0])
+
+
+def test_an_area_is_missing_by_its_flag_or_else_when_all_equal_their_boxes():
+    def areas(name, *labels):
+        people = [Annotation(a, (0, 0, 10, 20), num_keypoints=1, area_given=g) for a, g in labels]
+        skeleton = {each.name: each for each in SKELETONS}.get(name)
+        (truth,) = with_areas([Truth(1, (99, 99), np.ones(2), tuple(people), None)], skeleton)
+        return [one.area for one in truth.annotations]
+
+    assert areas("coco", (200, True), (200, False)) == [200, 106]
+    assert areas(None, (200, False)) == [106]
+    assert areas("coco", (200, None), (90, None)) == [200, 90]
+    assert areas("aic", (200, None)) == areas(None, (200, None)) == [200]
+    with pytest.warns(UserWarning, match="does not record"):
+        assert areas("crowdpose", (200, None)) == [106]
 
 
 @pytest.mark.parametrize("value", [0, np.nan])
