@@ -2,11 +2,18 @@
 
 import difflib
 import numbers
+import sys
 from collections.abc import Iterable
+
+from precomp.text import printable
 
 
 class PrecompError(Exception):
     """An error whose message says what is wrong, where, and what to do."""
+
+    def __init__(self, message: str) -> None:
+        # Messages quote users' names and URLs, and end up in terminals and logs.
+        super().__init__(printable(message))
 
 
 class DataError(PrecompError):
@@ -17,8 +24,14 @@ class UsageError(PrecompError, ValueError):
     """A wrong argument or recipe. The command exits with status 2."""
 
 
+def check_platform() -> None:
+    """Refuses Windows, which lacks the file locks and system calls that precomp relies on."""
+    if sys.platform == "win32":
+        raise PrecompError("Windows is not supported. Install and run precomp in WSL.")
+
+
 def suggest(wrong: object, right: Iterable[str]) -> str:
-    """A sentence that names the nearest of `right`, or all of them when none is near."""
+    """Returns a sentence that names the nearest of `right`, or all of them when none is near."""
     names = list(right)
     folded = {name.casefold(): name for name in names}
     near = difflib.get_close_matches(str(wrong).casefold(), folded, n=1, cutoff=0.55)

@@ -5,19 +5,26 @@ import unicodedata
 from collections.abc import Sequence
 from os import PathLike
 
+from precomp.redaction import redact
+
+_INVISIBLE = dict.fromkeys(map(ord, "\0\xad\u200b\u2060\ufeff"))
+
 
 def printable(text: str) -> str:
-    """`text` with control characters spelled out, so that a name cannot steer the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    """Returns `text` as one line that is safe to show.
+
+    Control characters and line breaks are spelled out, and URLs lose their secrets.
+    """
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in redact(text))
 
 
 def tidy_name(name: object) -> str:
-    """A class's or joint's name in one Unicode form, with plain single spaces."""
-    return " ".join(unicodedata.normalize("NFC", str(name)).replace("\0", "").split())
+    """Returns a class's or joint's name in one Unicode form, with plain single spaces."""
+    return " ".join(unicodedata.normalize("NFC", str(name)).translate(_INVISIBLE).split())
 
 
 def shell_word(path: str | PathLike[str]) -> str:
-    """`path` as one word of a command that users may paste."""
+    """Returns `path` as one word of a command that users may paste."""
     word = str(path)
     return shlex.quote(f"./{word}" if word.startswith("-") else word)
 
@@ -43,5 +50,5 @@ def _padded(text: str, width: int) -> str:
 
 
 def _columns(text: str) -> int:
-    """Of a terminal, where Chinese, Japanese and Korean letters take two."""
+    """Returns the width in a terminal, where Chinese, Japanese and Korean letters take two."""
     return sum(1 + (unicodedata.east_asian_width(c) in ("W", "F")) for c in printable(text))

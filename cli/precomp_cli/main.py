@@ -2,12 +2,15 @@
 
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
 import click
 
 import precomp
+from precomp.errors import check_platform
 from precomp.text import printable
 from precomp_cli.bench import bench
 from precomp_cli.build import build
@@ -30,10 +33,27 @@ _debug_option = click.option(
 )
 
 
+@contextmanager
+def _printable_usage_errors() -> Iterator[None]:
+    """Makes click's own errors safe to show, since they quote arguments as they were typed."""
+    try:
+        yield
+    except click.exceptions.NoArgsIsHelpError:
+        raise
+    except click.UsageError as error:
+        raise click.UsageError(printable(error.format_message()), error.ctx) from None
+
+
 class _Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _printable_usage_errors():
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            check_platform()
+            with _printable_usage_errors():
+                return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
             raise
         except KeyboardInterrupt:

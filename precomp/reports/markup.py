@@ -15,7 +15,11 @@ def element(tag: str, *children: Element | str, **attributes: str) -> Element:
         if not isinstance(child, str):
             made.append(child)
         elif len(made):
-            made[-1].tail = (made[-1].tail or "") + printable(child)
+            made[-1].tail = (made[-1].tail or "") + _lines(child)
         else:
-            made.text = (made.text or "") + printable(child)
+            made.text = (made.text or "") + _lines(child)
     return made
+
+
+def _lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
