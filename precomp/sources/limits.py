@@ -1,12 +1,14 @@
 """The most that is read from annotation files. docs/sources.md states all limits."""
 
 MAX_BYTES = 8 * 2**30
-"""Of an annotation file, or a list of images."""
+"""The size of an annotation file, or a list of images."""
 
 MAX_H5_BYTES = 256 * 2**20
-"""Of the arrays that are read from an `.h5`, unpacked."""
+"""The size of the arrays that are read from an `.h5`, unpacked."""
 
-MAX_NESTING = 64
+MAX_TAGS = 1_000_000
+"""The opening and closing tags of one XML file."""
+
 MAX_JOINTS = 1000
 MAX_ROWS = 65535
 """People or boxes in one sample."""

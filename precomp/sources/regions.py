@@ -20,6 +20,7 @@ from precomp.sources.record import Region
 from precomp_schemas.recipe import IGNORE
 
 _RLE_TEXT = re.compile(r"(?:[P-o]{0,6}[0-O])+")
+_MALFORMED = ValueError, TypeError, LookupError, OverflowError, RecursionError
 
 
 def region_mask(regions: Sequence[Region], size: tuple[int, int]) -> Bytes | None:
@@ -79,7 +80,7 @@ def outline_box(outline: bytes) -> Box | None:
             x, y, w, h = coco_mask.toBbox(runs[0]).tolist()
             return x, y, w, h
         points = np.concatenate(_point_lists(value)).reshape(-1, 2)
-    except (ValueError, TypeError, LookupError, OverflowError):
+    except _MALFORMED:
         return None
     (x, y), (w, h) = points.min(axis=0).tolist(), np.ptp(points, axis=0).tolist()
     return (x, y, w, h) if np.isfinite(points).all() else None
@@ -104,7 +105,7 @@ def _encoded(outline: bytes, width: int, height: int) -> list[Any]:
         if isinstance(value, dict):
             return _checked_rle(value, width, height)
         return _polygons(value, width, height) if isinstance(value, list) and value else []
-    except (ValueError, TypeError, KeyError, OverflowError):
+    except _MALFORMED:
         return []
 
 

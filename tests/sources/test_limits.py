@@ -13,7 +13,6 @@ import h5py
 import numpy as np
 import pytest
 
-from precomp import DataError
 from precomp.sources import jsonfile
 from precomp.sources.textfile import parse_xml, read_yaml
 from tests.building.readings import boxed
@@ -176,15 +175,15 @@ CASES = {
     ),
     "nested JSON": (
         lambda root: {"source": "coco", "src": text(root / "a.json", "[" * 10**7)},
-        "a.json is nested past the limit of 64",
+        "a.json is nested too deeply",
     ),
     "nested XML": (
         lambda root: with_voc(root, lambda file: text(file, "<a>" * 5 * 10**6)),
-        "a.xml is nested past the limit of 64",
+        "a.xml is past the limit of 1,000,000 tags",
     ),
     "nested YAML": (
         lambda root: with_yolo(root, "data.yaml", lambda file: text(file, "val: " + "[" * 10**6)),
-        "data.yaml is nested past the limit of 64",
+        "data.yaml is nested too deeply",
     ),
     "entities": (
         lambda root: with_voc(
@@ -247,30 +246,12 @@ def test_input_past_each_limit_is_refused_within_2_gb(tmp_path):
     } == {}
 
 
-@pytest.mark.parametrize("levels", [64, 65])
-def test_64_levels_are_read_and_65_are_not(tmp_path, levels):
-    inner = levels - 1
-    half = "[" * 40 + "]" * 40
-    reads = [
-        lambda: jsonfile.decode(
-            f'{{"\\"[[\\\\": {"[" * inner}"]]\\\\"{"]" * inner}, "b": {half}}}'.encode(),
-            object,
-            tmp_path,
-        ),
-        lambda: parse_xml(f"<r><b/>{'<a>' * inner}{'</a>' * inner}</r>".encode(), tmp_path),
-        lambda: read_yaml(text(tmp_path / "a.yaml", f"b: {half}\na: {'[' * inner}{']' * inner}")),
-        lambda: read_yaml(
-            text(
-                tmp_path / "b.yaml", f"b: &b {half}\na: {'[' * (inner - 40)}*b{']' * (inner - 40)}"
-            )
-        ),
-    ]
-    for read in reads:
-        if levels == 64:
-            assert len(read()) == 2
-        else:
-            with pytest.raises(DataError, match="limit of 64"):
-                read()
+def test_ordinary_nesting_and_aliases_are_read(tmp_path):
+    deep = "[" * 64 + "]" * 64
+    assert jsonfile.decode(deep.encode(), object, tmp_path) == json.loads(deep)
+    assert len(list(parse_xml(("<a>" * 64 + "</a>" * 64).encode(), tmp_path).iter())) == 64
+    values = read_yaml(text(tmp_path / "a.yaml", f"a: &a {deep}\nb: *a"))
+    assert values == dict.fromkeys("ab", json.loads(deep))
 
 
 def test_no_name_in_a_file_decides_where_anything_is_written(tmp_path):

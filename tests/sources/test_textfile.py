@@ -8,6 +8,8 @@ import unicodedata
 
 import pytest
 
+from precomp import DataError
+from precomp.sources.textfile import parse_xml, read_text, read_yaml
 from tests.datasets import build, digests, document, manifest, picture, save, write
 from tests.sources import test_voc, test_yolo
 from tests.sources.forms import FORMS, lay_out
@@ -68,3 +70,18 @@ def test_the_locale_changes_nothing(tmp_path):
     command += ["--workers", "1", "--out", tmp_path / "plain"]
     subprocess.run(command, env=os.environ | {"LC_ALL": "C"}, check=True, capture_output=True)
     assert digests(tmp_path / "plain") == digests(build(file, tmp_path / "out", set={}))
+
+
+@pytest.mark.parametrize(
+    ("declared", "saved"), [("latin-1", "latin-1"), ("latin-1", "utf-8"), ("utf-8", "utf-16")]
+)
+def test_xml_is_read_as_it_was_saved(tmp_path, declared, saved):
+    file = tmp_path / "a.xml"
+    file.write_bytes(f'<?xml version="1.0" encoding="{declared}"?><a>Tür</a>'.encode(saved))
+    assert parse_xml(read_text(file), file).text == "Tür"
+
+
+def test_a_windows_path_that_yaml_cannot_read_gets_the_way_out(tmp_path):
+    (tmp_path / "a.yaml").write_text(r'train: "C:\Users\data"')
+    with pytest.raises(DataError, match="single quotes"):
+        read_yaml(tmp_path / "a.yaml")
