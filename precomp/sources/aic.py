@@ -66,7 +66,7 @@ def _parse(path: Path, text: bytes) -> Document:
         if b'"keypoint_annotations"' not in text:
             raise other_format(path, text, "AI Challenger's own JSON") from error
         raise DataError(
-            f"{path} does not follow AI Challenger's format: {error}. Mend it."
+            f"{path} does not follow AI Challenger's format: {error}. Fix it."
         ) from error
     if not entries:
         raise OtherFormat(f"{path} lists no images. Export it again.")
@@ -90,4 +90,4 @@ def _parse(path: Path, text: bytes) -> Document:
             )
             origins.append(f"{key} of {name} in {path.name}")
     digest = hashlib.sha256(text).hexdigest()
-    return Document(path, digest, images, annotations, [_PERSON], origins=origins)
+    return Document(path, digest, images, annotations, [_PERSON], origins=origins, coco_flags=True)

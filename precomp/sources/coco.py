@@ -3,6 +3,7 @@
 from functools import cache
 from pathlib import Path
 
+from precomp.describe import some_names
 from precomp.errors import DataError
 from precomp.sources.annotation_files import (
     OFFICIAL,
@@ -50,18 +51,20 @@ def open_dataset(request: Request) -> Dataset:
         any(p.name.startswith(s) for p in paths) for s in ("person_keypoints_", "instances_")
     )
     documents = [] if both else parsed("person_keypoints_")[0]
-    if not both and not documents:  # Only files of other splits, which this tells.
+    if not both and not documents:  # There are only files of other splits, so this raises.
         pick_documents([], request, parsed("person_keypoints_")[1])
     offers = _offers(documents) if documents else tuple(_DEFAULTS)
     if not offers:
+        others = some_names(list(documents[0].other_fields))
         raise DataError(
-            f"{documents[0].path} has no keypoints, boxes or polygons. Export the labels again."
+            f"{documents[0].path} has no keypoints, boxes or polygons"
+            + (f", only {others}. Name another file." if others else ". Export the labels again.")
         )
     return Dataset(src, offers, _DEFAULTS[offers[0]], read)
 
 
 def _of_kind(paths: list[Path], prefix: str) -> list[Path]:
-    """Without the files that official COCO keeps for other tasks."""
+    """Leaves out the files that official COCO keeps for other tasks."""
     for start in (prefix, "instances_"):
         if any(path.name.startswith(start) for path in paths):
             return [p for p in paths if p.name.startswith(start) or not OFFICIAL.match(p.name)]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from precomp.describe import some_names
 from precomp.errors import DataError, UsageError, suggest
 from precomp.sources.coco_document import CategoryEntry, Document, has_numbers
 from precomp.sources.jsonfile import number
@@ -44,6 +45,12 @@ def read_categories(document: Document, terms: Terms) -> Categories:
             f"{document.path} has no category whose keypoints are rows of x, y, v. "
             'List the joints\' names under "keypoints" in its category.'
         )
+    if not only:
+        plain = [
+            as_category(entries[key]).name for key in entries if key in used and not joints[key]
+        ]
+        if plain := [name for name in plain if not terms.classes.drops(name)]:
+            terms.unused.append(f"the objects of categories without keypoints: {some_names(plain)}")
     names = [category.name for category in posed.values()]
     posed = {key: each for key, each in posed.items() if not terms.classes.drops(each.name)}
     if not posed:
@@ -86,7 +93,7 @@ def _joint_difference(one: tuple[str, ...], other: tuple[str, ...]) -> str:
 
 
 def _joints(entry: CategoryEntry, document: Document) -> tuple[str, ...]:
-    """Where the category has no names, as many joints as most of its annotations have."""
+    """Returns the joints' names. Without any, it numbers as many as most annotations have."""
     if entry.keypoints:
         return tuple(map(tidy_name, entry.keypoints))
     key = category_key(entry.id)
@@ -97,7 +104,7 @@ def _joints(entry: CategoryEntry, document: Document) -> tuple[str, ...]:
         ):
             try:
                 values = msgspec.json.decode(annotation.keypoints, type=list)
-            except ValueError:
+            except (ValueError, RecursionError):
                 continue
             nested = isinstance(values[0], list)
             # Some tools give every object a row of zeros.

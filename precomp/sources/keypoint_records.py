@@ -1,5 +1,6 @@
 """Records of people, or of anything else that has keypoints."""
 
+import math
 from array import array
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -12,8 +13,8 @@ import numpy as np
 from precomp.arrays import Doubles
 from precomp.geometry import Box
 from precomp.sources.coco_categories import Categories, read_categories
-from precomp.sources.coco_document import Annotation, Document
-from precomp.sources.jsonfile import given_id
+from precomp.sources.coco_document import Annotation, Document, as_raw
+from precomp.sources.jsonfile import given_id, number
 from precomp.sources.listing import (
     FARTHEST,
     Listing,
@@ -24,6 +25,7 @@ from precomp.sources.listing import (
     numbers,
 )
 from precomp.sources.object_classes import SharedClasses
+from precomp.sources.object_fields import apply_fields
 from precomp.sources.record import Record, Region, SourceSplit, Subject
 from precomp.sources.splits import TRAIN
 from precomp.sources.terms import Terms
@@ -37,10 +39,14 @@ _SMALLEST_WINDOW = 32.0
 def read_keypoints(
     splits: dict[str, tuple[str, Document]], terms: Terms
 ) -> tuple[list[SourceSplit], list[str]]:
+    warnings = apply_fields((document for _, document in splits.values()), terms)
     found = {name: read_categories(d, terms) for name, (_, d) in splits.items()}
     orders = {name: terms.fit_joints(c.skeleton, splits[name][1].path) for name, c in found.items()}
     shared = SharedClasses({name: (splits[name][1], c.posed) for name, c in found.items()})
     ids = terms.classes.ids(terms.classes.add(shared.classes, shared.path, shared.unused))
+    if not any(_marks_hidden(splits[name][1], len(order)) for name, order in orders.items()):
+        for _, document in splits.values():
+            _make_visible(document)
     parts = []
     for name, (own_name, document) in splits.items():
         listing = Listing(document)
@@ -50,7 +56,23 @@ def read_keypoints(
             listing, found[name], orders[name], own, name == TRAIN, scoring, one_person
         )
         parts.append(listing.split(name, own_name, records))
-    return parts, next(iter(found.values())).warnings
+    return parts, [*warnings, *next(iter(found.values())).warnings]
+
+
+def _marks_hidden(document: Document, joints: int) -> bool:
+    """Returns whether a flag of 1 means hidden, as it does in COCO, where 2 means visible."""
+    rows = (numbers(annotation.keypoints) for annotation in document.annotations)
+    return document.coco_flags or any(
+        v > 1 for row in rows if len(row) == 3 * joints for v in row[2::3]
+    )
+
+
+def _make_visible(document: Document) -> None:
+    """Gives every labelled joint the flag 2, for a dataset whose flags say only labelled or not."""
+    for annotation in document.annotations:
+        values = numbers(annotation.keypoints)
+        values[2::3] = [2.0 if v > 0 else v for v in values[2::3]]
+        annotation.keypoints = as_raw(values)
 
 
 def _records(
@@ -107,7 +129,7 @@ def _records(
 def _by_image(
     annotations: list[Annotation], by_image: list[list[int]], order: list[int]
 ) -> Iterator[list[tuple[int, Doubles, tuple[str, str] | None, bool]]]:
-    """For each of an image's annotations: its place, keypoints and fault, and if any is labelled.
+    """Yields each image's annotations as index, keypoints, fault, and whether any is labelled.
 
     A few images are parsed at a time, since all keypoints as numbers can outweigh the file.
     """
@@ -130,7 +152,7 @@ def _continuous(keypoints: Doubles) -> Doubles:
 def _keypoints(
     annotations: list[Annotation], joints: int
 ) -> tuple[Doubles, dict[int, tuple[str, str]]]:
-    """`(annotations, joints, 3)`, and for each bad row a reason and what is wrong with it."""
+    """Returns `(annotations, joints, 3)`, and for each bad row a reason and a description."""
     faults: dict[int, tuple[str, str]] = {}
     flat, nothing = array("d"), [0.0] * (3 * joints)
     for row, annotation in enumerate(annotations):
@@ -172,6 +194,7 @@ def _for_scoring(
     annotation: Annotation, category: int | str | None, keypoints: Doubles
 ) -> dict[str, Any]:
     return for_scoring(annotation, category, given_box(annotation) or _extent(keypoints)) | {
+        "area_given": 0 < number(annotation.area) < math.inf,
         "num_keypoints": int((keypoints[:, 2] > 0).sum()),
         "keypoints": keypoints.ravel().tolist(),
     }

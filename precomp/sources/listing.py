@@ -34,11 +34,11 @@ class Listing:
                 raise DataError(
                     f"{document.path} gives the id {image.id!r} to both "
                     f"{_file_name(document.images[first])} and {_file_name(image)}, so their "
-                    "annotations cannot be told apart. Give each image its own id."
+                    "annotations are mixed up. Give each image its own id."
                 )
 
     def annotations(self, passed_over: Container[str | None] = ()) -> Iterator[tuple[int, int]]:
-        """The place of each annotation and of its image, but for the categories `passed_over`."""
+        """Yields the index of each annotation and its image, outside `passed_over` categories."""
         for n, annotation in enumerate(self.document.annotations):
             if category_key(annotation.category_id) in passed_over:
                 continue
@@ -106,14 +106,14 @@ def flag(value: object) -> bool:
 
 
 def numbers(text: msgspec.Raw) -> list[float]:
-    """A list of numbers, or of triples of them. What is not a number becomes NaN."""
+    """Parses a list of numbers, or of triples of them. What is not a number becomes NaN."""
     try:
         return _FLAT.decode(text)
     except ValueError:
         pass
     try:
         values = msgspec.json.decode(text)
-    except ValueError:
+    except (ValueError, RecursionError):
         return [math.nan]
     if not isinstance(values, list):
         return [math.nan] if values else []
@@ -123,7 +123,7 @@ def numbers(text: msgspec.Raw) -> list[float]:
 
 
 def given_box(annotation: Annotation) -> Box | None:
-    """Its `bbox`, if that has an area."""
+    """Returns the annotation's `bbox`, if that has an area."""
     values = numbers(annotation.bbox)
     if len(values) != 4 or not all(abs(value) < FARTHEST for value in values):
         return None
@@ -132,7 +132,7 @@ def given_box(annotation: Annotation) -> Box | None:
 
 
 def for_scoring(annotation: Annotation, category: int | str | None, box: Box) -> dict[str, Any]:
-    """The annotation with every key that pycocotools scores boxes by."""
+    """Returns the annotation with every key that pycocotools scores boxes by."""
     area = number(annotation.area)
     values = {
         "id": given_id(annotation.id),

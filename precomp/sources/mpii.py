@@ -20,6 +20,8 @@ from precomp.sources.annotation_files import (
     read_files,
 )
 from precomp.sources.coco_document import (
+    MATLAB,
+    POSE_COCO,
     Annotation,
     CategoryEntry,
     Document,
@@ -31,6 +33,7 @@ from precomp.sources.documents import read_source
 from precomp.sources.jsonfile import number
 from precomp.sources.limits import MAX_H5_BYTES
 from precomp.sources.listing import flag
+from precomp.sources.places import NothingHere, entries, subfolders
 from precomp.sources.record import Dataset, Request, Source
 from precomp.sources.splits import TRAIN, pick_named
 from precomp.sources.terms import Terms
@@ -51,6 +54,11 @@ _PERSON = CategoryEntry(1, "person", [
 _PIXELS, _DOWN, _HEAD = 200, 15, 25
 """In each unit of scale: the box's side, how far its centre moves down, and PCKh's head size."""
 _H5_PADDING = 1.25
+_LSP_GROWTH = 1.4375 / 1.25
+"""pytorch-pose pads LSP's scale by 1.4375 and MPII's by 1.25, and moves only MPII's centre down."""
+_LSP_MIDPOINTS = {6: (2, 3), 7: (12, 13)}
+"""LSP has no pelvis or thorax, so that file puts them between the hips and the shoulders."""
+_MPII = "MPII's JSON or .h5"
 _H5_KEYS = "imgname", "center", "scale", "part", "visible"
 
 
@@ -64,6 +72,8 @@ class _Person:
     """1-based x and y, and a flag as COCO's."""
     size: tuple[Any, Any] = (None, None)
     validation: bool | None = None
+    scaled_by_head: bool = True
+    """Whether the scale comes from the head's size, as MPII's does."""
 
 
 class _Entry(msgspec.Struct):
@@ -79,6 +89,7 @@ class _Entry(msgspec.Struct):
     img_width: Any = None
     img_height: Any = None
     isValidation: Any = None
+    dataset: Any = None
 
 
 def open_dataset(request: Request) -> Dataset:
@@ -89,11 +100,15 @@ def open_dataset(request: Request) -> Dataset:
     marked, hrnet = [], []
     for path in others:
         text = read_text(path)
+        if POSE_COCO.search(text):
+            continue
         if b'"isValidation"' in text:
             marked.append(path)
         elif b'"center"' in text:
             hrnet.append(path)
     chosen = marked[:1] or hrnet or [path for path in paths if path not in others] or paths
+    if not (marked or hrnet) and others == paths:
+        _refuse_matlab(src)
     wanted = () if marked else request.splits
     people: dict[Path, list[_Person]] = {}
 
@@ -101,7 +116,7 @@ def open_dataset(request: Request) -> Dataset:
         people[path] = (
             _from_h5(path, data) if data.startswith(b"\x89HDF") else _from_json(path, data)
         )
-        return Document(path, hashlib.sha256(data).hexdigest(), [], [], [_PERSON])
+        return Document(path, hashlib.sha256(data).hexdigest(), [], [], [_PERSON], coco_flags=True)
 
     found, unread, warnings = read_files(src, chosen, wanted, parse, "MPII files")
     twins = [
@@ -119,11 +134,18 @@ def open_dataset(request: Request) -> Dataset:
             names = pick_named(parts, request.splits)
             splits = {n: (own_name(marked[0]), _document(found[0], parts[n])) for n in names}
         else:
-            picked = pick_documents(found, request, unread)
-            splits = {n: (own, _document(d, people[d.path])) for n, (own, d) in picked.items()}
+            splits = pick_documents([_document(d, people[d.path]) for d in found], request, unread)
         return read_source(dataset_root(src), splits, terms, warnings)
 
     return Dataset(src, ("keypoints",), "hourglass", read)
+
+
+def _refuse_matlab(src: Path) -> None:
+    """Explains the official download, which holds only a `.mat` file."""
+    folders = [src, *subfolders(src)] if src.is_dir() else []
+    for path in (src, *(path for folder in folders for path in entries(folder))):
+        if path.suffix.lower() == ".mat":
+            raise NothingHere(f"{path} {MATLAB}.")
 
 
 def _document(empty: Document, people: list[_Person]) -> Document:
@@ -140,10 +162,9 @@ def _document(empty: Document, people: list[_Person]) -> Document:
             centre, scale = np.zeros(2), 1.0
         box = [*(centre - _PIXELS * scale / 2).tolist(), _PIXELS * scale, _PIXELS * scale]
         joints = as_raw([value for x, y, v in person.joints for value in (x - 1, y - 1, v)])
+        head = _HEAD * scale if person.scaled_by_head else None
         annotations.append(
-            Annotation(
-                n, person.image, 1, bbox=as_raw(box), keypoints=joints, head_size=_HEAD * scale
-            )
+            Annotation(n, person.image, 1, bbox=as_raw(box), keypoints=joints, head_size=head)
         )
     return replace(
         empty,
@@ -161,13 +182,14 @@ def _joint(x: Any, y: Any, visible: bool) -> list[float]:
 
 
 def _from_json(path: Path, text: bytes) -> list[_Person]:
+    if POSE_COCO.search(text) and b'"joint_self"' in text:
+        raise other_format(path, text, _MPII)
     try:
-        entries = jsonfile.decode(text, list[_Entry], path)
-        people = [_from_entry(entry) for entry in entries]
+        people = [_from_entry(entry) for entry in jsonfile.decode(text, list[_Entry], path)]
     except ValueError as error:
         if b'"center"' not in text and b'"objpos"' not in text:
-            raise other_format(path, text, "MPII's JSON or .h5") from error
-        raise DataError(f"{path} does not follow an MPII format: {error}. Mend it.") from error
+            raise other_format(path, text, _MPII) from error
+        raise DataError(f"{path} does not follow an MPII format: {error}. Fix it.") from error
     return people
 
 
@@ -179,7 +201,10 @@ def _from_entry(entry: _Entry) -> _Person:
     scale = number(scale[0] if isinstance(scale, list) and scale else scale)
     centre = entry.center if entry.image else entry.objpos
     centre = [number(value) for value in centre] if isinstance(centre, list) else []
-    if len(centre) == 2:
+    is_lsp = str(entry.dataset).lower().startswith(("leeds", "lsp"))
+    if is_lsp:
+        scale *= _LSP_GROWTH
+    elif len(centre) == 2:
         centre[1] += _DOWN * scale
     rows = entry.joints or entry.joint_self or []
     if any(len(row) < (2 if entry.joints else 3) for row in rows):
@@ -193,8 +218,11 @@ def _from_entry(entry: _Entry) -> _Person:
         joints = [_joint(row[0], row[1], flag(f)) for row, f in zip(rows, flags, strict=True)]
     else:
         joints = [_joint(row[0], row[1], flag(row[2])) for row in rows]
+    if is_lsp and len(joints) == 16:
+        for middle, ends in _LSP_MIDPOINTS.items():
+            joints[middle][2] = min(joints[end][2] for end in ends)
     size = entry.img_width, entry.img_height
-    return _Person(image, centre, scale, joints, size, flag(entry.isValidation))
+    return _Person(image, centre, scale, joints, size, flag(entry.isValidation), not is_lsp)
 
 
 def _from_h5(path: Path, data: bytes) -> list[_Person]:
@@ -234,7 +262,7 @@ def _from_h5(path: Path, data: bytes) -> list[_Person]:
 
 
 def _check_size(path: Path, arrays: list[Any]) -> None:
-    """From their headers. A chunk is unpacked whole, even if it is larger than its array."""
+    """Checks the arrays' headers. A chunk is unpacked whole, even if larger than its array."""
     size = sum(
         max(math.prod(array.shape), math.prod(array.chunks or ())) * array.dtype.itemsize
         for array in arrays

@@ -8,6 +8,7 @@ from precomp.sources.class_list import ClassList, is_background
 from precomp.sources.coco_document import Annotation, Document
 from precomp.sources.listing import Listing, category_key, flag, for_scoring, given_box, numbers
 from precomp.sources.object_classes import SharedClasses, as_category, listed_categories
+from precomp.sources.object_fields import apply_fields
 from precomp.sources.record import Record, Region, SourceSplit
 from precomp.sources.regions import has_outline, outline_box
 from precomp.sources.terms import Terms
@@ -21,6 +22,7 @@ _Object = tuple[int, Annotation, int | None]
 def read_objects(
     splits: dict[str, tuple[str, Document]], terms: Terms
 ) -> tuple[list[SourceSplit], list[str]]:
+    warnings = apply_fields((document for _, document in splits.values()), terms)
     shared = SharedClasses(
         {
             name: (d, {key: as_category(e) for key, e in listed_categories(d).items()})
@@ -53,7 +55,7 @@ def read_objects(
         ]
         parts.append(listing.split(name, own_name, records))
     notes = [_disagreement(document) for _, document in splits.values() if yolo]
-    return parts, list(filter(None, notes))
+    return parts, [*warnings, *filter(None, notes)]
 
 
 def _disagreement(document: Document) -> str | None:
@@ -73,7 +75,7 @@ def _disagreement(document: Document) -> str | None:
 
 
 def _with_background(shared: SharedClasses, classes: ClassList) -> list[int]:
-    """The label of each of the source's classes, and last that of the background."""
+    """Returns the label of each of the source's classes, and last that of the background."""
     given = [each for each in shared.classes if is_background(each.name)][:1]
     taken = any(str(each.source_id) == "0" for each in shared.classes)
     background = given[0] if given else Category("background", -1 if taken else 0)

@@ -227,6 +227,7 @@ def test_evaluation_splits_keep_every_image_and_the_sources_labels(tmp_path):
             **without("image_id")(person(id=5)),
             "bbox": [40, 20, 40, 60],
             "area": 2400,
+            "area_given": False,
             "num_keypoints": 4,
         }
     ]
@@ -240,7 +241,7 @@ def test_evaluation_splits_keep_every_image_and_the_sources_labels(tmp_path):
         (b'{"images": [],\n "annotations": [,]}', "line 2, column 18"),
         (b'{"images": [{"file_name": "\xe9.png"}]}', "Save it as UTF-8"),
         (b'{"images": {}}', "$.images"),
-        (b'{"images": [], "x": ' + b"[" * 100_000, "limit of 64 levels at line 1, column 84"),
+        (b'{"images": [], "x": ' + b"[" * 100_000, "nested too deeply"),
         (b'<?xml version="1.0"?><annotations></annotations>', "export as COCO"),
         (b'{"shapes": [], "imagePath": "a.png"}', "labelme"),
         (b'[{"annotations": [{"from_name": "a"}]}]', "In Label Studio, export as COCO"),

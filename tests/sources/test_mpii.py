@@ -143,3 +143,30 @@ def test_the_public_json_and_h5_show_the_same_people_alike(real, tmp_path):
         )
     for name, keypoints in views[0].items():
         np.testing.assert_allclose(keypoints, views[1][name], atol=1)  # The .h5 has whole pixels.
+
+
+def test_lsps_window_is_wider_and_not_moved_down(root, tmp_path):
+    entry = pytorch_pose(1) | {"dataset": "LEEDS"}
+    entry["joint_self"][2] = [0, 0, 0]
+    (root / "LEEDS_annotations.json").write_text(json.dumps([entry]))
+    out = build(root, tmp_path / "out", "mpii", set=SQUARE)
+    batch = plain_batch(out, "val")
+    np.testing.assert_allclose(batch["to_source"][0, 0, 0] * 64, 200 * SCALE * 1.4375)
+    np.testing.assert_allclose(batch["to_source"][0] @ (32, 32, 1), (59.5, 39.5))
+    assert batch["keypoint_weights"][0, 6:8].tolist() == [0, 1]  # No pelvis without both hips.
+    assert "head_size" not in stock_samples(out, "val")[0]["annotations"]["annotations"][0]
+
+
+@pytest.mark.parametrize("source", ["mpii", "coco"])
+def test_pytorch_poses_coco_file_points_to_cocos_own(root, tmp_path, source):
+    (root / "coco_annotations.json").write_text(json.dumps([pytorch_pose() | {"dataset": "coco"}]))
+    with pytest.raises(DataError, match="person_keypoints"):
+        build(root, tmp_path / "out", source)
+
+
+@pytest.mark.parametrize("src", [".", "v1", "v1/mpii.mat"])
+def test_the_official_mat_file_points_to_the_forms_that_are_read(root, tmp_path, src):
+    (root / "v1").mkdir()
+    (root / "v1" / "mpii.mat").write_bytes(b"MATLAB 5.0 MAT-file\0\xff")
+    with pytest.raises(DataError, match=r"mpii\.mat is a MATLAB file.*mpii_annotations\.json"):
+        build(root / src, tmp_path / "out", "mpii")
