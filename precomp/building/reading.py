@@ -90,7 +90,8 @@ def read(wanted: Wanted) -> Reading:
         remarks.append(remark)
     splits = {name: split for name, split in splits.items() if name not in reader.extra}
 
-    choice = choose(recipe, vocabulary, wanted.targets)
+    people = [r.people for s in splits.values() for r in s.records if r.people is not None]
+    choice = choose(recipe, vocabulary, wanted.targets, people)
     notes = dict.fromkeys(note for source in sources for note in source.label_warnings)
     choice = replace(choice, warnings=(*notes, *choice.warnings))
     joined = Source(sources[0].root, [s.split for s in splits.values()], [], (), vocabulary)
