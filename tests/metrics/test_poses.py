@@ -193,8 +193,10 @@ CROWDPOSE_SIGMAS = np.repeat([0.079, 0.072, 0.062, 0.107, 0.087, 0.089, 0.079], 
 def test_datasets_without_areas_score_by_their_own_rules(
     real, tmp_path, name, sigmas, share, shift
 ):
-    file = real / "data" / name / f"test_{name}.json"
-    out = build("coco", file, tmp_path / "out", recipe="topdown", split="val")
+    folder = real / "data" / name
+    file = tmp_path / "val.json"
+    file.write_bytes((folder / f"test_{name}.json").read_bytes())
+    out = build("coco", file, tmp_path / "out", recipe="topdown", images=folder)
     batches = loader(out, "val")
     evaluator = precomp.Evaluator(batches)
     for batch in batches:
