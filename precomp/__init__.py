@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from precomp.errors import DataError, PrecompError, UsageError
+from precomp.errors import DataError, PrecompError, UsageError, check_platform
 
 if TYPE_CHECKING:
     from precomp.building.build import build
@@ -51,6 +51,7 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'precomp' has no attribute {name!r}")
+    check_platform()
     return getattr(import_module(_HOMES[name]), name)
 
 

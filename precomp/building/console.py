@@ -26,7 +26,7 @@ class Console:
 
     def remark(self, line: str) -> None:
         if not self.quiet:
-            print(line, file=sys.stderr, flush=True)
+            print(printable(line), file=sys.stderr, flush=True)
 
     def warn(self, warnings: Iterable[str]) -> None:
         for warning in warnings:

@@ -143,11 +143,13 @@ class _Reader:
         request = replace(wanted.request, splits=splits, joined=len(wanted.src) > 1)
         dataset = open_dataset(wanted.source, src, request)
         if self._settled:
-            _check_served(dataset, self.terms.recipe, default=False)
+            _check_served(wanted.source, dataset, self.terms.recipe, default=False)
         else:
             name = wanted.recipe or dataset.default_recipe
             recipe = load_recipe(name, wanted.changes, dataset.settings)
-            self.why_recipe = _check_served(dataset, recipe, default=not wanted.recipe)
+            self.why_recipe = _check_served(
+                wanted.source, dataset, recipe, default=not wanted.recipe
+            )
             self.terms = Terms(recipe, self._holdout, request.joined)
         source = dataset.read(self.terms)
         self._settled = True
@@ -193,13 +195,16 @@ def _check_images(splits: dict[str, Selection], parts: dict[str, list[Part]]) ->
     return warnings + check_apart(found)
 
 
-def _check_served(dataset: Dataset, recipe: Recipe, default: bool) -> str:
+def _check_served(source: str, dataset: Dataset, recipe: Recipe, default: bool) -> str:
     """What the plan says about the choice of recipe."""
     served = [name for name in built_in_names() if load_recipe(name).reads in dataset.offers]
     if recipe.reads not in dataset.offers:
+        has = f"{dataset.path} has only {' and '.join(dataset.offers)}"
+        if source == "yolo":
+            has = "only boxes are read from YOLO labels. For keypoints or polygons, export as COCO"
         raise UsageError(
-            f"The recipe {recipe.name} is made from {recipe.reads}, and {dataset.path} has only "
-            f"{' and '.join(dataset.offers)}. Choose a --recipe from: {', '.join(served)}."
+            f"The recipe {recipe.name} is made from {recipe.reads}, and {has}. Choose a --recipe "
+            f"from: {', '.join(served)}."
         )
     others = [name for name in served if name != recipe.name]
     why = f", the default for these {recipe.reads}" if default else ""
