@@ -1,6 +1,8 @@
 import pytest
+from click.testing import CliRunner
 
 from precomp.redaction import redact
+from precomp_cli.main import commands
 
 
 @pytest.mark.parametrize(
@@ -37,3 +39,26 @@ def test_logins_and_queries_are_hidden(text, shown):
 )
 def test_other_text_is_unchanged(text):
     assert redact(text) == text
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "{}",
+        "verify out {}",
+        "inspect --jsno={}",
+        "bench --batch-size {}",
+        "recipes {}",
+        "build coco --src {} --out out",
+        "build coco --src . --out out --images {}",
+        "build coco --src . --out out --set {}",
+    ],
+)
+@pytest.mark.parametrize(
+    "address", ["http://ann:hush@127.0.0.1:0/set?sig=hush", "ann:hush@127.0.0.1:0/set?sig=hush"]
+)
+def test_a_mistyped_command_shows_no_secret(line, address, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = CliRunner().invoke(commands, line.format(address).split())
+    assert "Error" in result.output
+    assert "hush" not in result.output

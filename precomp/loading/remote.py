@@ -1,4 +1,4 @@
-"""A split behind a URL: streamed through the cache, and read by ranges where that has no room."""
+"""A remote split is streamed through the cache, or read by ranges where that has no room."""
 
 import logging
 import os
@@ -30,16 +30,16 @@ from precomp.store.shard import MappedShard
 from precomp.text import size_text
 from precomp_schemas.manifest import Manifest, Shard
 
-_NOTES_AHEAD = 256
-"""The samples whose notes are fetched together, for a reader that goes through them in order."""
-_NOTES_BYTES = 2**26
+_METADATA_AHEAD = 256
+"""A sequential reader gets the metadata of this many samples in one fetch."""
+_METADATA_BYTES = 2**26
 
 _log = logging.getLogger("precomp")
 
 
 @dataclass(frozen=True)
 class _Plan(Picks):
-    """Its shards are let go when it dies, however its pass ended."""
+    """A plan releases its shards when it is collected, however its pass ended."""
 
     feed: Feed = field(kw_only=True)
 
@@ -72,8 +72,8 @@ class RemoteSplit:
         self._cache = Cache(_cache_folder(cache), size)
         self._feeds: weakref.WeakSet[Feed] = weakref.WeakSet()
         self._indexes: dict[tuple[int, int], ShardIndex] = {}
-        self._notes: dict[tuple[int, int], bytes] = {}
-        self._notes_size = 0
+        self._metadata: dict[tuple[int, int], bytes] = {}
+        self._metadata_size = 0
         self._interrupted = threading.Event()
         self._last_read = -2
         self._ranges: bool | None = None
@@ -120,7 +120,7 @@ class RemoteSplit:
         mapped = feed.take(picks.start, Counter(numbers.tolist()))
         with suppress(_CacheDamaged):
             return find(mapped, columns, verify, feed.cancel)
-        mapped = {number: shard and feed.mend(number) for number, shard in mapped.items()}
+        mapped = {number: shard and feed.repair(number) for number, shard in mapped.items()}
         with suppress(_CacheDamaged):
             return find(mapped, columns, verify, feed.cancel)
         return find({}, columns, verify, feed.cancel)
@@ -128,7 +128,7 @@ class RemoteSplit:
     def read(self, index: int, member: str) -> bytes:
         column = self._column(member)
         in_order, self._last_read = 0 <= index - self._last_read <= 1, index
-        if (data := self._notes.get((index, column))) is not None:
+        if (data := self._metadata.get((index, column))) is not None:
             return data
         number = int(self._numbers(np.array(index)))
         shard, first = self._index(0, number), int(self._starts[number])
@@ -139,14 +139,14 @@ class RemoteSplit:
         if not self._serves_ranges():
             rows = range(samples)
         elif in_order:
-            rows = range(row, min(row + _NOTES_AHEAD, samples))
+            rows = range(row, min(row + _METADATA_AHEAD, samples))
         if member in (SOURCE, ANNOTATIONS):
             columns = {n for n, m in enumerate(self.members) if m.name in (SOURCE, ANNOTATIONS)}
         found = shard.read([(r, c) for r in rows for c in columns], self._serves_ranges())
-        if self._notes_size > _NOTES_BYTES:
-            self._notes, self._notes_size = {}, 0
-        self._notes.update({(first + r, c): data for (r, c), data in found.items()})
-        self._notes_size += sum(map(len, found.values()))
+        if self._metadata_size > _METADATA_BYTES:
+            self._metadata, self._metadata_size = {}, 0
+        self._metadata.update({(first + r, c): data for (r, c), data in found.items()})
+        self._metadata_size += sum(map(len, found.values()))
         return found[row, column]
 
     def interrupt(self) -> None:
@@ -157,7 +157,7 @@ class RemoteSplit:
 
     def release(self) -> None:
         self.interrupt()
-        self._indexes, self._notes, self._notes_size = {}, {}, 0
+        self._indexes, self._metadata, self._metadata_size = {}, {}, 0
 
     def _column(self, member: str) -> int:
         return [each.name for each in self.members].index(member)
@@ -216,7 +216,7 @@ class RemoteSplit:
     ) -> MappedShard | None:
         shard = None
         try:
-            # If right files do not open, ranged requests will name the server's as the cause.
+            # If valid files do not open, ranged requests will name the server's as the cause.
             with claim.filled(cancel), suppress(DataError):
                 shard = self._store.open_shard(claim.folder, shards[number], self.members)
         except OSError as error:

@@ -17,16 +17,16 @@ from precomp.store.locks import FileLock
 from precomp.store.shard import MappedShard
 
 AHEAD = 4
-"""The shards that are fetched before they are needed, and the downloads that run at once."""
+"""This many shards are prefetched, and this many downloads run at once."""
 _WAIT_FOR_OWN = 10.0
-"""The seconds that a shard waits for room that the pass's earlier batches still hold."""
+"""A shard waits this many seconds for space that the pass's earlier batches still hold."""
 _WAIT_FOR_OTHERS = 0.5
-"""Once a pass, since the room may be that of a pass that was just left."""
+"""A pass waits this long, once, for other space: an abandoned pass may be about to free it."""
 
 
 @dataclass(frozen=True)
 class Source:
-    """A view's shards, by number."""
+    """A source claims and loads the shards of one view, by number."""
 
     sizes: Sequence[int]
     claim: Callable[[int, threading.Event], Claim | None]
@@ -34,7 +34,7 @@ class Source:
     """The claim ends with the shard that this gives, or at once if it gives none."""
     no_room: Callable[[], None]
     share: int
-    """The bytes of the cache beyond which this rank fetches nothing early."""
+    """This rank prefetches nothing once it holds this many bytes of the cache."""
 
 
 @dataclass
@@ -42,21 +42,21 @@ class _Turn:
     shard: int
     first: int
     last: int
-    """Rows of the pass."""
+    """`first` and `last` are the rows of the pass between which the shard is needed."""
     left: int
     refused_at: float | None = None
     loading: Future[MappedShard | None] | None = None
 
 
 class Feed:
-    """Shards get their room in the order of need.
+    """A feed gives shards their space in the cache in the order of need, and downloads them.
 
     It never waits long for room, and does without instead: the rank that holds the room may be
     waiting for this one's gradients.
     """
 
     def __init__(self, source: Source, shards: Ints) -> None:
-        """`shards` has the number of each row's."""
+        """`shards` has the shard number of each row of the pass."""
         numbers, firsts, counts = np.unique(shards, return_index=True, return_counts=True)
         lasts = len(shards) - 1 - np.unique(shards[::-1], return_index=True)[1]
         table = np.column_stack([numbers, firsts, lasts, counts])[firsts.argsort()]
@@ -74,7 +74,7 @@ class Feed:
         _feeds.add(self)
 
     def take(self, start: int, rows: dict[int, int]) -> dict[int, MappedShard | None]:
-        """The shards of the batch at row `start`, which has so many `rows` of each.
+        """Return the shards of the batch at row `start`. `rows` counts its rows by shard.
 
         One that has no room in the cache is None.
         """
@@ -93,19 +93,19 @@ class Feed:
                     turn.loading = None
         return found
 
-    def mend(self, shard: int) -> MappedShard | None:
+    def repair(self, shard: int) -> MappedShard | None:
         """Check a shard's files anew, and download those that are damaged."""
         claim = self._source.claim(shard, self.cancel)
-        mended: Future[MappedShard | None] = Future()
-        mended.set_result(self._source.load(shard, claim, self.cancel) if claim else None)
+        repaired: Future[MappedShard | None] = Future()
+        repaired.set_result(self._source.load(shard, claim, self.cancel) if claim else None)
         turn = self._turns[self._places[shard]]
         with self._counting:
             if turn.left:
-                turn.loading = mended
-        return mended.result()
+                turn.loading = repaired
+        return repaired.result()
 
     def stop(self) -> None:
-        """The garbage collector may call this."""
+        """Cancel the downloads. The garbage collector may call this."""
         if self._process == os.getpid():
             self.cancel.set()
             self._pool.shutdown(wait=False)
@@ -138,7 +138,7 @@ class Feed:
             self._settling.release()
 
     def _give_room(self, turn: _Turn, batch: range) -> bool:
-        """False if that is left for later."""
+        """Start a shard's download or give up on caching it, or return False to decide later."""
         source = self._source
         self._pause(0)
         self._held = [(each, lock) for each, lock in self._held if lock.is_open]

@@ -1,4 +1,4 @@
-"""Single members of a remote shard, without a download of the shard."""
+"""This module reads single members of a remote shard, without downloading the shard."""
 
 import threading
 from collections import defaultdict
@@ -23,13 +23,13 @@ from precomp.store.shard import damaged, first_misfit
 from precomp_schemas.manifest import File, Shard
 
 Cell = tuple[int, int]
-"""A sample's row in its shard, and a member's column."""
+"""A cell is a sample's row in its shard, and a member's column."""
 
 _REQUESTS = 16
 _GAP = 2048
 """Members this close share a request: only a tar's headers lie between them."""
 _SLACK = 64
-"""After a member, as in a file, for kernels that load whole vectors."""
+"""This many bytes follow a member, as in a file, for kernels that load whole vectors."""
 
 
 class _Span(NamedTuple):
@@ -57,7 +57,7 @@ class ShardIndex:
         return damaged(str(where), f"is damaged: {name} of its sample {row} {cause}")
 
     def peek(self, row: int, column: int) -> bytes | None:
-        """From the cache. That needs no claim, since the checksum shows whether it is right."""
+        """Return a member if it is cached. That needs no claim, since its checksum is verified."""
         offset, size, checksum = self.table[row, column].tolist()
         with suppress(OSError), (self.cached / self.files[column].path).open("rb", 0) as file:
             file.seek(offset)
@@ -69,7 +69,7 @@ class ShardIndex:
     def read(
         self, cells: Sequence[Cell], ranges: bool, cancel: threading.Event | None = None
     ) -> dict[Cell, bytes]:
-        """Each is checked. Where the server serves no `ranges`, a file is streamed once for all."""
+        """Return verified members. Without `ranges`, each file is streamed once for them all."""
         found = {cell: data for cell in cells if (data := self.peek(*cell)) is not None}
         for _ in range(DOWNLOADS):
             runs = list(self._runs([cell for cell in cells if cell not in found], ranges))
@@ -95,7 +95,7 @@ class ShardIndex:
             yield run
 
     def _request(self, run: list[_Span], cancel: threading.Event | None) -> dict[Cell, bytes]:
-        """Those members that came right."""
+        """Fetch adjacent members in one request, and return those that pass their checksum."""
         remote = self.root / self.files[run[0].cell[1]].path
         parts: dict[Cell, list[bytes]] = {span.cell: [] for span in run}
         at = run[0].start
@@ -127,7 +127,7 @@ def fetch_index(
 
 
 class InMemory:
-    """Holds members for a batch, as a mapped shard would."""
+    """This holds fetched members for a batch, as a mapped shard would."""
 
     def __init__(self, index: ShardIndex, found: Mapping[Cell, bytes]) -> None:
         self.damage = index.damage

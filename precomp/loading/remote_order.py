@@ -1,6 +1,6 @@
-"""The order of a remote dataset, in which a rank needs only a few shards at a time.
+"""A remote dataset is ordered so that a rank needs only a few shards at a time.
 
-It depends on the seed, the epoch, the shards and the ranks: never on the cache, or on timing.
+The order depends on the seed, the epoch, the shards and the ranks, and not on the cache or timing.
 """
 
 import numpy as np
@@ -11,12 +11,12 @@ from precomp.loading.order import Order, Picks
 
 
 def window(shards: int, order: Order) -> int:
-    """How many shards a rank mixes at a time: an eighth of its own, from 2 to 8."""
+    """Return how many shards a rank mixes at a time: an eighth of its own, from 2 to 8."""
     return min(max(shards // order.world_size // 8, 2), 8) if order.shuffle else 1
 
 
 def remote_epoch(order: Order, starts: Ints, epoch: int, position: int) -> Picks:
-    """`starts` has each shard's first sample, and then the number of samples."""
+    """Return a rank's samples. `starts` has each shard's first sample, and then the total."""
     each, extra = divmod(order.samples, order.world_size)
     first, count = order.rank * each + min(order.rank, extra), each + (order.rank < extra)
     # A rank that has no sample pads with another's.
@@ -34,7 +34,7 @@ def remote_epoch(order: Order, starts: Ints, epoch: int, position: int) -> Picks
 
 
 def _runs(order: Order, starts: Ints, epoch: int, first: int, count: int) -> list[Ints]:
-    """A range of the shuffled shards, laid end to end: its samples, shard by shard."""
+    """Return the samples, shard by shard, of a range of the shuffled shards laid end to end."""
     shards = np.arange(len(starts) - 1)
     if order.shuffle:
         shards = np.argsort(random_bits(len(shards), "shards", order.seed, epoch))

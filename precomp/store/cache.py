@@ -1,9 +1,9 @@
-"""A folder of downloaded shards, of bounded size, that processes can share.
+"""The cache is a folder of downloaded shards, of bounded size, that processes can share.
 
 Each shard has a folder whose name ends with its full size, and that much counts against the bound
 from before its first byte is written. Nothing else is recorded: a shard is in use while a process
-holds its lock, and right if it passes its checksums, which each use begins with. So whatever a
-killed process leaves is mended by the next to need it, or evicted like any other shard.
+holds its lock, and valid if it passes its checksums, which each use begins with. So whatever a
+killed process leaves is repaired by the next to need it, or evicted like any other shard.
 """
 
 import hashlib
@@ -26,10 +26,10 @@ from precomp_schemas.manifest import File
 
 DEFAULT_SIZE = 32 * 10**9
 DOWNLOADS = 3
-"""Of bytes that fail their checksum, before the fault is taken to be the server's copy."""
+"""After this many downloads that fail their checksum, the server's copy counts as damaged."""
 
 _ENTRY = re.compile(r"shard-[0-9a-f]{32}-(\d+)")
-_ACCOUNTS, _IN_USE, _FILLING = "precomp.lock", "use.lock", "fill.lock"
+_WHOLE_CACHE, _IN_USE, _FILLING = "precomp.lock", "use.lock", "fill.lock"
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) *(?:([kmgt])(i?))?b?")
 
 
@@ -52,7 +52,7 @@ def total_size(files: Sequence[File]) -> int:
 
 @dataclass(frozen=True)
 class Claim:
-    """A shard's room in the cache. It is not evicted until `lock` is closed."""
+    """A claim reserves a shard's space in the cache, and prevents eviction until `lock` closes."""
 
     folder: Path
     root: Remote
@@ -61,12 +61,12 @@ class Claim:
 
     @contextmanager
     def filled(self, cancel: threading.Event) -> Iterator[None]:
-        """Within this, every file is right. Of those who want a shard at once, one downloads it."""
+        """Download the missing or damaged files. Only one process does so at a time."""
         with FileLock(self.folder / _FILLING) as filling:
             filling.take(cancel)
             for file in self.files:
                 path = self.folder / file.path
-                if not _is_right(path, file, cancel):
+                if not _is_valid(path, file, cancel):
                     _download(self.root / file.path, path, file, cancel)
             yield
 
@@ -85,8 +85,8 @@ class Cache:
 
     def prepare(self) -> None:
         try:
-            with self._accounts() as accounts:
-                accounts.try_take()
+            with self._cache_lock() as cache_lock:
+                cache_lock.try_take()
         except OSError as error:
             raise UsageError(
                 f"Cannot keep a cache in {self.folder}: {error.strerror}. Name a folder on a local "
@@ -94,16 +94,16 @@ class Cache:
             ) from error
 
     def place(self, root: Remote, files: Sequence[File]) -> Path:
-        """Where a shard's files are, if they are cached. A shard built anew has another place."""
+        """Return a shard's folder in the cache. A rebuilt shard gets another one."""
         what = str(root), [(file.path, file.size, file.crc32c) for file in files]
         digest = hashlib.sha256(ascii(what).encode()).hexdigest()[:32]
         return self.folder / f"shard-{digest}-{total_size(files)}"
 
     def claim(self, root: Remote, files: Sequence[File], cancel: threading.Event) -> Claim | None:
-        """None if the shards in use leave no room. This never waits for room."""
+        """Reserve space for a shard, or return None at once if the shards in use leave none."""
         place = self.place(root, files)
-        with self._accounts() as accounts:
-            accounts.take(cancel)
+        with self._cache_lock() as cache_lock:
+            cache_lock.take(cancel)
             others = self._entries()
             known = others.pop(place, None) is not None
             excess = sum(others.values()) + total_size(files) - self.size
@@ -115,9 +115,9 @@ class Cache:
             os.utime(place)
         return Claim(place, root, files, lock)
 
-    def _accounts(self) -> FileLock:
+    def _cache_lock(self) -> FileLock:
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
-        return FileLock(self.folder / _ACCOUNTS)
+        return FileLock(self.folder / _WHOLE_CACHE)
 
     def _entries(self) -> dict[Path, int]:
         found = map(_ENTRY.fullmatch, os.listdir(self.folder))
@@ -125,10 +125,10 @@ class Cache:
 
 
 def _evict(entries: dict[Path, int], excess: int) -> bool:
-    """The longest unused go first, and none goes unless enough can."""
+    """Free `excess` bytes, least recently used first. Return False, and free none, if it cannot."""
     idle = []
     for entry in sorted(entries, key=lambda entry: entry.stat().st_mtime_ns):
-        # No one can start to use it, since a claim needs the accounts too.
+        # No one can start to use it, since a claim needs the cache's lock too.
         with suppress(PermissionError), FileLock(entry / _IN_USE) as lock:
             if lock.try_take():
                 idle.append(entry)
@@ -140,7 +140,7 @@ def _evict(entries: dict[Path, int], excess: int) -> bool:
     return False
 
 
-def _is_right(path: Path, file: File, cancel: threading.Event) -> bool:
+def _is_valid(path: Path, file: File, cancel: threading.Event) -> bool:
     checksum = 0
     try:
         if path.stat().st_size != file.size:
