@@ -205,7 +205,7 @@ def test_datasets_without_areas_score_by_their_own_rules(
 
     values = json.loads(file.read_bytes())
     for one in values["annotations"]:
-        one["area"] = share * one["bbox"][2] * one["bbox"][3]
+        one |= {"area": share * one["bbox"][2] * one["bbox"][3], "iscrowd": 0}
     (tmp_path / "labels.json").write_text(json.dumps(values))
     theirs = stock(tmp_path / "labels.json", tmp_path / "results.json", "keypoints", sigmas)
     assert 0.1 < theirs[0] < 0.9
