@@ -51,12 +51,15 @@ def move_keypoints(keypoints: Array, matrix: Doubles) -> Floats:
     return moved
 
 
-def whole_view(image: Size, canvas: Size) -> Doubles:
-    """The whole image, centred in padding."""
-    scale = min(canvas[0] / image[0], canvas[1] / image[1])
-    return affine(
-        scale, scale, (canvas[0] - scale * image[0]) / 2, (canvas[1] - scale * image[1]) / 2
-    )
+def whole_view(image: Size, canvas: Size, short_side: int | None = None) -> Doubles:
+    """Return the matrix that centres the whole image in padding, with its edges on whole pixels.
+
+    The image is as large as fits, but with a short side of at most `short_side`.
+    """
+    scale = min(canvas[0] / image[0], canvas[1] / image[1], (short_side or math.inf) / min(image))
+    width, height = (max(1, round(side * scale)) for side in image)
+    left, top = (canvas[0] - width) // 2, (canvas[1] - height) // 2
+    return affine(width / image[0], height / image[1], left, top)
 
 
 def centre_crop(image: Size, canvas: Size) -> Doubles:

@@ -10,21 +10,23 @@ import numpy as np
 
 from precomp import geometry
 from precomp.arrays import Array, Bytes
+from precomp.bands import UnusableValues, to_rgb
 from precomp.errors import DataError, UsageError, check_choice
 from precomp.framing import evaluation_size, evaluation_view
-from precomp.photos import BadSample, stored_photo
+from precomp.metrics.limits import most_objects
+from precomp.photos import BadSample, naming_memory_errors, stored_photo
 from precomp.store.files import write_file
 from precomp.store.manifest import MANIFEST, find_dataset, pretty_json, read_manifest
 from precomp.targets.checks import checked_numbers
 from precomp_schemas.manifest import Category, Skeleton
-from precomp_schemas.recipe import Recipe
+from precomp_schemas.recipe import PixelSettings, Recipe
 
 if TYPE_CHECKING:
     from precomp.metrics.outputs import Outputs
 
 __all__ = ["Preprocessor"]
 
-_VERSION = 1
+_VERSION = 2
 
 
 class _Version(msgspec.Struct, frozen=True):
@@ -35,6 +37,7 @@ class _Settings(_Version, frozen=True):
     recipe: Recipe
     skeleton: Skeleton | None
     classes: tuple[Category, ...]
+    most_objects: int = 0
 
 
 class Preprocessor:
@@ -85,24 +88,32 @@ class Preprocessor:
         write_file(file.parent, file.name, pretty_json(self._settings))
 
     def read(self, path: str | os.PathLike[str]) -> Bytes:
-        """An image file as `(H, W, 3)` RGB, decoded and turned upright as the build does it."""
+        """Return an image file as uint8 `(H, W, 3)` RGB, as the dataset's build would have it.
+
+        That covers its bands, its value window and whether EXIF turns it.
+        """
+        file = os.fspath(path)
         try:
-            photo, turn = stored_photo(os.fspath(path), os.path.expanduser(path))
+            with naming_memory_errors(file):
+                photo, turn = stored_photo(file, os.path.expanduser(file), self._recipe)
         except BadSample as bad:
             raise DataError(bad.detail) from bad
-        upright = photo if self._recipe.exif == "ignore" else photo.turned(turn)
-        return np.require(upright.pixels, requirements=["W"])
+        shown = photo if self._recipe.exif in ("stored", "ignore") else photo.turned(turn)
+        return np.require(shown.pixels, requirements=["W"])
 
     def __call__(
         self, images: Iterable[Any], boxes: Iterable[Any] | None = None
     ) -> dict[str, Array]:
-        """A batch of NumPy arrays from a list of uint8 `(H, W, 3)` RGB images of any sizes.
+        """Return a batch of NumPy arrays for a list of uint8 `(H, W, 3)` RGB images of any sizes.
+
+        Where the dataset has a value window or chosen bands, an image may also be a sensor's own
+        `(H, W)` or `(H, W, bands)` values.
 
         One-person recipes take `boxes`: for each image, one `x1, y1, x2, y2` or `(N, 4)` of them.
         The batch then has a row for each box. `index` is the image that a row shows, and
         `source_sizes` has each image's width and height.
         """
-        photos = _checked_photos(images)
+        photos = _checked_photos(images, self._recipe.pixels)
         sizes = [(photo.shape[1], photo.shape[0]) for photo in photos]
         rows = self._rows(len(photos), boxes)
         width, height = self._size
@@ -139,7 +150,7 @@ class Preprocessor:
         recipe, skeleton, classes = self._recipe, self._settings.skeleton, self._settings.classes
         sizes = checked_numbers("source_sizes", batch["source_sizes"]).tolist()
         if recipe.heatmaps and skeleton:
-            poses = decoding.PoseDecoder(recipe, skeleton)
+            poses = decoding.PoseDecoder(recipe, skeleton, self._settings.most_objects)
             taken = self._taken(batch, outputs, poses.keys)
             return _by_image(poses(taken), taken.index, len(sizes), len(skeleton.joints))
         if recipe.yolo:
@@ -186,7 +197,8 @@ def _load(path: str | os.PathLike[str] | Mapping[str, Any]) -> _Settings:
     file = find_dataset(path)
     if not isinstance(file, Path) or file.is_dir() or not (file.exists() or file.suffix == ".json"):
         manifest = read_manifest(file)
-        return _Settings(_VERSION, manifest.recipe, manifest.skeleton, manifest.classes)
+        most = most_objects(manifest)
+        return _Settings(_VERSION, manifest.recipe, manifest.skeleton, manifest.classes, most)
     try:
         return _parsed(str(file), file.read_bytes())
     except OSError as error:
@@ -210,7 +222,7 @@ def _parsed(what: str, data: bytes | dict[str, Any]) -> _Settings:
         ) from error
 
 
-def _checked_photos(images: Any) -> list[Bytes]:
+def _checked_photos(images: Any, settings: PixelSettings) -> list[Bytes]:
     alone = isinstance(images, str) or getattr(images, "ndim", 4) != 4
     if alone or not isinstance(images, Iterable):
         raise UsageError("Preprocessor takes a list of images. For one, pass [image].")
@@ -218,14 +230,26 @@ def _checked_photos(images: Any) -> list[Bytes]:
     for n, image in enumerate(images):
         if isinstance(image, str | os.PathLike):
             raise UsageError(f"images[{n}] is a path. Pass preprocessor.read(path).")
-        photo = checked_numbers(f"images[{n}]", image)
-        if photo.dtype != np.uint8 or photo.ndim != 3 or photo.shape[2] != 3 or not photo.size:
-            raise UsageError(
-                f"images[{n}] must be uint8 (height, width, 3), not {photo.dtype} {photo.shape}. "
-                "preprocessor.read(path) gives that from any image file."
-            )
-        photos.append(photo)
+        photos.append(_as_rgb(f"images[{n}]", checked_numbers(f"images[{n}]", image), settings))
     return photos
+
+
+def _as_rgb(name: str, values: Array, settings: PixelSettings) -> Bytes:
+    """An array of the kind that `read` returns is taken as it is."""
+    if values.dtype == np.uint8 and values.ndim == 3 and values.shape[2] == 3 and values.size:
+        return values
+    convertible = settings.bands if values.dtype == np.uint8 else settings.window != "auto"
+    if not convertible or values.ndim not in (2, 3) or not values.size:
+        raise UsageError(
+            f"{name} must be uint8 (height, width, 3), not {values.dtype} {values.shape}. "
+            "preprocessor.read(path) gives that from any image file."
+        )
+    if values.ndim == 3 and values.shape[0] <= 4 < values.shape[2]:
+        raise UsageError(f"{name} is {values.shape}. Move its bands last: (height, width, bands).")
+    try:
+        return to_rgb(np.atleast_3d(values), settings)
+    except UnusableValues as error:
+        raise UsageError(f"{name} {error}") from error
 
 
 def _checked_boxes(image: int, entry: Any) -> list[geometry.Box]:

@@ -27,7 +27,13 @@ def test_a_marker_lands_on_its_keypoint(tmp_path, scale, rotation):
     for n, (px, py) in enumerate(points):
         marker = np.exp(-((x - px) ** 2 + (y - py) ** 2) / (2 * (4 / scale) ** 2))
         Image.fromarray(np.rint(128 + 127 * marker).astype("u1")).save(file.parent / f"{n + 1}.png")
-    settings = {"size": "128x128", "margin": 32, "view.scale": 1, "view.stretch": 1}
+    settings = {
+        "size": "128x128",
+        "margin": 32,
+        "view.fit": "short",
+        "view.scale": 1,
+        "view.stretch": 1,
+    }
     out = build(file, tmp_path / "out", views=2, set=settings | {"view.rotation": rotation})
 
     batches, flips = loader(out), set()

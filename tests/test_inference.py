@@ -268,7 +268,7 @@ def test_wrong_files_are_refused_by_name(export, shards, tmp_path):
         (tmp_path / "lost.json", r"Cannot read .*lost\.json"),
         (tmp_path, r"has no manifest\.json"),
         ({"model": torch.zeros(1)}, "This dict is not"),
-        (preprocessor.to_dict() | {"preprocessor_version": 2}, "Upgrade precomp"),
+        (preprocessor.to_dict() | {"preprocessor_version": 3}, "Upgrade precomp"),
     ]:
         with pytest.raises(DataError, match=message):
             Preprocessor(path)

@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
 from pathlib import Path
 
 from precomp.building.anchors import with_fitted_anchors
+from precomp.building.image_settings import Images, fit_to_images
 from precomp.building.parts import Part, also_needed, read_present, sort_parts
 from precomp.building.renderer import Renderer
 from precomp.building.selection import Selection, select
@@ -82,7 +84,15 @@ def read(wanted: Wanted) -> Reading:
     warnings = [*(w for source in sources for w in source.warnings), *warnings]
     warnings += terms.classes.warnings() + _check_images(splits, parts)
 
-    remarks = []
+    whole = not (wanted.limit or wanted.request.splits)
+    all_images = None if whole else partial(_all_images, wanted, recipe, parts)
+    fitted = fit_to_images(recipe, _images(splits, parts), all_images)
+    recipe, remarks = fitted.recipe, fitted.remarks
+    warnings += fitted.warnings
+    terms.unused += fitted.unused
+    for split in splits.values():
+        fitted.mark(split.records)
+
     training = splits[TRAIN].records if TRAIN in splits else []
     _check_boxes(recipe, training)
     if _fits_anchors(recipe):
@@ -154,6 +164,27 @@ class _Reader:
         source = dataset.read(self.terms)
         self._settled = True
         return source
+
+
+def _images(splits: dict[str, Selection], parts: dict[str, list[Part]]) -> Images:
+    return {
+        (name, part.number): chosen.records
+        for name, split in splits.items()
+        for part, chosen in zip(parts[name], split.parts or [split], strict=True)
+    }
+
+
+def _all_images(wanted: Wanted, recipe: Recipe, parts: dict[str, list[Part]]) -> Images:
+    """Return the images of a build without --split and --limit, as far as they can be read."""
+    folder, splits = wanted.request.images, {}
+    if wanted.request.splits:
+        with suppress(DataError, UsageError):
+            reader = _Reader(replace(wanted, request=replace(wanted.request, splits=())))
+            parts = sort_parts(reader.read_all(), reader.terms, folder)[0]
+    for name, each in parts.items():
+        with suppress(DataError):
+            splits[name] = select(each, folder, recipe, None, False)
+    return _images(splits, parts)
 
 
 def _checked_fraction(fraction: object) -> float | None:

@@ -15,7 +15,7 @@ from precomp.building.sample import Sample, load_samples
 from precomp.building.warp import warp_planes
 from precomp.draws import uniform
 from precomp.framing import evaluation_size, evaluation_view
-from precomp.photos import Photo
+from precomp.photos import Photo, naming_memory_errors
 from precomp.sources.record import Record
 from precomp.sources.splits import TRAIN
 from precomp.store.encoding import encode_field
@@ -62,15 +62,20 @@ class Renderer:
         return Layout(size, canvas, step, choice.flip, choice.flip_axis, fields, members)
 
     def load(self, record: Record, counts: Counter[str]) -> list[Sample]:
-        """Raises BadSample."""
-        return load_samples(record, self.choice, self.layout if self.training else None, counts)
+        """Return a record's samples. Raises BadSample."""
+        with naming_memory_errors(record.file):
+            return load_samples(record, self.choice, self.layout if self.training else None, counts)
 
     def render(self, sample: Sample, views: Sequence[int]) -> Iterator[tuple[Scene, Values]]:
-        """Each view's scene, and a value for each of the layout's members.
+        """Yield each view's scene, and a value for each of the layout's members.
 
         A few views go through each step together, while its code is in the CPU's caches. Users'
         targets may pass values to each other, and so get one view at a time.
         """
+        with naming_memory_errors(sample.record.file):
+            yield from self._render(sample, views)
+
+    def _render(self, sample: Sample, views: Sequence[int]) -> Iterator[tuple[Scene, Values]]:
         members = self.layout.members
         notes = [note(member, sample) for member in members[members.index(TO_SOURCE) + 1 :]]
         together = 1 if self.choice.own else _TOGETHER

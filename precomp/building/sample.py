@@ -19,6 +19,7 @@ from precomp_schemas.manifest import Layout
 from precomp_schemas.recipe import Recipe
 
 OUTSIDE = "boxes dropped for lying outside their image"
+CLIPPED = "images with over 1% of their values outside pixels.window"
 
 
 @dataclass(frozen=True)
@@ -42,27 +43,28 @@ class Sample:
 def load_samples(
     record: Record, choice: Choice, training: Layout | None, counts: Counter[str]
 ) -> list[Sample]:
-    """Raises BadSample. Otherwise what was mended is added to `counts`.
+    """Return a record's samples, and add what had to be changed to `counts`. Raises BadSample.
 
     A `training` split's images are decoded at a reduced size, where its views allow that.
     """
     recipe = choice.recipe
     tolerance = recipe.labels.colour_tolerance if recipe.labels else 0
-    mended: Counter[str] = Counter()
+    changes: Counter[str] = Counter()
     labels = photo = None
     if record.label:
-        labels = read_label(record.label, tolerance, mended)
+        labels = read_label(record.label, tolerance, changes)
         record = msgspec.structs.replace(record, size=(labels.shape[1], labels.shape[0]))
-    cameras = [read_label(camera, tolerance, mended) for camera in record.cameras]
+    cameras = [read_label(camera, tolerance, changes) for camera in record.cameras]
     if not cameras:
         detail = partial(_largest_scale, record, recipe, training) if training else None
         photo = read_image(record, recipe, detail)
+        changes[CLIPPED] = int(photo.clipped > 0.01)
     size = photo.size if photo else record.size
     assert size
     labelled, scale = record.size or size, _label_scale(record, size)
 
     if record.regions:
-        labels = paint(record.regions, labelled, mended)
+        labels = paint(record.regions, labelled, changes)
     ignored = region_mask(record.ignored, labelled) if recipe.loss_mask else None
     if labelled != size:
         labels, ignored = (
@@ -78,9 +80,9 @@ def load_samples(
         boxes = record.boxes * (*scale, *scale, 1)
         boxes[:, :4] = boxes[:, :4].clip(0, size * 2)
         boxes = boxes[(boxes[:, 2:4] > boxes[:, :2]).all(axis=1)]
-        mended[OUTSIDE] = len(record.boxes) - len(boxes)
+        changes[OUTSIDE] = len(record.boxes) - len(boxes)
 
-    counts.update(+mended)
+    counts.update(+changes)
     whole = Sample(record, size, photo, people, boxes, labels, cameras, ignored)
     return [
         replace(whole, people=people[n : n + 1], subject=_scaled(subject, *scale))

@@ -11,7 +11,14 @@ from msgspec import inspect as types
 
 from precomp.errors import UsageError, suggest
 from precomp.text import tidy_name
-from precomp_schemas.recipe import MAX_CANVAS, ClassSettings, Recipe, ViewSettings, parse_size
+from precomp_schemas.recipe import (
+    MAX_CANVAS,
+    RECIPE_VERSION,
+    ClassSettings,
+    Recipe,
+    ViewSettings,
+    parse_size,
+)
 
 
 @cache
@@ -22,7 +29,12 @@ def _recipe_type() -> types.StructType:
 
 
 def checked_recipe(values: dict[str, Any]) -> Recipe:
+    values = {"version": RECIPE_VERSION, **values}
     recipe = msgspec.convert(_checked(values, _recipe_type(), ""), Recipe)
+    if recipe.version != RECIPE_VERSION:
+        raise UsageError(f"only version {RECIPE_VERSION} can be built. Leave out the key version.")
+    if len(recipe.pixels.bands) not in (0, 1, 3):
+        raise UsageError("pixels.bands takes three bands, or one for grey, as in [4, 1, 2].")
     _check_sizes(recipe)
     for key in ("scale", "stretch"):
         low, high = getattr(recipe.view, key)
@@ -85,6 +97,8 @@ def _checked(value: Any, kind: types.Type, key: str) -> Any:
                 raise UsageError(f"{key} cannot be {value!r}. {suggest(value, ['true', 'false'])}")
         case types.IntType() | types.FloatType():
             return _checked_number(value, kind, key)
+        case types.StrType() if key == "eval.size" and value == "auto":
+            return value
         case types.StrType():
             return _checked_size(value, key) if kind.pattern else str(value)
         case types.TupleType():  # A range, for which one number can stand.
@@ -100,6 +114,9 @@ def _checked(value: Any, kind: types.Type, key: str) -> Any:
             return [_checked(item, anchor, key) for item in value]
         case types.VarTupleType(item_type=types.StrType()):
             return [_checked_name(name, key) for name in (value if _is_list(value) else [value])]
+        case types.VarTupleType() if key == "pixels.bands":
+            bands = value if _is_list(value) else [value]
+            return [_checked(band, kind.item_type, key) for band in bands]
         case types.DictType():
             return _checked_renaming(value, kind, key)
         case types.VarTupleType():
@@ -139,6 +156,10 @@ def _checked_union(value: Any, kind: types.UnionType, key: str) -> Any:
         if value is None or value is False:
             return None
         return _checked({} if value is True else value, kind.types[0], key)
+    if key == "eval.sigmas":
+        return _checked_sigmas(value, key)
+    if key == "pixels.window" and value != "auto":
+        return _checked_window(value, kind, key)
     if key == "yolo.anchors" and value != "auto":
         pairs = next(each for each in kind.types if isinstance(each, types.VarTupleType))
         return _checked(value, pairs, key)
@@ -151,6 +172,27 @@ def _checked_union(value: Any, kind: types.UnionType, key: str) -> Any:
             f'{key} takes "auto" or pairs of joints or classes, as in [["left_eye", "right_eye"]], '
             f"not {value!r}."
         ) from None
+
+
+def _checked_sigmas(value: Any, key: str) -> Any:
+    numbers = value if _is_list(value) else [value]
+    valid = len(numbers) and all(type(n) in (int, float) and 0 < n <= 10 for n in numbers)
+    if not (valid or isinstance(value, str)):
+        raise UsageError(
+            f"{key} takes a number above 0 and up to 10, one for each joint, or the name of a "
+            f"known skeleton, not {value!r}."
+        )
+    return value
+
+
+def _checked_window(value: Any, kind: types.UnionType, key: str) -> Any:
+    pair = next(each for each in kind.types if isinstance(each, types.TupleType))
+    window = _checked(value, pair, key) if _is_list(value) else None
+    if not window or window[0] >= window[1]:
+        raise UsageError(
+            f'{key} takes "auto" or a low and a higher value, as in [0, 4095], not {value!r}.'
+        )
+    return window
 
 
 def _checked_table(value: Any, kind: types.StructType, key: str) -> dict[str, Any]:
@@ -226,6 +268,8 @@ def _check_sizes(recipe: Recipe) -> None:
         ("size", recipe.size, recipe.margin),
         ("eval.size", recipe.eval.size or recipe.size, 0),
     ):
+        if size == "auto":
+            continue
         sides = parse_size(size)
         if max(sides) + margin > MAX_CANVAS:
             raise UsageError(f"{key} {size} makes a canvas past the limit of {MAX_CANVAS} a side.")

@@ -6,12 +6,17 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 Size = Annotated[str, Meta(pattern=r"^[1-9][0-9]*x[1-9][0-9]*$", description="WIDTHxHEIGHT")]
+EvalSize = Annotated[
+    str, Meta(pattern=r"^(auto|[1-9][0-9]*x[1-9][0-9]*)$", description="WIDTHxHEIGHT, or auto")
+]
 Factor = Annotated[float, Meta(ge=0.01, le=100)]
 Pixels = Annotated[float, Meta(ge=0.1, le=1000)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Degrees = Annotated[float, Meta(ge=0, le=180)]
 Cells = Annotated[float, Meta(ge=0.001, le=10000)]
 Sigma = Annotated[float, Meta(gt=0, le=10)]
+Band = Annotated[int, Meta(ge=1, le=65535)]
+Value = Annotated[float, Meta(ge=-1e38, le=1e38)]
 JointPairs = tuple[tuple[str | int, str | int], ...]
 
 Reads = Literal["keypoints", "boxes", "label maps", "cameras"]
@@ -24,6 +29,9 @@ BLOCK = 4
 """The side of a block of packed pixels."""
 
 MAX_CANVAS = 8192
+
+RECIPE_VERSION = 2
+"""Version 1 centred evaluation images between pixels, honoured XMP, and had no value window."""
 
 
 def parse_size(size: str) -> tuple[int, int]:
@@ -57,12 +65,27 @@ class PersonSettings(Section, frozen=True):
 class EvalSettings(Section, frozen=True):
     """Evaluation splits. Without a size, they have the output size.
 
+    An image is fitted into `size`, with its short side at no more than `short_side`. A build
+    replaces the size "auto" by values of both that keep images at a scale that training sees.
+
     `sigmas` are those of OKS: one number, one for each of the source's joints, or the name of a
     known skeleton.
     """
 
-    size: Size | None = None
+    size: EvalSize | None = None
+    short_side: Annotated[int, Meta(ge=1, le=MAX_CANVAS)] | None = None
     sigmas: Sigma | tuple[Sigma, ...] | str = "auto"
+
+
+class PixelSettings(Section, frozen=True):
+    """How an image's values become 8-bit RGB.
+
+    `window` has the values that become 0 and 255 in images of more than 8 bits. A build that has
+    such images replaces "auto" by numbers. `bands` are one or three, counted from 1.
+    """
+
+    window: tuple[Value, Value] | Literal["auto"] = "auto"
+    bands: tuple[Band, ...] = ()
 
 
 class HeatmapSettings(Section, frozen=True):
@@ -113,9 +136,14 @@ class ClassSettings(Section, frozen=True):
 
 
 class Recipe(Section, frozen=True, kw_only=True):
-    """Everything about a dataset that is not the data. Lengths are in input pixels."""
+    """Everything about a dataset that is not the data. Lengths are in input pixels.
+
+    A build writes the current `version`, so that a Preprocessor can match an older dataset. It
+    replaces `exif = "auto"` by "stored" where the labels refer to photos as they are stored.
+    """
 
     name: str = "custom"
+    version: Annotated[int, Meta(ge=1, le=RECIPE_VERSION)] = 1
     size: Size
     margin: Annotated[int, Meta(ge=0, le=MAX_CANVAS)] = 0
     stride: Annotated[int, Meta(ge=1, le=128)] = 1
@@ -124,10 +152,11 @@ class Recipe(Section, frozen=True, kw_only=True):
     joints: Literal["source", "openpose", "cpm"] = "source"
     limbs: JointPairs | Literal["auto"] = "auto"
     category: str = ""
-    exif: Literal["auto", "ignore"] = "auto"
+    exif: Literal["auto", "upright", "stored", "ignore"] = "auto"
     rescale_labels: bool = False
     loss_mask: bool = False
     classes: ClassSettings = ClassSettings()
+    pixels: PixelSettings = PixelSettings()
     view: ViewSettings = ViewSettings()
     eval: EvalSettings = EvalSettings()
     person: PersonSettings | None = None

@@ -12,6 +12,7 @@ from precomp.photos import BadSample, stored_photo
 from precomp.recipes import load_recipe
 from tests.datasets import build, document, loader, person
 
+RECIPE = load_recipe("openpose")
 WIDTH, HEIGHT = 1001, 801
 UNDO = {6: 8, 8: 6}
 
@@ -80,7 +81,7 @@ def test_pixels_lie_where_to_source_says(tmp_path, reductions, name, orientation
 @pytest.mark.parametrize(("scale", "factor"), [(3, 1), (0.25, 1), (0.24, 2), (0.1, 4), (0.01, 8)])
 def test_it_keeps_twice_the_pixels_that_are_seen(tmp_path, name, scale, factor):
     file = str(save_waves(tmp_path / name))
-    photo, _ = stored_photo(name, file, lambda size: scale)
+    photo, _ = stored_photo(name, file, RECIPE, lambda size: scale)
     assert (photo.size, photo.reduction) == ((WIDTH, HEIGHT), factor)
     expected = np.asarray(Image.open(file).reduce(factor))
     assert photo.pixels.shape == expected.shape
@@ -96,7 +97,9 @@ def test_a_small_person_keeps_the_photos_detail(tmp_path, reductions, side, fact
 
 def test_a_photo_that_is_yet_to_be_turned_keeps_enough_for_its_upright_size(tmp_path):
     file = str(save_waves(tmp_path / "a.jpg", 6))
-    photo, _ = stored_photo("a.jpg", file, lambda size: 0.2 if size == (WIDTH, HEIGHT) else 0.01)
+    photo, _ = stored_photo(
+        "a.jpg", file, RECIPE, lambda size: 0.2 if size == (WIDTH, HEIGHT) else 0.01
+    )
     assert (photo.size, photo.reduction) == ((HEIGHT, WIDTH), 2)
 
 
@@ -111,7 +114,9 @@ def test_stripes_too_fine_for_the_view_alias_little_more_than_from_the_whole_pho
         matrix = geometry.affine(*[scale * photo.reduction] * 2)
         return geometry.warp(photo.pixels, matrix, (90, 20)).std()
 
-    whole, reduced = (stored_photo("a.jpg", file, how)[0] for how in (None, lambda size: scale))
+    whole, reduced = (
+        stored_photo("a.jpg", file, RECIPE, how)[0] for how in (None, lambda size: scale)
+    )
     assert left_over(reduced) < left_over(whole) + 8
 
 
@@ -145,7 +150,7 @@ def lossless_jpeg(image, padding=b""):
 def test_a_lossless_jpeg_is_decoded_whole(tmp_path, padding):
     image = np.random.default_rng(0).integers(256, size=(100, 120, 3), dtype=np.uint8)
     (file := tmp_path / "a.jpg").write_bytes(lossless_jpeg(image, padding))
-    photo, _ = stored_photo("a.jpg", str(file), lambda size: 0.01)
+    photo, _ = stored_photo("a.jpg", str(file), RECIPE, lambda size: 0.01)
     np.testing.assert_array_equal(photo.pixels, image)
 
 
@@ -153,7 +158,7 @@ def test_a_cut_file_is_still_noticed(tmp_path):
     file = save_waves(tmp_path / "a.jpg")
     file.write_bytes(file.read_bytes()[:-2000])
     with pytest.raises(BadSample, match=r"a\.jpg cannot be decoded"):
-        stored_photo("a.jpg", str(file), lambda size: 0.01)
+        stored_photo("a.jpg", str(file), RECIPE, lambda size: 0.01)
 
 
 @pytest.mark.parametrize("name", ["openpose", "hourglass", "topdown", "segmentation", "yolov2"])
