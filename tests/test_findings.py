@@ -100,7 +100,7 @@ def test_names_swapped_in_a_public_dataset_are_found(real, tmp_path, old, new, p
 def test_swapped_sides_show_without_a_face(tmp_path):
     joints = ("head", "a", "b", "c", "d", *JOINTS[5:])
     src = people(tmp_path / "src", swapped(*range(5, 17, 2)), joints, LIMBS[:10])
-    only(built(src), "left and right look swapped")
+    only(built(src, changes={"flip": False}), "left and right look swapped")
 
 
 def test_names_in_another_order_than_the_keypoints_make_a_wrong_skeleton(tmp_path):

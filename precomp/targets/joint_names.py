@@ -33,7 +33,7 @@ def skeleton_sigmas(skeleton: KnownSkeleton, joints: Sequence[str]) -> list[floa
 
 def numbered_partners(joints: Sequence[str]) -> dict[int, int]:
     """The mirror partner of each numbered face or hand point that follows a standard layout."""
-    partners = {}
+    partners: dict[int, int] = {}
     for stem, members in _numbered_parts(joints):
         for (part, size), runs in MIRRORED_RUNS.items():
             if _is_part(stem, part) and len(members) == size:
