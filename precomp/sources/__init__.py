@@ -26,7 +26,7 @@ _TAKES = {"labels": ("folders",), "classes": ("folders", "voc", "yolo")}
 
 
 def open_dataset(source: str, src: Path | None, request: Request) -> Dataset:
-    """Without `src`, the usual places are tried in turn."""
+    """Find a dataset at `src`, or else in the first of the usual places that has one."""
     for option, sources in _TAKES.items():
         if getattr(request, option) and source not in sources:
             raise UsageError(f"--{option} is for the sources {', '.join(sources)}, not {source}.")

@@ -1,5 +1,6 @@
-"""From each split's document to a source, for whatever the recipe reads."""
+"""Make a source from each split's document, for whatever the recipe reads."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 from precomp.sources.coco_document import Document
@@ -10,13 +11,19 @@ from precomp.sources.terms import Terms
 
 
 def read_source(
-    root: Path, splits: dict[str, tuple[str, Document]], terms: Terms, warnings: list[str]
+    root: Path,
+    splits: dict[str, tuple[str, Document]],
+    terms: Terms,
+    warnings: list[str],
+    files: Collection[Path] = (),
 ) -> Source:
-    """`splits` has each one's own name and document."""
+    """Read each split's own name and document. `files` are the label files behind them."""
     empty = [name for name, (_, document) in splits.items() if not document.images]
     if len(empty) < len(splits):
         warnings = warnings + [f"Passed over: {splits[n][1].path} lists no images." for n in empty]
         splits = {name: split for name, split in splits.items() if name not in empty}
     read = read_keypoints if terms.recipe.reads == "keypoints" else read_objects
     parts, about_labels = read(splits, terms)
-    return Source(root, parts, warnings, about_labels)
+    # Lists of images are left to the audit, which checks that each of their names is used.
+    whole = [document.path for _, document in splits.values() if not document.folder]
+    return Source(root, parts, warnings, about_labels, files=[*whole, *files])

@@ -5,20 +5,21 @@ import re
 import stat
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from itertools import combinations, takewhile
+from itertools import combinations
 from pathlib import Path
 
 import msgspec
 
 from precomp.errors import DataError
-from precomp.sources.places import folded, relative, subfolders, walk
+from precomp.sources.path_index import Endings, Parts, common_end, path_parts
+from precomp.sources.places import loose, relative, subfolders, walk
 from precomp.sources.record import Record, SourceSplit
 from precomp.sources.splits import usual_split
 from precomp.text import counted
 from precomp_schemas.manifest import Problem
 
-Parts = tuple[str, ...]
-
+_MOST_SPELLINGS = 8
+"""More namesakes than this differ in their folders, and not in case alone."""
 _ELSEWHERE = re.compile(r"/|[A-Za-z]:/|\.\./|\w+://")
 """The start of a path that was not written from the dataset's own folder."""
 
@@ -28,7 +29,7 @@ class FoundImages:
     records: list[Record]
     bad: list[Problem]
     file: Path
-    """Of the annotations."""
+    """The file of the annotations."""
     folder: Path
     guessed: set[str]
     """The paths that were found by their ends alone."""
@@ -73,9 +74,9 @@ def _joined(start: str, name: str) -> str:
 
 
 def _moved(
-    names: list[str], paths: list[str], split: SourceSplit, start: str, settled: bool, told: bool
+    names: list[str], paths: list[str], split: SourceSplit, start: str, settled: bool, given: bool
 ) -> dict[int, str]:
-    """Where the images are that do not lie where their names say.
+    """Find the images that do not lie where their names say, by their records' places.
 
     In a folder that is `settled`, since others lie there, a name may differ only in its spelling.
     """
@@ -86,7 +87,7 @@ def _moved(
     matches = {}
     for n in lost:
         # An absolute path may name the original, of which this dataset is a copy.
-        size = None if told else _size(paths[n])
+        size = None if given else _size(paths[n])
         match = tree.find(names[n], settled and not _ELSEWHERE.match(names[n]), size)
         if match and match != paths[n]:
             matches[n] = match
@@ -113,7 +114,7 @@ def _size(path: str) -> int | None:
 def _best_folder(
     names: list[str], split: SourceSplit, root: Path, images: Path | None
 ) -> Path | None:
-    """The likeliest folder, of those that hold about as many of the images as any."""
+    """Choose the likeliest folder of those that hold about as many of the images as any."""
     beside = split.file.parent
     local = beside.parent if beside.name.lower() == "annotations" else beside
     parents = [images] if images else list(dict.fromkeys([root, root / "images", local]))
@@ -131,37 +132,62 @@ def _best_folder(
     return next((f for f, count in hits.items() if 2 * count > max(hits.values())), None)
 
 
-def _parts(path: str) -> Parts:
-    return tuple(part.strip() for part in folded(path).split("/") if part not in ("", ".", ".."))
-
-
 class _Tree:
-    """The files below a folder, by the ends of their paths, in any case and normal form."""
+    """The files below a folder, by the ends of their paths, in any spelling."""
 
     def __init__(self, top: str, split: SourceSplit) -> None:
         self._split = split
-        self._files: dict[str, list[tuple[Parts, str]]] = defaultdict(list)
-        self._folders: set[str] = set()
+        self._paths: list[str] = []
+        keys = []
         for folder, files in walk(top):
-            parts = ("top", *_parts(os.path.relpath(folder, top)))
-            self._folders.update(parts[1:] if files else ())
-            for name in filter(_parts, files):
-                self._files[_parts(name)[0]].append(
-                    (parts + _parts(name), os.path.join(folder, name))
-                )
+            parts = _key(os.path.relpath(folder, top))
+            self._paths += [os.path.join(folder, name) for name in files]
+            keys += [parts + _key(name) for name in files]
+        self._endings = Endings(keys)
+        self._eligible: dict[Parts, list[int]] = {}
+        self._by_size: dict[tuple[Parts, bool], dict[int | None, list[int]]] = {}
         own = {split.name, usual_split(split.own_name)}
-        named = usual_split(split.own_name) or own & set(map(usual_split, self._folders)) - {None}
-        self._other_splits = {"train", "val", "test"} - own if named else set()
+        present = set(map(usual_split, self._endings.folders)) - {None}
+        self._other_splits = present - own if usual_split(split.own_name) or own & present else ()
 
     def find(self, name: str, in_place: bool, size: int | None) -> str | None:
-        wanted = _parts(name)
-        scores = {
-            path: score
-            for parts, path in self._files.get(wanted[-1] if wanted else "", ())
-            if (parts[1:] == wanted or not in_place) and (size is None or size == _size(path))
-            if (score := self._score(wanted, parts))
-        }
-        highest = max(scores.values(), default=0)
+        """Find the file that shares the most of a name's end, and has `size` if that is given."""
+        wanted, endings = _key(name), self._endings
+        longest, places = endings.longest(wanted)
+        for start in range(len(longest)):
+            end = longest[start:]
+            # A file in one of the dataset's folders is not the one that is named in another.
+            whole = in_place or (end != wanted and wanted[-len(end) - 1] in endings.folders)
+            if in_place and end != wanted:
+                break
+            found = endings.whole(end) if whole else self._outside_other_splits(end, places)
+            if found := found if size is None else self._of_size((end, whole), found, size):
+                return self._best(name, found, size)
+        return None
+
+    def _outside_other_splits(self, end: Parts, places: list[int]) -> list[int]:
+        if end not in self._eligible:
+            starts = ((n, self._endings.paths[n][: -len(end)]) for n in places)
+            self._eligible[end] = [
+                n
+                for n, start in starts
+                if not any(usual_split(f) in self._other_splits for f in start)
+            ]
+        return self._eligible[end]
+
+    def _of_size(self, key: tuple[Parts, bool], places: list[int], size: int) -> list[int]:
+        if key not in self._by_size:
+            self._by_size[key] = defaultdict(list)
+            for n in places:
+                self._by_size[key][_size(self._paths[n])].append(n)
+        return self._by_size[key][size]
+
+    def _best(self, name: str, places: list[int], size: int | None) -> str | None:
+        if size is not None and len(places) > _MOST_SPELLINGS:
+            return None
+        written = path_parts(name)
+        scores = {p: common_end(written, path_parts(p)) for p in (self._paths[n] for n in places)}
+        highest = max(scores.values())
         best = [path for path, score in scores.items() if score == highest]
         if len(best) > 1 and size is None:
             raise DataError(
@@ -170,22 +196,16 @@ class _Tree:
             )
         return best[0] if len(best) == 1 else None
 
-    def _score(self, wanted: Parts, parts: Parts) -> int:
-        """How many parts at the end agree, or 0 if the file is plainly another one."""
-        shared = sum(takewhile(bool, map(str.__eq__, reversed(wanted), reversed(parts[1:]))))
-        if (
-            shared < len(wanted)
-            and shared < len(parts) - 1
-            and wanted[-shared - 1] in self._folders
-        ):
-            return 0
-        return 0 if self._other_splits & set(map(usual_split, parts[1:-shared])) else shared
+
+def _key(path: str) -> Parts:
+    return tuple(map(loose, path_parts(path)))
 
 
 def check_apart(parts: list[tuple[str, int, FoundImages]]) -> list[str]:
-    """Each part has its split's name and its source's number. Gives warnings.
+    """Refuse parts that put different labels on the same images, and return warnings.
 
-    Numbered frames have the same names everywhere, and must not be taken for each other.
+    Each part has its split's name and its source's number. Numbered frames have the same names
+    everywhere, and must not be taken for each other.
     """
     warnings = []
     for (first, source, one), (second, later, other) in combinations(parts, 2):

@@ -4,10 +4,17 @@ import os
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import unquote
 
 from precomp.errors import DataError
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".ppm", ".pgm")
+
+_YAML_ESCAPES = {
+    ord(char): f"\\{letter}"
+    for char, letter in zip("\0\a\b\t\n\v\f\r\x1b\x85\u2028\u2029", "0abtnvfreNLP", strict=True)
+}
+"""In YAML's double quotes, the backslash and letter of `images\\val` become one character."""
 
 
 class NothingHere(DataError):
@@ -15,18 +22,23 @@ class NothingHere(DataError):
 
 
 def is_litter(name: str) -> bool:
-    """What operating systems and notebooks leave behind."""
+    """Check whether a file is one that operating systems and notebooks leave behind."""
     return name.startswith(".") or name in ("__MACOSX", "Thumbs.db")
 
 
 def folded(name: str) -> str:
-    """One spelling for every case and Unicode form."""
+    """Return one spelling for every case and Unicode form of a name."""
     return unicodedata.normalize("NFC", name).casefold()
+
+
+def loose(name: str) -> str:
+    """Fold a file's name, and undo the escapes of a URL, such as `%20`."""
+    return folded(unquote(name))
 
 
 def entries(folder: Path) -> list[Path]:
     try:
-        return sorted(path for path in folder.iterdir() if not is_litter(path.name))
+        return [folder / name for name in sorted(os.listdir(folder)) if not is_litter(name)]
     except (FileNotFoundError, NotADirectoryError):
         return []
     except OSError as error:
@@ -36,7 +48,7 @@ def entries(folder: Path) -> list[Path]:
 
 
 def subfolders(folder: Path) -> list[Path]:
-    """Quick even beside a hundred thousand images."""
+    """List a folder's subfolders, which is quick even beside a hundred thousand images."""
     try:
         with os.scandir(folder) as found:
             return sorted(folder / e.name for e in found if not is_litter(e.name) and e.is_dir())
@@ -45,21 +57,31 @@ def subfolders(folder: Path) -> list[Path]:
 
 
 def child(folder: Path, *names: str) -> Path | None:
-    """The first of `names` that is in `folder`, in any case."""
-    present = {path.name.lower(): path for path in entries(folder)}
-    return next((present[name.lower()] for name in names if name.lower() in present), None)
+    """Return the first of `names` that is in `folder`, as it is spelled or else in any case."""
+    paths = entries(folder)
+    present = {path.name.lower(): path for path in paths} | {path.name: path for path in paths}
+    found = (present.get(name) or present.get(name.lower()) for name in names)
+    return next(filter(None, found), None)
 
 
 def walk(top: str | Path) -> Iterator[tuple[str, list[str]]]:
-    """Each folder below `top` and its files, in order, through links but never round a loop."""
+    """Yield each folder below `top` and its files, in order, following links but not loops.
+
+    Python environments and precomp's own output are no part of a dataset.
+    """
     seen = set()
     for folder, below, files in os.walk(top, followlinks=True):
-        if (real := os.path.realpath(folder)) in seen:
+        built = ".precomp" in below or "pyvenv.cfg" in files or _is_output(folder, files)
+        if (real := os.path.realpath(folder)) in seen or (built and seen):
             below.clear()
             continue
         seen.add(real)
         below[:] = sorted(name for name in below if not is_litter(name))
         yield folder, sorted(name for name in files if not is_litter(name))
+
+
+def _is_output(folder: str, files: list[str]) -> bool:
+    return "manifest.json" in files and any(Path(folder).glob("*/view00-00000*"))
 
 
 def files_below(top: Path, suffixes: tuple[str, ...] = IMAGE_SUFFIXES) -> list[Path]:
@@ -68,9 +90,14 @@ def files_below(top: Path, suffixes: tuple[str, ...] = IMAGE_SUFFIXES) -> list[P
 
 
 def by_stem(files: list[Path]) -> dict[str, Path]:
+    """Key files by their folded stems, or by their own where two differ only in case."""
+    spellings: dict[str, set[str]] = {}
+    for file in files:
+        spellings.setdefault(folded(file.stem), set()).add(file.stem)
     stems: dict[str, Path] = {}
     for file in files:
-        if (first := stems.setdefault(folded(file.stem), file)) != file:
+        key = folded(file.stem)
+        if (first := stems.setdefault(file.stem if len(spellings[key]) > 1 else key, file)) != file:
             raise DataError(
                 f"{first} and {file} have the same stem, so it is unclear which is labelled. "
                 "Move one away."
@@ -79,15 +106,21 @@ def by_stem(files: list[Path]) -> dict[str, Path]:
 
 
 def relative(path: Path, *roots: Path | None) -> str:
-    """`path` below the first of `roots` that holds it, so that no machine's name is stored."""
+    """Return `path` below the first of `roots` that holds it, so that no prefix is stored."""
     whole = os.path.abspath(path)
     starts = (os.path.join(os.path.abspath(root), "") for root in roots if root)
     inside = next((whole.removeprefix(s) for s in starts if whole.startswith(s)), path.name)
     return os.fsencode(inside).decode(errors="replace")
 
 
+def as_written(name: str) -> str:
+    """Restore the backslashes of a Windows path that YAML has read as escapes."""
+    return name.rstrip("\n").translate(_YAML_ESCAPES)
+
+
 def rooted(name: str, *bases: Path) -> Path | None:
-    """The file or folder that a config names, or the longest end of that path below a base."""
+    """Find the file or folder that a config names, or the longest end of it below a base."""
+    name = as_written(name)
     parts = name.strip().replace("\\", "/").split("/")
     if os.path.isabs(name.strip()):  # The dataset may be a copy, with the original still there.
         tries = [base.joinpath(*parts[n:]) for n in range(1, len(parts) - 1) for base in bases]

@@ -1,16 +1,25 @@
-"""What splits are called."""
+"""The names of splits, and the files and folders that they are read from."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
-from pathlib import Path
+from typing import TypeVar
 
 from precomp.errors import DataError, UsageError, suggest
 from precomp.text import shell_word
 
 TRAIN, VAL = "train", "val"
 
-_USUAL = re.compile(r"(?:(train)(?:ing)?|(val)(?:id|idation)?|(test)(?:ing)?)\d*", re.IGNORECASE)
+K = TypeVar("K")
+
+_USUAL = re.compile(
+    r"(?:(train)(?:ing)?|(val)(?:id|idation|idate)?|(test)(?:ing)?)(?:set|data|images|imgs?)?\d*",
+    re.IGNORECASE,
+)
+_HELD_OUT = re.compile(r"(eval|evaluation|holdout|heldout|minival|dev)(?:set|data)?\d*")
+_FILLER = re.compile(r"(?i)(images?|imgs?|labels?|masks?|annotations?|list|ids|files|split)\d*")
+_DECATHLON = {"tr": TRAIN, "ts": "test"}
+"""The Medical Segmentation Decathlon's folders are `imagesTr`, `labelsTr` and `imagesTs`."""
 
 
 class NoSuchSplit(UsageError):
@@ -21,20 +30,52 @@ class NoSuchSplit(UsageError):
 
 @lru_cache(maxsize=4096)
 def usual_split(name: str) -> str | None:
-    """`train`, `val` or `test`, if the words of a file's or folder's name say just one of them."""
-    found = {
-        m[m.lastindex].lower() for m in map(_USUAL.fullmatch, _words(name)) if m and m.lastindex
-    }
-    return found.pop() if len(found) == 1 else None
+    """Return the split that a file's or folder's name stands for, if there is just one.
+
+    `train`, `val` and `test` may be any word of the name. `eval` and the like must be all of it.
+    """
+    words = _words(name)
+    found = {m[m.lastindex].lower() for m in map(_USUAL.fullmatch, words) if m and m.lastindex}
+    if found:
+        return found.pop() if len(found) == 1 else None
+    rest = [word.lower() for word in words if not _FILLER.fullmatch(word)]
+    if held_out := _HELD_OUT.fullmatch("".join(rest)):
+        return held_out[1]
+    return _DECATHLON.get("".join(rest)) if len(rest) < len(words) else None
+
+
+def is_trainval(name: str) -> bool:
+    """Check whether a name stands for the training and validation splits together."""
+    return bool(re.fullmatch(r"(?i)train[_-]?val[_-]?\d*", name))
+
+
+def is_plain(name: str) -> bool:
+    """Check whether a name is a split's and nothing more, unlike `dog_train` or `train2017`."""
+    return name.isalpha() and bool(
+        _USUAL.fullmatch(name) or _HELD_OUT.fullmatch(name.lower()) or is_trainval(name)
+    )
+
+
+def folder_splits(folders: Collection[tuple[str, ...]]) -> dict[tuple[str, ...], str | None]:
+    """Return the split that each chain of folders names.
+
+    The outermost name counts, unless it is the same for all and holds other splits' folders.
+    """
+    named = {chain: list(filter(None, map(usual_split, chain))) for chain in set(folders)}
+    chains = [splits for splits in named.values() if splits]
+    nested = len({splits[0] for splits in chains}) == 1 and all(len(s) > 1 for s in chains)
+    return {chain: splits[nested] if splits else None for chain, splits in named.items()}
 
 
 def split_name(name: str) -> str:
-    """Any other name is kept, as far as it is safe as a folder's."""
-    return usual_split(name) or re.sub(r"[^A-Za-z0-9_-]+", "-", name).strip("_-") or "split"
+    """Return a split's usual name, or else its own, as far as that is safe as a folder's."""
+    if (usual := usual_split(name)) in (TRAIN, VAL, "test"):
+        return str(usual)
+    return re.sub(r"[^A-Za-z0-9_-]+", "-", name).strip("_-") or "split"
 
 
 def lone_split(name: str, joined: bool) -> str:
-    """A file with no others beside it is for training, unless its name says otherwise.
+    """Name the split of a file that has no others beside it: `train`, unless it says `val`.
 
     Many are called test for no reason, so that counts only where other sources are `joined` to it.
     """
@@ -51,9 +92,9 @@ def is_wanted(own_name: str, wanted: Sequence[str]) -> bool:
 
 
 def pick_splits(
-    own_names: Mapping[Path, str], wanted: Sequence[str], joined: bool, unread: Collection[str] = ()
-) -> dict[str, Path]:
-    """Each wanted split's file or folder, `train` first. `unread` are the own names of others."""
+    own_names: Mapping[K, str], wanted: Sequence[str], joined: bool, unread: Collection[str] = ()
+) -> dict[str, K]:
+    """Choose each wanted split's file, `train` first. `unread` names the dataset's other splits."""
     lone = len(own_names) == 1 and not unread
     names = {
         p: lone_split(own, joined) if lone else split_name(own) for p, own in own_names.items()
@@ -61,12 +102,10 @@ def pick_splits(
     if TRAIN not in (*names.values(), *map(split_name, unread)):
         # These can only be for training: VOC's two splits as one, and CVAT's unnamed subset.
         names = {
-            p: TRAIN if re.fullmatch(r"(?i)trainval\d*|default", n) else n for p, n in names.items()
+            p: TRAIN if is_trainval(n) or n.lower() == "default" else n for p, n in names.items()
         }
     # Beside train, trainval only repeats it.
-    picked = (
-        [] if wanted else [p for p, n in names.items() if not re.fullmatch(r"(?i)trainval\d*", n)]
-    )
+    picked = [] if wanted else [p for p, n in names.items() if not is_trainval(n)]
     for name in wanted:
         exact = [path for path, own in own_names.items() if own == name]
         found = exact or [path for path in names if names[path] == _plain(name)]
@@ -74,7 +113,7 @@ def pick_splits(
             known = sorted({*names.values(), *map(split_name, unread)})
             raise NoSuchSplit(name, known)
         picked += found
-    splits: dict[str, Path] = {}
+    splits: dict[str, K] = {}
     for path in picked:
         if (first := splits.setdefault(names[path], path)) != path:
             raise DataError(
@@ -85,7 +124,7 @@ def pick_splits(
 
 
 def pick_named(names: Collection[str], wanted: Sequence[str]) -> list[str]:
-    """Those of a dataset's splits, already named, that are wanted."""
+    """Choose the wanted splits from those that already have their names."""
     for name in wanted:
         if split_name(name) not in names:
             raise NoSuchSplit(name, names)

@@ -1,7 +1,6 @@
 """PASCAL VOC: one XML file of boxes an image, and palette masks."""
 
-import re
-from collections.abc import Container
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from precomp.errors import DataError
@@ -9,24 +8,22 @@ from precomp.sources.classes import voc_table
 from precomp.sources.documents import read_source
 from precomp.sources.label_pairs import paired_split
 from precomp.sources.label_tables import find_table
-from precomp.sources.places import (
-    IMAGE_SUFFIXES,
-    NothingHere,
-    by_stem,
-    child,
-    entries,
-    files_below,
-    folded,
-    subfolders,
-)
+from precomp.sources.path_index import without_suffix
+from precomp.sources.places import NothingHere, child, entries, files_below, relative, subfolders
 from precomp.sources.record import Dataset, Request, Source
-from precomp.sources.splits import pick_splits, usual_split
+from precomp.sources.split_lists import (
+    ListedSplit,
+    SplitList,
+    find_lists,
+    listed_splits,
+    read_lists,
+)
+from precomp.sources.splits import TRAIN, folder_splits, pick_splits, usual_split
 from precomp.sources.terms import Terms
-from precomp.sources.textfile import lines, read_text
 from precomp.sources.voc_boxes import read_documents
+from precomp.sources.voc_images import image_finder
 from precomp_schemas.recipe import Reads
 
-_LIST = re.compile(r"train(ing|val)?|val(id|idation)?|test(ing)?|default", re.IGNORECASE)
 _MASKS = ("SegmentationClassPNG", "SegmentationClass")
 """Older labelme keeps arrays in the second."""
 
@@ -43,26 +40,7 @@ def open_dataset(request: Request) -> Dataset:
     def read(terms: Terms) -> Source:
         if terms.recipe.labels and masks:
             return _read_masks(root, masks, request, terms)
-        lists, warnings = _lists(root, "Main", request.src)
-        own = {path: path.stem for path in lists} or {f: _own_name(f, root) for f in boxed}
-        picked = pick_splits(own, request.splits, request.joined)
-        # Every file counts for the classes, so that no choice of splits changes their numbers.
-        files = {folder: by_stem(_xml_files(folder)) for folder in boxed}
-        everything = {stem: path for found in files.values() for stem, path in found.items()}
-        splits = {}
-        for name, place in picked.items():
-            stems = (
-                _stems(place, everything)
-                if lists
-                else [path.stem for path in files[place].values()]
-            )
-            xmls = everything if lists else files[place]
-            images = _image_folder(boxed[0] if lists else place, root, request)
-            splits[name] = (place, {stem: xmls.get(folded(stem)) for stem in stems}, images)
-        every_file = [path for found in files.values() for path in found.values()]
-        documents = read_documents(splits, every_file, root, request)
-        named = {name: (own[picked[name]], document) for name, document in documents.items()}
-        return read_source(root, named, terms, warnings)
+        return _read_boxes(root, boxed, request, terms)
 
     return Dataset(root, offers, "yolov2" if offers[0] == "boxes" else "segmentation", read)
 
@@ -70,11 +48,9 @@ def open_dataset(request: Request) -> Dataset:
 def _find_root(src: Path) -> Path:
     if not src.is_dir():
         sets = [folder for folder in src.absolute().parents if folder.name.lower() == "imagesets"]
-        if not sets:
-            raise DataError(
-                f"{src} is no list in ImageSets/. Name the dataset's folder with --src."
-            )
-        return sets[0].parent
+        if not sets and src.suffix.lower() != ".txt":
+            raise DataError(f"{src} is no list of images. Name the dataset's folder with --src.")
+        return sets[0].parent if sets else _find_root(src.parent)
     if src.absolute().name.lower() == "annotations":
         return src.absolute().parent
     kit = child(src, "VOCdevkit")
@@ -100,7 +76,7 @@ def _xml_files(folder: Path) -> list[Path]:
 
 
 def _xml_folders(root: Path) -> list[Path]:
-    """The dataset's one folder of XML files, or one for each split."""
+    """Find the dataset's one folder of XML files, or one for each split."""
 
     def within(folder: Path) -> list[Path]:
         places = [
@@ -133,52 +109,84 @@ def _image_folder(xmls: Path, root: Path, request: Request) -> Path:
     return next(filled, request.images or root)
 
 
-def _lists(root: Path, task: str, src: Path) -> tuple[list[Path], list[str]]:
-    """And warnings. `trainval` is the two others together, and is read only where they are not."""
-    if not src.is_dir():
-        return [src], []
-    sets = child(root, "ImageSets")
-    folder = (child(sets, task) or sets) if sets else None
-    files = [p for p in entries(folder) if p.suffix.lower() == ".txt"] if folder else []
-    found = {path.stem.lower(): path for path in files if _LIST.fullmatch(path.stem)}
-    if "train" in found:
-        found.pop("trainval", None)
-    empty = [path for path in found.values() if not _stems(path)]
-    warnings = [f"Passed over: {path} lists no images." for path in empty]
-    return [path for path in found.values() if path not in empty], warnings
+def _lists(root: Path, src: Path, masks: bool) -> list[SplitList]:
+    return find_lists(root, masks) if src.is_dir() else read_lists(src, any_name=True)
 
 
-def _stems(file: Path, known: Container[str] = ()) -> list[str]:
-    """A class's list has a flag after each name."""
+def _ids(files: list[Path], unmatched: list[str], root: Path) -> dict[str, Path | None]:
+    """Key label files by their stems, or by their paths where stems repeat."""
+    counts = Counter(file.stem for file in files)
+    ids: dict[str, Path | None] = {
+        file.stem if counts[file.stem] == 1 else without_suffix(relative(file, root)): file
+        for file in files
+    }
+    return ids | {name: None for name in map(without_suffix, unmatched) if name not in ids}
 
-    def stem(line: str) -> str:
-        path = Path(line.replace("\\", "/"))
-        name = path.stem if path.suffix.lower() in IMAGE_SUFFIXES else path.name
-        flagged = re.fullmatch(r"(.*?)\s+-?[01]", name)
-        return flagged[1] if flagged and folded(name) not in known else name
 
-    return list(dict.fromkeys(stem(line) for _, line in lines(read_text(file), file)))
+def _folder_splits(files: list[Path], root: Path) -> dict[Path, str | None]:
+    chains = {file: file.parent.parts[len(root.parts) :] for file in files}
+    splits = folder_splits(chains.values())
+    return {file: splits[chain] for file, chain in chains.items()}
+
+
+def _read_boxes(root: Path, boxed: list[Path], request: Request, terms: Terms) -> Source:
+    # Every file counts for the classes, so that no choice of splits changes their numbers.
+    files = {folder: _xml_files(folder) for folder in boxed}
+    homes = _folder_splits([path for found in files.values() for path in found], root)
+    warnings: list[str] = []
+    named = ((relative(path, root), path) for path in homes)
+    if parts := listed_splits(_lists(root, request.src, False), named, request, warnings, homes):
+        top = request.images or child(root, "JPEGImages", "images") or root
+        images = dict.fromkeys(parts, top if boxed[1:] else _image_folder(boxed[0], root, request))
+    else:
+        own = {folder: _own_name(folder, root) for folder in boxed}
+        picked = pick_splits(own, request.splits, request.joined)
+        parts = {name: ListedSplit(own[f], f, files[f]) for name, f in picked.items()}
+        images = {name: _image_folder(folder, root, request) for name, folder in picked.items()}
+    splits = {
+        name: (part.file, _ids(part.members, part.unmatched, root), images[name])
+        for name, part in parts.items()
+    }
+    documents = read_documents(splits, list(homes), root, request)
+    chosen = {name: (parts[name].own_name, document) for name, document in documents.items()}
+    used = [file for name in documents for file in parts[name].members]
+    return read_source(root, chosen, terms, warnings, used)
 
 
 def _read_masks(root: Path, folder: Path, request: Request, terms: Terms) -> Source:
-    masks = by_stem(files_below(folder))
+    masks = _folder_splits(files_below(folder), folder)
     if not masks:
         raise DataError(f"{folder} holds no masks. Choose a recipe of boxes, such as yolov2.")
     place = request.images or child(root, "JPEGImages", "images") or root / "JPEGImages"
-    images = by_stem(files_below(place))
-    lists, warnings = _lists(root, "Segmentation", request.src)
-    own = {path: path.stem for path in lists} or {folder: root.absolute().name}
-    picked = pick_splits(own, request.splits, request.joined)
-    table, notes = find_table(request.classes, [root], list(masks.values()), voc_table())
+    warnings: list[str] = []
+    named = ((relative(mask, folder), mask) for mask in masks)
+    parts = listed_splits(_lists(root, request.src, True), named, request, warnings, masks)
+    if not parts:
+        rest = TRAIN if any(masks.values()) else root.absolute().name
+        groups: dict[str, list[Path]] = defaultdict(list)
+        for mask, home in masks.items():
+            groups[home or rest].append(mask)
+        picked = pick_splits({own: own for own in groups}, request.splits, request.joined)
+        parts = {name: ListedSplit(own, folder, groups[own]) for name, own in picked.items()}
+    table, notes = find_table(request.classes, [root], list(masks), voc_table())
     table = terms.labelled(table, root)
     splits = []
-    for name, file in picked.items():
-        stems = [folded(stem) for stem in _stems(file, masks)] if lists else sorted(masks)
-        if lists and name != "train" and not masks.keys() & stems:
-            warnings.append(f"Passed over: none of the images in {file} has a mask.")
+    for name, part in parts.items():
+        if name != TRAIN and not part.members:
+            warnings.append(f"Passed over: none of the images in {part.file} has a mask.")
             continue
-        labels = {stem: masks.get(stem, folder / f"{stem}.png") for stem in stems}
-        pairs = [(images[stem], label) for stem, label in labels.items() if stem in images]
-        lone = [label for stem, label in labels.items() if stem not in images]
-        splits.append(paired_split(name, own[file], file, pairs, (root, place), lone, 0, table))
+        labels = _ids(part.members, part.unmatched, folder)
+        find = image_finder(place, labels, folder)
+        pairs: list[tuple[Path, tuple[Path, ...]]] = []
+        lone = []
+        for key, mask in labels.items():
+            image = find(key, "")
+            # The build reports a listed image that has no mask.
+            if (place / image).is_file() and (mask or without_suffix(image) == key):
+                pairs.append((place / image, (mask or folder / f"{key}.png",)))
+            else:
+                lone.append(mask or folder / f"{key}.png")
+        splits.append(
+            paired_split(name, part.own_name, part.file, pairs, (root, place), lone, 0, table)
+        )
     return Source(root, splits, warnings, notes)

@@ -6,30 +6,40 @@ from pathlib import Path
 from typing import Any
 
 from precomp.errors import DataError
-from precomp.sources.class_files import read_class_table
+from precomp.sources.class_files import read_names
 from precomp.sources.classes import VOC_OBJECTS
 from precomp.sources.jsonfile import number
-from precomp.sources.places import NothingHere, child, entries, rooted, subfolders
+from precomp.sources.path_index import path_parts, stem_key
+from precomp.sources.places import NothingHere, as_written, child, entries, rooted, subfolders
 from precomp.sources.record import Request
-from precomp.sources.splits import lone_split, split_name, usual_split
+from precomp.sources.split_lists import find_lists, read_lists
+from precomp.sources.splits import TRAIN, VAL, is_plain, usual_split
 from precomp.sources.textfile import lines, read_text, read_yaml
+from precomp.text import counted
 
 MOST_CLASSES = 65536
 
 _NAME_FILES = ("obj.names", "classes.txt", "classes.names", "_darknet.labels", "data.yaml")
-_SPLIT_KEY = r"train|val|valid|validation|test"
+_NAMES_A_SPLIT = re.compile(rb"(?mi)(?:^|\r)[ \t]*[\"']?(train|val|valid|validation|test)\b")
 
 
 @dataclass(frozen=True)
 class Config:
+    """A dataset's config, or what its folders say in place of one."""
+
     path: Path
     root: Path
     places: dict[str, list[Path]]
-    """Each split's folders of images, or lists of them."""
-    names: dict[int, str]
+    """Each split's folders of images, or lists of them, if the config names them."""
+    names: dict[int, str] = field(default_factory=dict)
     posed: bool = False
     """Whether keypoints follow each box."""
     warnings: list[str] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)
+    """The files of class names, and the lists of images, that the config names."""
+    top: Path = Path()
+    folders: list[Path] = field(default_factory=list)
+    """Without `places`, the folders at or below `top` that hold the images."""
 
 
 def find_config(request: Request) -> Config:
@@ -37,16 +47,22 @@ def find_config(request: Request) -> Config:
     files = [src]
     if src.is_dir():
         files = [p for p in entries(src) if p.suffix.lower() in (".yaml", ".yml", ".data")]
-        names_a_split = re.compile(rf"(?mi)(?:^|\r)[ \t]*[\"']?({_SPLIT_KEY})\b".encode())
-        files = [path for path in files if names_a_split.search(read_text(path, small=True))]
+        files = [p for p in files if _NAMES_A_SPLIT.search(read_text(p, small=True))]
+        files = [p for p in files if not read_lists(p)]
     if len(files) > 1:
         raise DataError(f"{src} has both {files[0].name} and {files[1].name}. Name one with --src.")
-    config = _from_file(files[0], request.images) if files else _by_layout(request)
+    values = _values(files[0]) if files else {}
+    config = _from_values(values, files[0], request.images) if files else _by_layout(request)
+    config = replace(config, posed="kpt_shape" in values)
     if request.classes == "voc":
         return replace(config, names=dict(enumerate(VOC_OBJECTS)))
     if request.classes:
-        return replace(config, names=_names_in(Path(request.classes).expanduser()))
-    return config
+        return _with_names_in(config, Path(request.classes).expanduser())
+    if files:
+        return _with_names(config, values, files[0])
+    places = (src, src / "labels", *(f for f in subfolders(config.top) if usual_split(f.name)))
+    file = next(filter(None, (child(place, *_NAME_FILES) for place in places)), None)
+    return _with_names_in(config, file) if file else config
 
 
 def is_label(text_file: Path) -> bool:
@@ -55,45 +71,49 @@ def is_label(text_file: Path) -> bool:
 
 
 def find_place(name: str, bases: list[Path]) -> Path | None:
-    """Never a folder that has lost the part of its path that names the split."""
+    """Find a path of the config, but never by an end that has lost the name of its split."""
     place = rooted(name, *bases)
-    parts = [part for part in name.replace("\\", "/").split("/") if usual_split(part)][-1:]
-    return place if place and set(parts) <= set(place.absolute().parts) else None
+    return place if place and keeps_split(name, place) else None
 
 
-def _from_file(path: Path, images: Path | None) -> Config:
-    values: dict[str, Any]
-    if path.suffix.lower() == ".data":
-        pairs = (line.partition("=") for _, line in lines(read_text(path, small=True), path))
-        values = {key.strip(): value.strip() for key, _, value in pairs}
-    else:
-        values = read_yaml(path)
+def keeps_split(name: str, place: Path) -> bool:
+    """Check that `place` lies in the last split's folder near the end of `name`, if any."""
+    parts = [part for part in path_parts(as_written(name))[-3:] if usual_split(part)][-1:]
+    return not parts or stem_key(parts[0]) in map(stem_key, place.absolute().parts)
+
+
+def _values(path: Path) -> dict[str, Any]:
+    if path.suffix.lower() != ".data":
+        return read_yaml(path)
+    pairs = (line.partition("=") for _, line in lines(read_text(path, small=True), path))
+    return {key.strip(): value.strip() for key, _, value in pairs}
+
+
+def _from_values(values: dict[str, Any], path: Path, images: Path | None) -> Config:
     root = images or rooted(str(values.get("path") or "."), path.parent) or path.parent
-
-    places, warnings = {}, []
+    places: dict[str, list[Path]] = {}
+    warnings = []
     for key, value in values.items():
-        if not re.fullmatch(_SPLIT_KEY, key.lower()) or value in ("", "null", "~", []):
+        split = usual_split(key) if is_plain(key) else None
+        if not split or value in ("", "null", "~", []):
             continue
-        given = [str(name) for name in (value if isinstance(value, list) else [value])]
+        given = [as_written(str(n)) for n in (value if isinstance(value, list) else [value])]
         found = [find_place(name, [root] if images else [root, path.parent]) for name in given]
         if None not in found:
-            places[split_name(key)] = list(filter(None, found))
-        elif split_name(key) == "test":
-            warnings.append(f"Passed over: {path} gives {given[0]} as test, which is not there.")
-        else:
+            places.setdefault(split, []).extend(filter(None, found))
+        elif split in (TRAIN, VAL):
             raise DataError(
-                f"{path} gives {given[found.index(None)]} as {key}, which is not there. Mend the "
+                f"{path} gives {given[found.index(None)]} as {key}, which is not there. Fix the "
                 "path, or name the folder that it starts from with --images."
             )
+        elif split == "test":
+            warnings.append(f"Passed over: {path} gives {given[0]} as test, which is not there.")
     if not places:
         raise DataError(f"{path} names no train or val images. Add those keys.")
-    if "train" in places and places["train"] == places.get("val"):
+    if TRAIN in places and places[TRAIN] == places.get(VAL):
         warnings.append(f"{path.name} gives the same images as train and as val.")
-    names = _names(values.get("names"), path)
-    count = number(values.get("nc", values.get("classes")))
-    if not names and count.is_integer() and count <= MOST_CLASSES:
-        names = unnamed(int(count))
-    return Config(path, root, places, names, "kpt_shape" in values, warnings)
+    lists = [p for each in places.values() for p in each if p.is_file() and p.stat().st_size]
+    return Config(path, root, places, warnings=warnings, files=lists)
 
 
 def unnamed(count: int) -> dict[int, str]:
@@ -102,37 +122,60 @@ def unnamed(count: int) -> dict[int, str]:
 
 def _by_layout(request: Request) -> Config:
     root = request.src
-    top = request.images or child(root, "images") or root
-    folders = [folder for folder in subfolders(top) if usual_split(folder.name)]
-    places: dict[str, list[Path]] = {}
-    for folder in folders:
-        places.setdefault(split_name(folder.name), []).append(folder)
-    beside = (p.with_suffix(".txt").exists() for p in entries(root) if p.suffix != ".txt")
-    if not folders and top == root and not any(beside):
-        raise NothingHere(
-            f"{root} has no data.yaml, obj.data, images/ folder or images with labels beside them. "
-            "Name the dataset's folder or its config with --src."
-        )
-    found = (child(place, *_NAME_FILES) for place in (root, root / "labels", *folders))
-    file = next(filter(None, found), None)
-    places = places or {lone_split(root.absolute().name, request.joined): [top]}
-    return Config(root, root, places, _names_in(file) if file else {})
+    top = request.images or child(root, "images", "JPEGImages", "imgs", "img") or root
+    folders = [folder for folder in subfolders(root) if usual_split(folder.name)]
+    if top != root or not folders:
+        beside = (p.with_suffix(".txt").exists() for p in entries(root) if p.suffix != ".txt")
+        if top == root and not any(beside) and not find_lists(root):
+            raise NothingHere(
+                f"{root} has no data.yaml, obj.data, images/ folder or images with labels beside "
+                "them. Name the dataset's folder or its config with --src."
+            )
+        folders = [top]
+    return Config(root, root, {}, top=top, folders=folders)
 
 
-def _names(given: Any, config: Path) -> dict[int, str]:
+def _with_names(config: Config, values: dict[str, Any], path: Path) -> Config:
+    """Add the classes that a config gives, and check them against its count."""
+    given, key = values.get("names"), "nc" if "nc" in values else "classes"
+    if isinstance(given, str) and re.match(r"\d+:", given):  # `0:cat` is one word to YAML.
+        words = re.split(r"(?:^|,?\s)(\d+):", given)
+        given = dict(zip(words[1::2], map(str.strip, words[2::2]), strict=True))
     if isinstance(given, str) and given:
-        return _names_in(rooted(given, config.parent) or config.parent / given)
-    pairs = given.items() if isinstance(given, dict) else enumerate(given or ())
-    names = {number(key): name for key, name in pairs}
-    if not all(key.is_integer() and isinstance(name, str) for key, name in names.items()):
-        raise DataError(f"{config} has names that are no list or `number: name` lines. Mend them.")
-    return {int(key): name for key, name in names.items()}
+        file = rooted(given, path.parent)
+        if not file or not file.is_file() or file.suffix.lower() in (".yaml", ".yml"):
+            raise DataError(
+                f"{path} gives names as {given[:60]!r}, which is neither a list nor a file of "
+                "names. Write `names: [cat, dog]`, or fix the path."
+            )
+        config = _with_names_in(config, file)
+    else:
+        pairs = given.items() if isinstance(given, dict) else enumerate(given or ())
+        names = {number(n): name for n, name in pairs}
+        if not all(n.is_integer() and isinstance(name, str) for n, name in names.items()):
+            raise DataError(f"{path} has names that are no list or `number: name` lines. Fix them.")
+        config = replace(config, names={int(n): name for n, name in names.items()})
+
+    config = replace(config, posed=config.posed or "kpt_shape" in values)
+    count = number(values.get(key))
+    if not count.is_integer():
+        return config
+    if not config.names:
+        return replace(config, names=unnamed(int(count)) if count <= MOST_CLASSES else {})
+    if count not in (len(config.names), max(config.names) + 1):
+        shown = ", ".join(map(repr, list(config.names.values())[:8]))
+        raise DataError(
+            f"{path} gives {key} as {count:g} and has {counted(len(config.names), 'class name')} "
+            f"({shown}{', ...' * (len(config.names) > 8)}). A lost comma or line would shift every "
+            f"later class. Fix the names or {key}."
+        )
+    return config
 
 
-def _names_in(file: Path) -> dict[int, str]:
+def _with_names_in(config: Config, file: Path) -> Config:
     if file.suffix.lower() in (".yaml", ".yml"):
-        names = read_yaml(file).get("names")
-        return _names(None if isinstance(names, str) else names, file)
-    if file.suffix.lower() in (".csv", ".json"):
-        return {int(c.source_id): c.name for c in read_class_table(file)[0].classes}
-    return dict(enumerate(line for _, line in lines(read_text(file, small=True), file)))
+        return _with_names(config, read_yaml(file), file)
+    names, warnings = read_names(file)
+    return replace(
+        config, names=names, warnings=config.warnings + warnings, files=[*config.files, file]
+    )

@@ -148,7 +148,7 @@ def test_a_found_image_is_reported_and_two_candidates_are_an_error(tmp_path, cap
 @pytest.mark.parametrize(
     ("names", "present"),
     [
-        (["1.png", "2.png"], ["train/1.png", "val/2.png"]),
+        (["1.png", "2.png"], ["train/1.png", "val/1.png", "val/2.png"]),
         (["1.png", "2.png"], ["pics/train/1.png", "pics/val/2.png"]),
         (["a/1.png", "a/2.png"], ["a/1.png", "b/2.png"]),
         (["/old/a/1.png", "/old/a/2.png"], ["a/1.png", "b/2.png"]),

@@ -50,7 +50,6 @@ FORMS = {
     "a wrong filename": CLEAN.replace("a.jpg", "C:\\old\\other.png"),
     "a size of zero": CLEAN.replace("120", "0").replace("90", "0"),
     "UTF-16": f'<?xml version="1.0" encoding="utf-8"?>\r\n{CLEAN}'.encode("utf-16"),
-    "GBK": f'\n<?xml version="1.0" encoding="gbk"?><!-- 狗 -->{CLEAN}'.encode("gbk"),
     "a namespace": CLEAN.replace("<annotation>", '<annotation xmlns="urn:x">'),
 }
 

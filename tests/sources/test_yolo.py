@@ -147,7 +147,8 @@ def test_coco128_has_its_boxes_its_backgrounds_and_its_stray_labels(real, tmp_pa
 
 def test_rows_that_all_look_like_keypoints_are_not_taken_for_polygons(tmp_path):
     with pytest.raises(DataError, match="kpt_shape"):
-        make(tmp_path, usual(f"{ROW} .2 .5 1 .3 .5 1"))
+        row = f"{ROW} .2 .5 1 .3 .5 1"
+        make(tmp_path, usual(row) | {"labels/train/a.txt": row})
 
 
 def test_without_names_the_count_of_classes_serves(tmp_path):
