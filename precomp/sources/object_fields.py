@@ -85,7 +85,7 @@ def _free_painted_masks(documents: list[Document]) -> list[str]:
 
 
 def _is_rle_crowd(annotation: Annotation) -> bool:
-    is_rle = memoryview(annotation.segmentation)[:1] == b"{"
+    is_rle = bytes(annotation.segmentation).startswith(b"{")
     return is_rle and flag(annotation.iscrowd) and not flag(annotation.ignore)
 
 

@@ -80,7 +80,9 @@ class LabelRows:
     def finish(self) -> list[str]:
         """Decides the rows that have two readings, and returns a sentence on each thing dropped."""
         rows = self._lengths.total()
-        if self._flagged == rows > 0 or (rows >= 5 and self._surrounded > 0.8 * rows):
+        numbers = sum(length * n for length, n in self._lengths.items())
+        # A few short polygons can look like keypoints by chance.
+        if self._flagged == rows > 0 or (numbers >= 40 and 2 * self._surrounded > rows):
             raise DataError(
                 f"Every row, from {self._first} on, could be a polygon or a box. {_POSED}"
             )
@@ -174,16 +176,18 @@ def _fits(box: list[float]) -> bool:
 def _box_surrounds_points(values: list[float]) -> bool:
     """Returns whether the first four values are a close box around the points that follow."""
     x, y, width, height = values[:4]
+    if not _fits(values[:4]):
+        return False
     for step in (2, 3):
-        if (len(values) - 4) % step == 0 and _fits(values[:4]):
-            xs, ys = (list(filter(None, values[n::step])) for n in (4, 5))  # 0 is unlabelled.
-            if all(
-                side
-                and max(abs(value - centre) for value in side) <= size / 2 + _SLACK
-                and max(side) - min(side) > 0.4 * size
-                for side, centre, size in ((xs, x, width), (ys, y, height))
-            ):
-                return True
+        end = len(values) - (len(values) - 4) % step  # A confidence or a track id may follow.
+        xs, ys = (list(filter(None, values[n:end:step])) for n in (4, 5))  # 0 is unlabelled.
+        if all(
+            side
+            and max(abs(value - centre) for value in side) <= size / 2 + _SLACK
+            and max(side) - min(side) > 0.4 * size
+            for side, centre, size in ((xs, x, width), (ys, y, height))
+        ):
+            return True
     return False
 
 

@@ -61,6 +61,7 @@ def test_a_triangle_on_the_bottom_edge_stays_one_among_polygons():
         (["0 7 .5 .5 .2 .4"], "line 1 seems to have a confidence or track id before"),
         ([f"{ROW} .42 .35 .58 .66"] * 5, "kpt_shape"),
         ([f"{ROW} .42 .35 .97 .58 .66 .88"] * 5, "kpt_shape"),
+        ([f"{ROW}{' .42 .35 .97 .58 .66 .88' * 8} .9"], "kpt_shape"),
         (["0 50 50 20 40 .9"], "line 1 has values in pixels"),
     ],
 )
