@@ -16,9 +16,10 @@ from precomp.sources.class_list import is_background
 from precomp.sources.classes import VOC_OBJECTS
 from precomp.sources.coco_document import Annotation, CategoryEntry, Document, ImageEntry, as_raw
 from precomp.sources.jsonfile import number
-from precomp.sources.places import files_below, folded, relative
+from precomp.sources.places import folded, relative
 from precomp.sources.record import Request
 from precomp.sources.textfile import parse_xml, read_text
+from precomp.sources.voc_images import image_finder
 from precomp.text import printable, tidy_name
 from precomp_schemas.manifest import Problem
 
@@ -75,7 +76,7 @@ def read_documents(
 
     documents = {}
     for split, (place, stems, folder) in splits.items():
-        found = _images(folder)
+        find_image = image_finder(folder, stems, root)
         images: list[ImageEntry] = []
         annotations: list[Annotation] = []
         origins, faults, other_tags = [], {}, Counter[str]()
@@ -87,7 +88,7 @@ def read_documents(
                 images.append(ImageEntry(stem, stem))
                 continue
             digest.update(file.digest)
-            images.append(ImageEntry(stem, _image_name(stem, file, found, stems), None, *file.size))
+            images.append(ImageEntry(stem, find_image(stem, file.filename), None, *file.size))
             for n, each in enumerate(file.objects, 1):
                 annotations.append(
                     Annotation(
@@ -182,28 +183,3 @@ def _class_ids(used: set[str], names: list[str]) -> tuple[dict[str, int], tuple[
             "list both in --classes."
         )
     return ids | guessed, tuple(warnings)
-
-
-def _images(folder: Path) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
-    for path in files_below(folder):
-        found.setdefault(folded(path.stem), []).append(str(path.relative_to(folder)))
-    for stem, names in found.items():  # Masks or thumbnails may lie further down.
-        found[stem] = [name for name in names if "/" not in name] or names
-    return found
-
-
-def _image_name(
-    stem: str, file: _File, found: dict[str, list[str]], stems: dict[str, Path | None]
-) -> str:
-    """The XML's own name comes first, since its `filename` goes stale when files are renamed."""
-    stated = Path(file.filename.replace("\\", "/"))
-    names = found.get(folded(stem), [])
-    if len(names) == 1:
-        return names[0]
-    if stated.name in names:
-        return stated.name
-    if names:
-        raise DataError(f"{stem}.xml could be for {names[0]} or {names[1]}. Move one away.")
-    free = stated.stem not in stems and stated.name in found.get(folded(stated.stem), ())
-    return stated.name if free else f"{stem}.jpg"

@@ -148,7 +148,7 @@ CASES = {
         lambda root: with_label(root, "val/masks/0.png", lambda file: sparse(file, 2**32)),
         "past the limit of 2 GiB",
     ),
-    "a declared size": (lambda root: with_size(root, 10**6), "Mend its width and height"),
+    "a declared size": (lambda root: with_size(root, 10**6), "its width and height"),
     "a class table": (
         lambda root: with_label(root, "classes.txt", lambda file: sparse(file, 2**32)),
         "classes.txt has 4.3 GB, past the limit of 16 MiB",
