@@ -16,6 +16,7 @@ from precomp.building.selection import Selection, select
 from precomp.errors import DataError, UsageError
 from precomp.recipes import Changes, asks_for_anchors, built_in_names, load_recipe
 from precomp.sources import open_dataset
+from precomp.sources.audit import unused_files
 from precomp.sources.holdout import Holdout
 from precomp.sources.locate import check_apart
 from precomp.sources.record import Dataset, Record, Request, Source
@@ -105,7 +106,9 @@ def read(wanted: Wanted) -> Reading:
     notes = dict.fromkeys(note for source in sources for note in source.label_warnings)
     choice = replace(choice, warnings=(*notes, *choice.warnings))
     joined = Source(sources[0].root, [s.split for s in splits.values()], [], (), vocabulary)
-    unused = tuple(dict.fromkeys(terms.unused))
+    found = [part.images for split in splits.values() for part in split.parts or [split]]
+    left = unused_files(sources, found, wanted.request, wanted.src)
+    unused = tuple(dict.fromkeys([*terms.unused, *left]))
     return Reading(wanted, joined, choice, splits, reader.why_recipe, remarks, warnings, unused)
 
 
