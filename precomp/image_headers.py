@@ -100,6 +100,8 @@ def _jpeg_orientation(stream: IO[bytes]) -> int:
     for marker, length in jpeg_segments(stream):
         if marker == 0xFFE1 and stream.read(len(_EXIF)) == _EXIF:
             return exif_orientation(stream.read(length))
+        if marker < 0xFFD0:  # The frame and its tables, which follow the metadata.
+            break
     return 1
 
 

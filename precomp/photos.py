@@ -133,8 +133,8 @@ def _values(file: str, data: bytes) -> tuple[Array, int]:
             return values[..., [0, 3] if header.bands == 2 else [2, 1, 0, 3][: header.bands]], turn
         if jpeg := jpegs.decode_opened(image, data, lambda _: 1):
             return jpeg[0], turn
-        values = np.asarray(image if image.mode in ("LA", "RGBA") else image.convert("RGB"))
-        return _as_stored(values, image, turn), turn
+        pixels = np.asarray(image if image.mode in ("LA", "RGBA") else image.convert("RGB"))
+        return _as_stored(pixels, image, turn), turn
 
 
 def _as_stored(pixels: Bytes, image: Image.Image, turn: int) -> Bytes:
