@@ -1,28 +1,42 @@
 """Cam2BEV's datasets, by that project's own training config and palette XML."""
 
-from pathlib import Path
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path, PurePath
 from typing import Any
 
 from precomp.errors import DataError
 from precomp.sources.class_files import read_class_table
-from precomp.sources.classes import ClassTable
+from precomp.sources.classes import OCCLUDED, ClassTable, Encoding, with_occluded
 from precomp.sources.jsonfile import number
+from precomp.sources.label_encoding import LabelImage
 from precomp.sources.label_pairs import fingerprint
-from precomp.sources.places import NothingHere, by_stem, entries, files_below, relative, rooted
+from precomp.sources.label_tables import read_each
+from precomp.sources.places import (
+    NothingHere,
+    by_stem,
+    entries,
+    files_below,
+    relative,
+    rooted,
+    subfolders,
+)
 from precomp.sources.record import Dataset, LabelFile, Record, Request, Source, SourceSplit
-from precomp.sources.splits import pick_named
+from precomp.sources.splits import pick_named, usual_split
 from precomp.sources.terms import Terms
 from precomp.sources.textfile import read_text, read_yaml
+from precomp.text import tidy_name
 from precomp_schemas.manifest import Category, Problem
 
-_SPLITS = {"train": "training", "val": "validation"}
+_SPLITS = {"train": "training", "val": "validation", "test": "testing"}
 
 
 class _Config:
     def __init__(self, path: Path, images: Path | None) -> None:
         self.path = path
         self.values = {str(key).replace("_", "-"): v for key, v in read_yaml(path).items()}
-        self._bases = [images] if images else [path.parent, path.parent / ".."]
+        self._images = images
 
     def texts(self, key: str) -> list[str]:
         value: Any = self.values.get(key)
@@ -41,23 +55,37 @@ class _Config:
     def folders(self, key: str) -> list[Path]:
         found = []
         for name in self.texts(key):
-            # Every split has a folder of this name, so its parent's must agree as well.
-            ending = Path(name.replace("\\", "/")).parts[-2:]
-            place = rooted(name, *self._bases)
-            if not place or not place.is_dir() or place.parts[-len(ending) :] != ending:
+            if not (place := self.folder(name)):
+                where = f" in {self._images}" if self._images else ""
                 raise DataError(
-                    f"{self.path} gives {name} as {key}, and that is no folder. Mend the config, "
-                    "or name the folder that holds train/ and val/ with --images."
+                    f"{self.path} gives {name} as {key}, and that is no folder{where}. Fix the "
+                    "config, or name the folder that holds train/ and val/ with --images."
                 )
             found.append(place)
         return found
 
+    def folder(self, name: str) -> Path | None:
+        """Find a folder that the config names. With --images, look nowhere but below that."""
+        parts = PurePath(name.replace("\\", "/")).parts
+        if self._images:
+            below = [part for part in parts if part not in ("..", "/")]
+            places = [self._images.joinpath(*below[n:]) for n in range(len(below))]
+        else:
+            exact = [] if parts[:1] == ("/",) else [self.path.parent.joinpath(*parts)]
+            moved = rooted(name, self.path.parent, self.path.parent / "..")
+            places = [*exact, *filter(None, [moved])]
+        # Every split has a folder of this name, so its parent's must agree as well.
+        ending = tuple(part for part in parts[-2:] if part != "..")
+        fitting = (p for p in places if p.absolute().parts[-len(ending) :] == ending)
+        return next(filter(Path.is_dir, fitting), None)
+
     def palette(self, key: str) -> tuple[ClassTable, list[str]]:
         name = self.texts(key)[0]
+        file = self.path.parent / name
         table, warnings = read_class_table(
-            rooted(name, self.path.parent) or self.path.parent / name
+            file if os.path.exists(file) else rooted(name, self.path.parent) or file
         )
-        return ClassTable(table.classes, table.colours), warnings
+        return with_occluded(ClassTable(table.classes, table.colours)), warnings
 
 
 def open_dataset(request: Request) -> Dataset:
@@ -71,22 +99,72 @@ def open_dataset(request: Request) -> Dataset:
         labels, more = config.palette("one-hot-palette-label")
         names = config.values.get("class-names")
         if isinstance(names, list) and len(names) == len(labels.classes):
-            named = tuple(Category(str(name), n) for n, name in enumerate(names))
-            labels = ClassTable(named, labels.colours)
+            named = tuple(Category(tidy_name(name), n) for n, name in enumerate(names))
+            labels = replace(labels, classes=named)
+        elif names:
+            terms.unused.append(
+                f"class-names in {config.path.name} is unused, since it is no list of "
+                f"{len(labels.classes)} names. The classes have the label palette's names."
+            )
 
-        present = [name for name, own in _SPLITS.items() if config.values.get(f"input-{own}")]
+        # Cam2BEV's own input-testing is for predictions, and has no labels.
+        present = [
+            name
+            for name, own in _SPLITS.items()
+            if config.values.get(f"label-{own}")
+            or (name != "test" and config.values.get(f"input-{own}"))
+        ]
         chosen = pick_named(present or ["train"], request.splits)
         cameras = {name: config.folders(f"input-{_SPLITS[name]}") for name in chosen}
         rigs = {name: tuple(folder.name for folder in folders) for name, folders in cameras.items()}
         if len(set(rigs.values())) > 1:
             lists = "; ".join(f"{name} has {', '.join(rig)}" for name, rig in rigs.items())
-            raise DataError(f"{config.path} gives its splits different cameras: {lists}. Mend it.")
+            raise DataError(f"{config.path} gives its splits different cameras: {lists}. Fix it.")
         terms.fit_cameras(rigs[chosen[0]], inputs, config.path)
         labels = terms.labelled(labels, config.path)
         splits = [_split(config, name, cameras[name], inputs, labels) for name in chosen]
-        return Source(config.path.parent, splits, [], warnings + more)
+        terms.unused += _unused_folders(config, present)
+        return Source(config.path.parent, splits, [], warnings + more + _occluded(splits, labels))
 
     return Dataset(config.path, ("cameras",), "cam2bev", read, {"size": f"{width}x{height}"})
+
+
+def _unused_folders(config: _Config, splits: list[str]) -> Iterator[str]:
+    """Name the folders of images beside the config's, and beside its splits' folders."""
+    keys = [f"{kind}-{_SPLITS[name]}" for name in splits for kind in ("input", "label")]
+    found = (
+        config.folder(name) for key in keys if config.values.get(key) for name in config.texts(key)
+    )
+    used = {Path(os.path.abspath(folder)) for folder in found if folder}
+    parents = {folder.parent for folder in used}
+    others = {
+        other
+        for parent in parents
+        for other in subfolders(parent.parent)
+        if usual_split(parent.name) and any((other / each.name).is_dir() for each in used)
+    }
+    beside = {folder for parent in parents for folder in subfolders(parent)}
+    for folder in sorted((others - parents) | (beside - used)):
+        if files_below(folder):
+            name = folder.name if folder in others else f"{folder.parent.name}/{folder.name}"
+            yield f"{name}/ is unused, since {config.path.name} gives it to no labelled split."
+
+
+def _occluded(splits: list[SourceSplit], table: ClassTable) -> list[str]:
+    """Warn if a sample of the labels shows occluded ground, and the palette has no such class."""
+
+    def shows(image: LabelImage) -> bool:
+        return bool((image.colours(Encoding())[..., :3] == OCCLUDED).all(axis=2).any())
+
+    files = [Path(record.path) for split in splits for record in split.records if record.label]
+    if (OCCLUDED, None) in table.colours and any(
+        list(read_each(files[:: len(files) // 8 + 1], shows))
+    ):
+        return [
+            f"The labels show Cam2BEV's grey for occluded ground, {OCCLUDED}, which is in no class "
+            "and is ignore. To learn it, give one-hot-palette-label a palette that has it."
+        ]
+    return []
 
 
 def _find_config(src: Path) -> Path:
@@ -112,7 +190,9 @@ def _split(
     config: _Config, name: str, cameras: list[Path], inputs: ClassTable, table: ClassTable
 ) -> SourceSplit:
     own = _SPLITS[name]
-    folder = config.folders(f"label-{own}")[0]
+    folder, *more = config.folders(f"label-{own}")
+    if more:
+        raise DataError(f"{config.path} gives several folders as label-{own}. Give one.")
     labels = by_stem(files_below(folder))
     views = [by_stem(files_below(camera)) for camera in cameras]
     stems, skipped = sorted(labels), {}
@@ -121,7 +201,7 @@ def _split(
         if most < len(stems):  # Spread out, since neighbours are frames of one drive.
             skipped[f"past max-samples-{own}"] = len(stems) - most
             stems = [stems[n * len(stems) // most] for n in range(most)]
-    if unlabelled := len(views[0].keys() - labels.keys()):
+    if unlabelled := len(set().union(*views) - labels.keys()):
         skipped["no label image"] = unlabelled
 
     def named(path: Path, within: Path, table: ClassTable) -> LabelFile:

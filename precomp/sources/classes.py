@@ -10,6 +10,23 @@ from precomp_schemas.recipe import IGNORE
 Colour = tuple[int, int, int]
 PixelForm = Literal["grey", "palette", "rgb"]
 
+OCCLUDED = 150, 150, 150
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """Where a dataset's label images keep their values, if not simply in grey or in colours."""
+
+    tint: Colour | None = None
+    """The hue whose shades are the values, in sixteenths: (16, 0, 0) for the red channel."""
+    alpha: bool = False
+    shown_palette: bool = False
+    """Whether a palette's brightness is the value, and not its index."""
+    fractions: bool = False
+    """Whether floats from 0 to 1 stand for 0 to 255."""
+    backdrop: Colour | None = None
+    """The colour that transparent pixels of colour labels take."""
+
 
 @dataclass(frozen=True)
 class ClassTable:
@@ -22,9 +39,12 @@ class ClassTable:
     coloured: tuple[PixelForm, ...] = ()
     """The forms of label that hold colours, where one could as well hold ids."""
     is_threshold: bool = False
-    """Whether it only tells dark from bright."""
+    """Whether the ids are grey levels, so that a grey between them goes to the nearest."""
     labels: tuple[int | None, ...] | None = None
     """What each class becomes in a label map, if not its own number."""
+    encoding: Encoding = Encoding()
+    white_unclear: bool = False
+    """Whether nothing shows if 255, in a mask of only 0 and 255, is the second class or ignore."""
 
     def label(self, number: int | None) -> int:
         if number is not None and self.labels is not None:
@@ -32,14 +52,14 @@ class ClassTable:
         return IGNORE if number is None else number
 
     def labelled(self, labels: Sequence[int | None], ignore: Sequence[str | int]) -> "ClassTable":
-        """`ignore` may have ids that are in no table, as void often is."""
+        """Apply the build's numbering. `ignore` may have ids that the table lacks."""
         ids = dict(self.ids)
         ids |= {v: None for v in ignore if isinstance(v, int) and ids and v not in ids and v >= 0}
         return replace(self, ids=tuple(ids.items()), labels=tuple(labels))
 
 
 def numbered_table(names: Sequence[str], colours: Sequence[Colour] = ()) -> ClassTable:
-    """Classes whose ids are their places."""
+    """Make a table whose ids are the classes' positions."""
     return ClassTable(
         tuple(Category(name, n) for n, name in enumerate(names)),
         tuple((colour, n) for n, colour in enumerate(colours)),
@@ -47,9 +67,14 @@ def numbered_table(names: Sequence[str], colours: Sequence[Colour] = ()) -> Clas
     )
 
 
-def threshold_table(dark: Category, bright: Category) -> ClassTable:
-    ids = tuple((value, value // 128) for value in range(256))
-    return ClassTable((dark, bright), ids=ids, is_threshold=True)
+def with_occluded(table: ClassTable) -> ClassTable:
+    """Make Cam2BEV's grey for occluded ground ignore, if its palette has no class for it.
+
+    That grey is so near to the grey of poles that it would otherwise snap to their class.
+    """
+    if OCCLUDED in dict(table.colours) or any("occlu" in c.name.lower() for c in table.classes):
+        return table
+    return replace(table, colours=(*table.colours, (OCCLUDED, None)))
 
 
 def voc_colour(index: int) -> Colour:

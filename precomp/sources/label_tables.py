@@ -1,136 +1,161 @@
-"""The class table of a folder of label images: given, found beside them, or told from them."""
+"""The class table of a folder of label images: given, found beside them, or inferred from them."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Collection, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
-import numpy as np
-
-from precomp.arrays import Array, Ints
 from precomp.errors import DataError
 from precomp.machine import usable_cores
 from precomp.photos import strict_pillow
 from precomp.sources.class_files import USUAL_NAMES, read_class_table
+from precomp.sources.class_list import is_background
 from precomp.sources.classes import (
     ClassTable,
+    Encoding,
     cityscapes_table,
-    numbered_table,
-    threshold_table,
     voc_table,
+    with_occluded,
 )
-from precomp.sources.label_images import classify, open_label
-from precomp.sources.label_meaning import LabelImage, coloured_forms
+from precomp.sources.label_encoding import LabelImage, detect_encoding, is_common
+from precomp.sources.label_images import all_known, open_label
+from precomp.sources.label_levels import GreySurvey, fit_greys
+from precomp.sources.label_meaning import coloured_forms
+from precomp.sources.label_tones import Tones, find_tones
 from precomp.sources.places import child
 from precomp.sources.record import BadSample
-from precomp_schemas.manifest import Category
 from precomp_schemas.recipe import IGNORE
 
-_TWO = Category("background", 0), Category("foreground", IGNORE)
+T = TypeVar("T")
+
+_SAMPLE = 64
+"""This many labels that are not blank show a dataset's encoding, and confirm its table."""
+_SAMPLE_OF_TWO = 1024
+"""The same for a table of two classes, whose masks may mix 0 and 1 with 0 and 255."""
 
 
 def find_table(
-    given: str | None, folders: list[Path], labels: list[Path], usual: ClassTable | None = None
+    given: str | None,
+    folders: list[Path],
+    labels: list[Path],
+    usual: ClassTable | None = None,
+    ignore: Sequence[str | int] = (),
 ) -> tuple[ClassTable, list[str]]:
-    """The table, and warnings. `usual` serves where there is no file."""
-    table, warnings = _find(given, folders, labels, usual)
-    if table.ids and table.colours:
-        step = len(labels) // 32 + 1  # Spread out, since neighbours are often alike.
-        with closing(_opened([p for start in range(step) for p in labels[start::step]])) as images:
+    """Return the table that `labels` are read by, and warnings.
+
+    `usual` serves where there is no file, and `ignore` is the recipe's `labels.ignore`.
+    """
+    step = len(labels) // _SAMPLE + 1  # Neighbours are often alike, so any prefix is spread out.
+    labels = [path for start in range(step) for path in labels[start::step]]
+    listed, warnings, built_in = _listed_table(given, folders, labels[0])
+    if listed and not listed.ids:
+        return with_occluded(listed), warnings
+
+    with closing(_sample(labels)) as images:
+        encoding, in_colour = detect_encoding(images, listed)
+    ignored = {value for value in ignore if isinstance(value, int)}
+    table, notes = listed or usual, list[str]()
+    if encoding.alpha and table and any(is_background(each.name) for each in table.classes):
+        table = replace(table, colours=())  # The background is transparent, whatever its colour.
+    if in_colour and not encoding.alpha:
+        table, notes = _for_colours(table, labels, encoding)
+        table = replace(table, white_unclear=len(table.classes) == 2 and IGNORE not in ignored)
+    elif not (table and built_in):
+        table, notes = _for_greys(table, listed is not None, labels, encoding, ignored)
+    assert table
+    if encoding.alpha or encoding.tint:
+        table = replace(table, colours=())
+        how = "Labels in shades of one colour are read by their brightest channel."
+        notes = ["Transparent labels are read by their alpha." if encoding.alpha else how, *notes]
+    table = replace(table, encoding=encoding)
+    if table.colours:
+        with closing(_sample(labels)) as images:
             table = replace(table, coloured=coloured_forms(images, table))
-    return table, warnings
+    return table, warnings + notes
 
 
-def _find(
-    given: str | None, folders: list[Path], labels: list[Path], usual: ClassTable | None
-) -> tuple[ClassTable, list[str]]:
-    train_ids = "trainid" in labels[0].stem.lower()
-    if given in ("voc", "cityscapes"):
-        return voc_table() if given == "voc" else cityscapes_table(train_ids), []
+def _listed_table(
+    given: str | None, folders: list[Path], label: Path
+) -> tuple[ClassTable | None, list[str], bool]:
+    """Return the table that the user or the dataset names, warnings, and whether it is built in."""
     found = (child(folder, *USUAL_NAMES) for folder in folders)
     file = Path(given).expanduser() if given else next(filter(None, found), None)
-    if not file and any(word in labels[0].name.lower() for word in ("_gtfine_", "_gtcoarse_")):
-        return cityscapes_table(train_ids), []
-    listed, warnings = read_class_table(file) if file else (None, [])
-    table = listed or usual
+    cityscapes = any(word in label.name.lower() for word in ("_gtfine_", "_gtcoarse_"))
+    if given == "voc":
+        return voc_table(), [], True
+    if given == "cityscapes" or (cityscapes and not file):
+        return cityscapes_table("trainid" in label.stem.lower()), [], True
+    return (*read_class_table(file), False) if file else (None, [], False)
 
-    counts = _count_ids(labels, only_while_two=table is not None)
-    if counts is None:
-        return _for_colours(table, labels, warnings)
-    if _black_and_white(counts):
-        classes = listed.classes if listed else _TWO
-        # A table of colours says itself which is which.
-        told = listed and (255, 255, 255) in dict(listed.colours) and not counts[1:255].any()
-        if len(classes) == 2 and not told:
-            dark, bright = classes
-            note = f"The labels are black and white, and are read as {dark.name} and {bright.name}."
-            return threshold_table(dark, bright), [*warnings, note]
-        if file and listed and not listed.colours and IGNORE not in dict(listed.ids):
-            warnings.append(
-                f"The labels hold only 0 and 255, so all but one class of {file.name} is absent."
-            )
+
+def _for_greys(
+    table: ClassTable | None,
+    listed: bool,
+    labels: list[Path],
+    encoding: Encoding,
+    ignore: Collection[int],
+) -> tuple[ClassTable, list[str]]:
+    """Fit the table to a sample of the masks, or to all if there is none or it does not fit."""
+
+    def tones(image: LabelImage) -> Tones | None:
+        values = image.greys(encoding)
+        return None if values is None else find_tones(values, image.lossy)
+
+    def fit(enough: int | None) -> tuple[ClassTable, list[str]]:
+        with closing(read_each(labels, tones)) as masks:
+            return fit_greys(GreySurvey(masks, enough), table, listed, ignore)
+
     if table:
-        return table, warnings
-    counts[IGNORE] = 0
-    count = int(np.flatnonzero(counts).max(initial=0)) + 1
-    note = (
-        f"There is no class table, so the {count} classes are named by their ids, and only 255 is "
-        "ignored. To name them, add --classes FILE. To ignore another, add --set labels.ignore=ID."
-    )
-    return numbered_table([f"class_{n}" for n in range(count)]), [note]
+        with suppress(DataError):
+            return fit(_SAMPLE_OF_TWO if len(table.classes) <= 2 else _SAMPLE)
+    try:
+        return fit(None)
+    except DataError as error:
+        raise DataError(f"The labels in {labels[0].parent} {error}") from None
 
 
-def _black_and_white(counts: Ints) -> bool:
-    """With edges that may be soft, or blurred by JPEG."""
-    soft = np.count_nonzero(counts[128:255]) >= 8
-    extremes = counts[:8].sum() + counts[248:256].sum()
-    pure = not counts[1:255].any() and not counts[256:].any()
-    return bool(counts[248:256].any() and (pure or (soft and extremes >= 0.9 * counts.sum())))
+def read_each(
+    labels: list[Path], use: Callable[[LabelImage], T | None]
+) -> Generator[T, None, None]:
+    """Yield what `use` makes of each readable label, in order, unless that is None."""
 
-
-def _count_ids(labels: list[Path], only_while_two: bool) -> Ints | None:
-    """The pixels of each id, or None if a label is in colour."""
-    counts = np.zeros(2**16 + 1, np.int64)
-    with closing(_opened(labels)) as images:
-        for image in images:
-            if (ids := image.ids()) is None:
-                return None
-            found = np.bincount(ids.ravel().astype(np.int64).clip(0, 2**16))
-            counts[: len(found)] += found
-            if only_while_two and counts[1:].any() and not _black_and_white(counts):
-                break
-    return counts
-
-
-def _opened(labels: list[Path]) -> Generator[LabelImage, None, None]:
-    def read(path: Path) -> LabelImage | None:
+    def read(path: Path) -> T | None:
         with suppress(BadSample):  # The build lists it.
-            return open_label(path.name, str(path))
+            return use(open_label(path.name, str(path)))
         return None
 
     threads = min(usable_cores(), 16)
     with strict_pillow(), ThreadPoolExecutor(threads) as pool:
         for start in range(0, len(labels), 2 * threads):
-            yield from filter(None, list(pool.map(read, labels[start : start + 2 * threads])))
+            found = list(pool.map(read, labels[start : start + 2 * threads]))
+            yield from (each for each in found if each is not None)
+
+
+def _sample(labels: list[Path]) -> Generator[LabelImage, None, None]:
+    """Yield the first labels that are not blank."""
+    with closing(read_each(labels, lambda image: None if image.blank else image)) as images:
+        yield from (image for _, image in zip(range(_SAMPLE), images, strict=False))
 
 
 def _for_colours(
-    table: ClassTable | None, labels: list[Path], warnings: list[str]
+    table: ClassTable | None, labels: list[Path], encoding: Encoding
 ) -> tuple[ClassTable, list[str]]:
-    """A table with no colours takes VOC's, as labelme does, if those are the labels'."""
+    """Give a table with no colours those of VOC, as labelme does, if the labels have them."""
     if table and table.colours:
-        return table, warnings
-    sample: list[Array] = [each.colours() for each in _opened(labels[:: len(labels) // 16 + 1])]
+        return table, []
     palettes = {"voc": voc_table(), "cityscapes": cityscapes_table()}
     if table:
         numbered = [c.source_id for c in table.classes] == list(range(len(table.classes)))
         palettes = {"voc": voc_table([c.name for c in table.classes])} if numbered else {}
     for name, palette in palettes.items():
-        if sample and not any(classify(colours, palette, 0)[2] for colours in sample):
+        with closing(_sample(labels)) as images:
+            coloured = (image for image in images if image.greys(encoding) is None)
+            fits = [all_known(image.colours(encoding), palette) for image in coloured]
+        if not is_common(fits.count(False), len(fits)):
             return palette, [
-                *warnings,
-                f"No table gives the labels' colours, and all are in the palette of {name}, so "
+                f"No table gives the labels' colours, and they are in the palette of {name}, so "
                 "that is used. For another, add --classes FILE with lines of name,r,g,b.",
             ]
     raise DataError(

@@ -8,6 +8,7 @@ from benchmarks.scenes import CAMERAS, CLASSES, write_scenes
 from precomp import DataError
 from precomp.reports.preview import write_preview
 from precomp.store.manifest import read_manifest
+from tests.building.readings import reading
 from tests.datasets import build, class_names, loader, manifest, plain_batch
 
 TINY = {"size": "32x16"}
@@ -139,3 +140,34 @@ def test_cam2bevs_own_configs_drive_a_build(real, tmp_path, name):
     assert batch["inputs"].shape == (1, 4 if "FRLR" in name else 1, 256, 512)
     assert info["classes"][batch["labels"].max()]["name"] == "occluded"
     assert info["input_classes"][batch["inputs"].max()]["name"] == "car"
+
+
+def test_images_chooses_the_data_though_the_configs_own_is_there(config, tmp_path):
+    write_scenes(tmp_path / "other", {"train": 2, "val": 1}, (96, 60))
+    (tmp_path / "other/data").rename(tmp_path / "mine")
+    out = cam2bev(config, tmp_path / "out", images=tmp_path / "mine")
+    assert len(plain_batch(out)["labels"]) == 2
+    shutil.rmtree(tmp_path / "mine/val")
+    with pytest.raises(DataError, match=r"input-validation, and that is no folder in .*mine"):
+        cam2bev(config, tmp_path / "again", images=tmp_path / "mine")
+
+
+def test_occluded_ground_is_ignore_where_the_palette_lacks_it(config, tmp_path):
+    whole = plain_batch(cam2bev(config, tmp_path / "whole"))["labels"]
+    edit(config, "label.xml", "input.xml")
+    out = cam2bev(config, tmp_path / "out")
+    assert (whole == 6).any()
+    np.testing.assert_array_equal(plain_batch(out)["labels"], np.where(whole == 6, 255, whole))
+    assert any("occluded" in warning for warning in manifest(out)["warnings"])
+
+
+def test_folders_and_names_that_the_config_leaves_out_are_named(config, tmp_path):
+    assert not reading(config, source="cam2bev").unused
+    shutil.copytree(tmp_path / "data/val", tmp_path / "data/test")
+    shutil.copytree(tmp_path / "data/val/bev", tmp_path / "data/val/homography")
+    edit(config, "[256, 512]", "[256, 512]\nclass-names: [a, b]\ninput-testing: ../data/test/front")
+    unused = reading(config, source="cam2bev").unused
+    assert [line.split()[0] for line in unused] == ["class-names", "test/", "val/homography/"]
+    cameras = ", ".join(f"../data/test/{camera}" for camera in CAMERAS)
+    edit(config, "../data/test/front", f"[{cameras}]\nlabel-testing: ../data/test/bev")
+    assert list(reading(config, source="cam2bev").splits) == ["train", "val", "test"]
