@@ -209,10 +209,19 @@ def _split(
             relative(path, within.absolute().parent.parent), str(path.absolute()), table
         )
 
+    def has(view: dict[str, Path], stem: str) -> bool:
+        """Case may differ, but A.png is no view of a.png if it has a label of its own."""
+        return stem in view and (
+            view[stem].stem == labels[stem].stem or view[stem].stem not in own_stems
+        )
+
+    own_stems = {path.stem for path in labels.values()}
     records = []
     for stem in stems:
         label = named(labels[stem], folder, table)
-        if lacking := [c.name for c, view in zip(cameras, views, strict=True) if stem not in view]:
+        if lacking := [
+            c.name for c, view in zip(cameras, views, strict=True) if not has(view, stem)
+        ]:
             detail = f"{label.file} has no image of the same stem in {lacking[0]}."
             records.append(
                 Record(label.file, None, fault=Problem(label.file, "missing image", detail))
