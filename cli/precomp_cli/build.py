@@ -80,7 +80,14 @@ import precomp
     help="What a bad image or annotation does. [default: skip]",
 )
 @click.option("--dry-run", is_flag=True, help="Print the plan, and write nothing.")
-@click.option("--overwrite", is_flag=True, help="Replace an earlier build in --out.")
+@click.option(
+    "--overwrite", is_flag=True, help="Replace an earlier build in --out, once this one is whole."
+)
+@click.option(
+    "--delete-first",
+    is_flag=True,
+    help="Like --overwrite, but delete the earlier build first, if there is no room for both.",
+)
 def build(source: str, **options: Any) -> None:
     """Render a dataset into shards.
 

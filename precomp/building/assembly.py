@@ -1,4 +1,4 @@
-"""The manifest, from the plan and the tasks' receipts."""
+"""The manifest is assembled from the plan and the tasks' receipts."""
 
 from collections.abc import Iterable
 
@@ -11,9 +11,18 @@ from precomp.redaction import redact
 from precomp_schemas.manifest import Manifest, Problem, Split
 
 
-def make_manifest(plan: Plan, receipts: dict[str, Receipt]) -> Manifest:
-    """Without the files that belong to no shard, which are made from it."""
+def make_manifest(plan: Plan, receipts: dict[str, Receipt], old: Manifest | None) -> Manifest:
+    """Assemble a manifest that lists only shards' files. The kept splits come from `old`."""
     words = plan.source.vocabulary
+    splits = {
+        name: _split(split, [receipts[task.name] for task in plan.tasks if task.split == name])
+        for name, split in plan.splits.items()
+    }
+    warnings, unused = tuple(map(redact, plan.warnings)), plan.reading.unused
+    if old and plan.kept:
+        splits = old.splits | splits
+        warnings = tuple(dict.fromkeys(old.warnings + warnings))
+        unused = tuple(dict.fromkeys(old.unused + unused))
     return Manifest(
         **msgspec.structs.asdict(plan.job),
         skeleton=plan.choice.rig.skeleton if plan.choice.rig else None,
@@ -21,13 +30,10 @@ def make_manifest(plan: Plan, receipts: dict[str, Receipt]) -> Manifest:
         classes=words.classes,
         cameras=words.cameras,
         input_classes=words.input_classes,
-        warnings=tuple(map(redact, plan.warnings)),
-        splits={
-            name: _split(split, [receipts[task.name] for task in plan.tasks if task.split == name])
-            for name, split in plan.splits.items()
-        },
+        warnings=warnings,
+        splits={name: splits[name] for name in plan.job.inputs},
         files=(),
-        unused=plan.reading.unused,
+        unused=unused,
     )
 
 

@@ -16,10 +16,11 @@ from precomp.building.destination import Destination
 from precomp.building.estimate import STORAGES
 from precomp.building.executor import Executor, execute
 from precomp.building.folder import Folder
+from precomp.building.permission import check_allowed
 from precomp.building.plan import Options, Plan, make_plan
 from precomp.building.reading import Wanted, read
 from precomp.building.schedule import Schedule, make_schedule
-from precomp.building.survey import Survey, check_allowed, survey
+from precomp.building.survey import Survey, survey
 from precomp.errors import DataError, UsageError, check_choice, whole_number
 from precomp.findings import data_warnings
 from precomp.machine import usable_cores
@@ -62,6 +63,7 @@ def build(
     on_error: Literal["skip", "fail"] = "skip",
     dry_run: bool = False,
     overwrite: bool = False,
+    delete_first: bool = False,
     quiet: bool = False,
 ) -> Path | str:
     """Render a dataset into shards in `out`, and return that folder, or its s3:// address.
@@ -98,8 +100,11 @@ def build(
     console = Console(quiet)
     try:
         console.remark("Planning. A first run also compiles the kernels, once.")
-        options = Options(destination, views, format, image, seed, overwrite, schedule)
-        _build(make_plan(read(wanted), options), dry_run, console, start)
+        overwrite = overwrite or delete_first
+        options = Options(
+            destination, views, format, image, seed, overwrite, delete_first, schedule
+        )
+        _build(make_plan(read(wanted), options, console.progress), dry_run, console, start)
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -170,9 +175,9 @@ def _folder(name: str, path: PathLike, must_exist: bool) -> Path:
 
 
 def _warnings(plan: Plan, found: Survey) -> list[str]:
-    warnings = [*plan.reading.warnings, *plan.warnings]
+    warnings = [*plan.reading.warnings, *plan.warnings, *found.warnings]
     others = [split for split in plan.source.splits if split.name not in (TRAIN, "val", "test")]
-    if TRAIN not in plan.splits and others:
+    if TRAIN not in plan.job.inputs and others:
         warnings.append(
             f"Only a split named {TRAIN} gets augmented views, and there is none. To train on "
             f"{others[0].name}, build it alone with --src {others[0].file}."

@@ -1,4 +1,4 @@
-"""The course of a build: lock the destination, set it up, run the tasks, write the manifest.
+"""A build locks its destination, sets it up, runs the tasks, and writes the manifest.
 
 After any step, the destination names the files that are precomp's, and is either whole or plainly
 unfinished. Parts run side by side, and take turns for the first and last steps.
@@ -8,38 +8,36 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-import msgspec
-
 from precomp.building import lock
 from precomp.building.assembly import make_manifest
 from precomp.building.console import Console
-from precomp.building.destination import NOTES
 from precomp.building.executor import Executor, Routine
-from precomp.building.plan import Plan
-from precomp.building.survey import (
+from precomp.building.existing import (
+    PENDING_JOB,
     REPLACING,
-    Survey,
-    check_allowed,
+    SWITCHING,
     dataset_paths,
     receipt_paths,
-    survey,
+    shard_paths,
 )
+from precomp.building.permission import check_allowed
+from precomp.building.plan import Plan
+from precomp.building.survey import Survey, survey
+from precomp.building.switch import begin_switch, discard_pending, finish_switch, publish_manifest
 from precomp.building.tally import Tally
 from precomp.building.task import Receipt, Task, check_task, run_task
 from precomp.errors import DataError
-from precomp.store.files import write_file
-from precomp.store.formats import STORES
-from precomp.store.manifest import JOB, MANIFEST, pretty_json, write_manifest
+from precomp.store.manifest import JOB, MANIFEST, pretty_json
 from precomp_schemas.manifest import Manifest, Problem
 
 
 def carry_out(plan: Plan, execute: Executor, console: Console) -> Manifest | Survey:
-    """The manifest, or what is there if other parts have tasks left."""
+    """Return the manifest, or a survey if other parts have tasks left."""
     out, part = plan.options.out, plan.options.schedule.part
-    with lock.claim(out, plan.tasks[0].job, part, console.remark) as mark:
+    with lock.claim(out, plan.digest, part, console.remark) as mark:
         course = _Course(plan, part.share(plan.tasks), mark, execute, console)
         found = course.begin()
-        if found.finished:  # Another build ended meanwhile.
+        if found.finished:  # Only a switch was left, or another build ended meanwhile.
             return found.finished
         names = {task.name for task in course.tasks}
         out.staging.sweep(names)
@@ -55,48 +53,66 @@ def carry_out(plan: Plan, execute: Executor, console: Console) -> Manifest | Sur
 class _Course:
     plan: Plan
     tasks: Sequence[Task]
-    """This part's."""
+    """These are this part's tasks."""
     mark: str
     execute: Executor
     console: Console
 
     def begin(self) -> Survey:
-        if not self.plan.options.schedule.part.whole:
-            found = survey(self.plan)
-            begun = JOB in found.sizes and MANIFEST not in found.sizes
-            if found.old and begun and not (found.replaces or found.stale):
+        plan, out = self.plan, self.plan.options.out
+        if not plan.options.schedule.part.whole:
+            found = survey(plan)
+            begun = found.old == plan.job and JOB in found.sizes and MANIFEST not in found.sizes
+            if begun and found.resumes and not found.stale:
                 return found  # Most parts find all set up, and need not queue.
-        with lock.turn(self.plan.options.out, self.console.remark):
-            found = survey(self.plan)
+        with lock.turn(out, self.console.remark):
+            found = survey(plan)
+            if found.switching and found.manifest:
+                finish_switch(out, found.manifest, self._check_lock)
+                found = survey(plan, afresh=False)
             if not found.finished:
-                check_allowed(self.plan, found)
-                if found.old_bytes:
-                    self.run(check_task, "Checking", self.plan.tasks, found)
-                    lock.check_held(self.plan.options.out, self.mark)
+                check_allowed(plan, found)
+                if found.deletes_first and found.old_bytes:
+                    self.run(check_task, "Checking", plan.tasks, found)
+                    self._check_lock()
+                self._clear(found)
                 self._set_up(found)
             return found
 
-    def _set_up(self, found: Survey) -> None:
-        plan, out = self.plan, self.plan.options.out
-        if found.old and found.replaces:
+    def _clear(self, found: Survey) -> None:
+        """Delete what is to go before the tasks run."""
+        out = self.plan.options.out
+        if not found.resumes:
+            if found.stopped:
+                discard_pending(out, found.stopped)
+            out.staging.sweep()
+        if found.old and found.deletes_first and found.pending:
+            out.remove(list(shard_paths(found.old, self.plan.kept)))
+        elif found.old and found.deletes_first:
             out.write({JOB: pretty_json(found.old), REPLACING: b""})
             out.remove([MANIFEST])
             out.remove([*dataset_paths(found.old), *receipt_paths(found.old)])
-        if found.replaces or not found.old:
-            out.staging.sweep()
-        notes = {JOB: pretty_json(plan.job)}
-        if found.manifest:
+
+    def _set_up(self, found: Survey) -> None:
+        plan, out = self.plan, self.plan.options.out
+        notes = {PENDING_JOB if found.pending else JOB: pretty_json(plan.job)}
+        if found.manifest and found.resumes and not found.pending:
             receipts = found.done | {name: each.receipt for name, each in found.repairs.items()}
             notes |= {task.receipt_path: pretty_json(receipts[task.name]) for task in plan.tasks}
         out.write(notes)
-        out.remove([task.receipt_path for task in plan.tasks if task.name in found.stale])
-        out.remove([REPLACING])
-        out.remove([MANIFEST])
+        out.remove([*found.stale, REPLACING, SWITCHING])
+        if not found.pending:
+            out.remove([MANIFEST])
+
+    def _check_lock(self) -> None:
+        lock.check_held(self.plan.options.out, self.mark)
 
     def run(self, routine: Routine, doing: str, tasks: Sequence[Task], found: Survey) -> None:
         tallies = self._tallies(found.done)
         left = [
-            replace(task, mark=self.mark, repair=found.repairs.get(task.name))
+            replace(
+                task, mark=self.mark, repair=found.repairs.get(task.name), pending=found.pending
+            )
             for task in tasks
             if task.name not in found.done
         ]
@@ -115,35 +131,39 @@ class _Course:
     def end(self) -> Manifest | Survey:
         """Each part looks after its last receipt is written, so the last of them sees all."""
         plan, out = self.plan, self.plan.options.out
-        if not plan.options.schedule.part.whole and not (found := self._look()).whole:
-            return found
+        if not plan.options.schedule.part.whole:
+            found = survey(plan, ending=True)
+            # This part's files may seem lost while another part switches datasets.
+            if not found.whole and not self._lost(found):
+                self._tallies(found.done)
+                return found
         with lock.turn(out, self.console.remark):
-            found = self._look()
-            if found.finished or not found.whole:
-                return found.finished or found
+            found = survey(plan, ending=True)
+            if found.finished:
+                return found.finished
+            if found.switching and found.manifest:
+                return finish_switch(out, found.manifest, self._check_lock)
+            if lost := self._lost(found):
+                raise DataError(
+                    f"Files of the task {lost[0]} were deleted from {out} while the build ran, or "
+                    "were changed. Run the same command to go on."
+                )
+            self._tallies(found.done)
+            if not found.whole:
+                return found
             out.staging.sweep()
-            manifest = make_manifest(plan, found.done)
-            with out.staging.stage(NOTES) as stage:
-                groups = STORES[manifest.format].group_files(manifest)
-                files = tuple(write_file(stage, path, data) for path, data in groups.items())
-                manifest = msgspec.structs.replace(manifest, files=files)
-                write_manifest(stage, manifest)
-                out.publish(stage, groups)
-                out.publish(stage, [MANIFEST])
-            return manifest
+            manifest = make_manifest(plan, found.done, found.manifest)
+            self._check_lock()
+            if not (found.pending and found.old):
+                return publish_manifest(out, manifest)
+            begin_switch(out, found.old, manifest)
+            return finish_switch(out, manifest, self._check_lock)
 
-    def _look(self) -> Survey:
-        found = survey(self.plan, ending=True)
-        if lost := [task.name for task in self.tasks if task.name not in found.done]:
-            raise DataError(
-                f"Files of the task {lost[0]} were deleted from {self.plan.options.out} while the "
-                "build ran, or were changed. Run the same command to go on."
-            )
-        self._tallies(found.done)
-        return found
+    def _lost(self, found: Survey) -> list[str]:
+        return [task.name for task in self.tasks if task.name not in found.done]
 
     def _tallies(self, done: dict[str, Receipt]) -> dict[str, Tally]:
-        """Of every part's finished tasks. Raises if too many samples are bad."""
+        """Count the bad samples of every part's finished tasks, and raise if they are too many."""
         tallies = self.plan.tallies()
         for task in self.plan.tasks:
             if task.name in done:

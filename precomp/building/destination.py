@@ -39,6 +39,10 @@ class Destination(ABC):
         """Each file appears whole or not at all, and outlasts a power cut once this returns."""
 
     @abstractmethod
+    def copy(self, sources: Mapping[str, str]) -> None:
+        """Publish files again under other paths. `sources` maps each new path to its source."""
+
+    @abstractmethod
     def remove(self, paths: Collection[str]) -> None:
         """Also the folders that this leaves empty."""
 

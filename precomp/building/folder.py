@@ -3,12 +3,13 @@
 import errno
 import fcntl
 import os
-from collections.abc import Collection, Iterable, Iterator
+import shutil
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from precomp.building.destination import Destination
+from precomp.building.destination import NOTES, Destination
 from precomp.building.staging import Staging
 from precomp.store.files import sync_folder
 from precomp.store.manifest import WORK_FOLDER
@@ -56,6 +57,17 @@ class Folder(Destination):
             os.replace(stage / path, self._top / path)
         for folder in folders:
             sync_folder(folder)
+
+    def copy(self, sources: Mapping[str, str]) -> None:
+        with self.staging.stage(NOTES) as stage:
+            for path, source in sources.items():
+                (stage / path).parent.mkdir(parents=True, exist_ok=True)
+                try:
+                    os.link(self._top / source, stage / path)
+                except OSError:  # Some file systems, such as exFAT, have no hard links.
+                    with shutil.copyfile(self._top / source, stage / path).open("rb") as file:
+                        os.fsync(file.fileno())
+            self.publish(stage, sources)
 
     def remove(self, paths: Collection[str]) -> None:
         for path in paths:

@@ -1,17 +1,18 @@
 """Decide everything about a build before anything is written."""
 
 import dataclasses
-import hashlib
 import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-import msgspec
 import numpy as np
 
+from precomp.building.contents import Progress, record_digests
 from precomp.building.destination import Destination
 from precomp.building.estimate import STORAGES, sample_bytes
+from precomp.building.existing import sound_manifest
+from precomp.building.fingerprint import digest, split_digest, vocabulary_digest
 from precomp.building.overlap import overlap_warnings
 from precomp.building.reading import Reading
 from precomp.building.renderer import Renderer
@@ -20,8 +21,8 @@ from precomp.building.selection import Selection
 from precomp.building.tally import Tally
 from precomp.building.task import Task
 from precomp.errors import UsageError
-from precomp.sources.record import Source
-from precomp.sources.splits import TRAIN
+from precomp.sources.record import Record, Source
+from precomp.sources.splits import TRAIN, train_first
 from precomp.store.formats import STORES
 from precomp.store.layout import check_layout
 from precomp.store.members import member_axes
@@ -31,6 +32,8 @@ from precomp_schemas.recipe import Recipe
 
 RAW_UP_TO = 2 * 2**30
 SHARD_BYTES = 256e6
+MIXED_ABOVE = 64
+"""A training split of more samples is stored mixed. Up to two shards are read together anyway."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class Options:
     image: Storage | Literal["auto"]
     seed: int
     overwrite: bool
+    delete_first: bool
     schedule: Schedule
 
 
@@ -52,6 +56,10 @@ class SplitPlan:
     renderer: Renderer
     views: int
     sample_bytes: dict[Storage, float]
+    records: list[Record]
+    """These are in the order in which they are stored."""
+    digests: list[str]
+    """Each covers a record's name, its samples and the contents of its files."""
 
     def total_bytes(self, storage: Storage) -> float:
         return self.sample_bytes[storage] * self.chosen.samples * self.views
@@ -71,7 +79,9 @@ class Plan:
     storage: Storage
     splits: dict[str, SplitPlan]
     warnings: tuple[str, ...]
-    """About the targets, and so kept in the manifest."""
+    """These are about the targets, and so the manifest keeps them."""
+    kept: dict[str, Inputs]
+    """These splits of the destination's dataset stay as they are, since --split names others."""
 
     @property
     def source(self) -> Source:
@@ -97,14 +107,16 @@ class Plan:
         inputs = {
             name: Inputs(
                 split.chosen.split.sha256,
-                _sha256([(record.file, record.file_size) for record in split.chosen.records]),
+                digest([(record.file, record.file_size) for record in split.chosen.records]),
                 split.views,
                 split.task_count,
                 member_axes(split.renderer.layout),
-                _sha256(self.source.vocabulary),
+                vocabulary_digest(self.source.vocabulary),
+                digest(split.digests),
             )
             for name, split in self.splits.items()
         }
+        inputs |= self.kept
         return Job(
             FORMAT_VERSION,
             options.format,
@@ -115,24 +127,30 @@ class Plan:
             options.seed,
             wanted.limit,
             wanted.val_fraction,
-            inputs,
+            {name: inputs[name] for name in sorted(inputs, key=train_first)},
+            wanted.val_group,
         )
+
+    @property
+    def digest(self) -> str:
+        return digest([task.digest for task in self.tasks])
 
     @cached_property
     def tasks(self) -> list[Task]:
-        out, job = self.options.out, _sha256(self.job)
+        out, format = self.options.out, self.options.format
         tasks = []
-        for split in self.splits.values():
-            records, count = split.chosen.records, split.task_count
+        for name, split in self.splits.items():
+            records, count, shared = split.records, split.task_count, split_digest(self.job, name)
             firsts = np.cumsum([0, *(record.samples for record in records)])
             # Runs of about as many samples, each with at least one record.
             even = np.searchsorted(firsts, np.arange(count + 1) * firsts[-1] // count)
             spare = np.maximum.accumulate(even - np.arange(count + 1)).clip(0, len(records) - count)
             edges = (spare + np.arange(count + 1)).tolist()
             for n in range(count):
-                first, run = int(firsts[edges[n]]), records[edges[n] : edges[n + 1]]
+                first, run = int(firsts[edges[n]]), slice(edges[n], edges[n + 1])
+                own = digest([shared, first, split.digests[run]])
                 tasks.append(
-                    Task(out, job, self.options.format, split.renderer, split.views, n, first, run)
+                    Task(out, own, format, split.renderer, split.views, n, first, records[run])
                 )
         return tasks
 
@@ -142,11 +160,15 @@ def default_views(samples: int) -> int:
     return min(max(round(200_000 / samples), 4), 32)
 
 
-def make_plan(reading: Reading, options: Options) -> Plan:
+def make_plan(reading: Reading, options: Options, progress: Progress) -> Plan:
     choice = reading.choice
-    splits = {name: _plan_split(name, reading, options) for name in reading.splits}
+    splits = {name: _plan_split(name, reading, options, progress) for name in reading.splits}
+    old = sound_manifest(options.out) if reading.wanted.request.splits else None
+    kept = {name: each for name, each in old.inputs.items() if name not in splits} if old else {}
     storage = options.image
-    if storage == "auto":
+    if storage == "auto" and old and kept:
+        storage = old.image
+    elif storage == "auto":
         raw = sum(split.total_bytes("raw") for split in splits.values())
         storage = "raw" if raw <= RAW_UP_TO else "packed"
     for name, split in splits.items():
@@ -155,10 +177,10 @@ def make_plan(reading: Reading, options: Options) -> Plan:
     warnings = choice.warnings + _warnings(choice.recipe)
     records = {name: each.records for name, each in reading.splits.items()}
     warnings += tuple(overlap_warnings(records, bool(reading.wanted.val_fraction)))
-    return Plan(options, reading, storage, splits, warnings)
+    return Plan(options, reading, storage, splits, warnings, kept)
 
 
-def _plan_split(name: str, reading: Reading, options: Options) -> SplitPlan:
+def _plan_split(name: str, reading: Reading, options: Options, progress: Progress) -> SplitPlan:
     chosen, recipe = reading.splits[name], reading.choice.recipe
     varies = name == TRAIN and recipe.view.fit != "crop"
     views = (options.views or default_views(chosen.samples)) if varies else 1
@@ -168,7 +190,22 @@ def _plan_split(name: str, reading: Reading, options: Options) -> SplitPlan:
     except ValueError as error:
         raise UsageError(f"The targets cannot be stored: {error}.") from error
     sizes = sample_bytes(renderer, chosen.records, views, STORES[options.format], chosen.tally())
-    return SplitPlan(chosen, renderer, views, sizes)
+    records = chosen.records
+    contents = record_digests(records, chosen.images.folder, progress)
+    digests = [digest([r.file, r.samples, own]) for r, own in zip(records, contents, strict=True)]
+    order = list(range(len(records)))
+    if name == TRAIN and chosen.samples > MIXED_ABOVE:
+        order.sort(key=lambda n: _mixing_key(records[n]))
+    records, digests = [records[n] for n in order], [digests[n] for n in order]
+    return SplitPlan(chosen, renderer, views, sizes, records, digests)
+
+
+def _mixing_key(record: Record) -> str:
+    """Order an image by its identity alone, so that adding or removing others does not move it.
+
+    A remote loader mixes only a few shards at a time, and sources are often sorted by class.
+    """
+    return digest(record.file if record.image_id is None else str(record.image_id))
 
 
 def _warnings(recipe: Recipe) -> tuple[str, ...]:
@@ -180,7 +217,3 @@ def _warnings(recipe: Recipe) -> tuple[str, ...]:
         f"weak. It counts input pixels: for {sigma:g} cells, add "
         f"--set heatmaps.sigma={sigma * recipe.stride:g}.",
     )
-
-
-def _sha256(value: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(value)).hexdigest()

@@ -18,6 +18,7 @@ from precomp.store.files import write_file
 from precomp.store.formats import STORES
 from precomp.store.manifest import RECEIPTS, pretty_json
 from precomp.store.members import layout_members, member_axes
+from precomp.store.names import pending_path
 from precomp.store.shard import ShardWriter
 from precomp_schemas.manifest import File, Problem, Shard
 
@@ -48,8 +49,8 @@ class Repair:
 @dataclass(frozen=True)
 class Task:
     out: Destination
-    job: str
-    """A hash of the job, so that no other build takes this task's receipt for its own."""
+    digest: str
+    """It covers all that decides the task's bytes, so that no other task takes its receipt."""
     format: str
     renderer: Renderer
     views: int
@@ -60,6 +61,8 @@ class Task:
     mark: str = ""
     """The path of its build's lock. Without that, a task publishes nothing."""
     repair: Repair | None = None
+    pending: bool = False
+    """The task writes beside an older dataset, and not under the usual names."""
 
     @property
     def split(self) -> str:
@@ -71,11 +74,13 @@ class Task:
 
     @property
     def receipt_path(self) -> str:
-        return f"{RECEIPTS}/{self.name}.json"
+        path = f"{RECEIPTS}/{self.name}.json"
+        return pending_path(path) if self.pending else path
 
     def shard_paths(self, view: int) -> tuple[str, ...]:
         members = member_axes(self.renderer.layout)
-        return STORES[self.format].shard_paths(self.split, view, self.number, members)
+        paths = STORES[self.format].shard_paths(self.split, view, self.number, members)
+        return tuple(map(pending_path, paths)) if self.pending else paths
 
     @property
     def paths(self) -> list[str]:
@@ -115,7 +120,7 @@ def check_task(task: Task, report: Report) -> Receipt:
     bad: list[Problem] = []
     for _ in _samples(task, report, bad, Counter()):
         pass
-    return Receipt(task.job, (), tuple(bad))
+    return Receipt(task.digest, (), tuple(bad))
 
 
 def _repaired(task: Task, repair: Repair, report: Report) -> bool:
@@ -154,7 +159,7 @@ def _render(task: Task, views: Sequence[int], stage: Path, report: Report) -> Re
             for view, writer in writers.items()
             if count
         )
-    return Receipt(task.job, shards, tuple(bad))
+    return Receipt(task.digest, shards, tuple(bad))
 
 
 def _samples(

@@ -42,7 +42,7 @@ def verify(root: Root, name: Callable[[str], object]) -> str:
             raise
         faults = _check(root, files, name)
         found = _mending(faults, files) if faults else f"all {len(files):,} files are whole."
-        raise DataError(f"{error}\nBy the build's receipts, {found}") from error
+        raise DataError(f"{error} By the build's receipts, {found}") from error
     shards = [shard for split in manifest.splits.values() for shard in split.shards]
     files = [*manifest.files, *(file for shard in shards for file in shard.files)]
     if faults := _check(root, files, name):

@@ -9,16 +9,23 @@ from itertools import pairwise
 from precomp.store.formats import STORES
 from precomp.store.layout import check_layout
 from precomp.store.members import layout_members, member_axes
-from precomp.store.names import task_number
+from precomp.store.names import final_path, pending_path, task_number
 from precomp_schemas.manifest import Manifest, Split
 from precomp_schemas.recipe import MAX_CANVAS, parse_size
 
 
+def pending_splits(manifest: Manifest) -> set[str]:
+    """Return the splits whose shards lie in the folder where an overwrite built them."""
+    paths = {n: s.shards[0].files[0].path for n, s in manifest.splits.items() if s.shards}
+    return {name for name, path in paths.items() if path != final_path(path)}
+
+
 def check_manifest(manifest: Manifest) -> None:
-    """Raises ValueError, with the cause."""
+    """Raise ValueError, with the cause, if the manifest breaks a rule."""
     if not manifest.splits or manifest.splits.keys() != manifest.inputs.keys():
         raise ValueError("its splits are not those of its inputs")
-    expected = STORES[manifest.format].group_paths(manifest)
+    pending = pending_splits(manifest)
+    expected = () if pending else STORES[manifest.format].group_paths(manifest)
     if tuple(file.path for file in manifest.files) != expected:
         raise ValueError(f"its files are not those of the format {manifest.format}")
     for size in filter(None, (manifest.recipe.size, manifest.recipe.eval.size)):
@@ -31,7 +38,7 @@ def check_manifest(manifest: Manifest) -> None:
     for name, split in manifest.splits.items():
         check_layout(split.layout)
         _check_runs(split)
-        _check_files(manifest, name, split)
+        _check_files(manifest, name, split, name in pending)
 
 
 def _check_runs(split: Split) -> None:
@@ -46,12 +53,13 @@ def _check_runs(split: Split) -> None:
         raise ValueError("it lists a shard twice, or out of order")
 
 
-def _check_files(manifest: Manifest, name: str, split: Split) -> None:
+def _check_files(manifest: Manifest, name: str, split: Split, pending: bool) -> None:
     store, axes = STORES[manifest.format], member_axes(split.layout)
     least = sum(member.unit for member in layout_members(split.layout) if member.most_rows is None)
     for shard in split.shards:
         paths = tuple(file.path for file in shard.files)
-        if paths != store.shard_paths(name, shard.view, task_number(paths[0]), axes):
+        own = store.shard_paths(name, shard.view, task_number(paths[0]), axes)
+        if paths != (tuple(map(pending_path, own)) if pending else own):
             raise ValueError(
                 f"the shard of {paths[0]!r} lacks a file, or names one that is not its"
             )

@@ -220,6 +220,7 @@ class Inputs(Struct, frozen=True):
     `annotations` is the SHA-256 of the annotations' bytes, and `images` that of the images' names
     and sizes. `members` has each one's number of axes in a shard, which zarr's file names follow.
     `vocabulary` is the SHA-256 of the classes and joints in order, which all sources decide.
+    `contents` is that of the images' and label images' bytes. The first release left it empty.
     """
 
     annotations: str
@@ -228,6 +229,7 @@ class Inputs(Struct, frozen=True):
     tasks: Annotated[int, Meta(ge=1, le=10**6)]
     members: dict[MemberName, Axes]
     vocabulary: str = ""
+    contents: str = ""
 
 
 class Job(Struct, frozen=True):
@@ -243,9 +245,10 @@ class Job(Struct, frozen=True):
     limit: int | None
     val_fraction: float | None
     inputs: dict[Name, Inputs]
+    val_group: str | None = None
 
 
-class Manifest(Job, frozen=True):
+class Manifest(Job, frozen=True, kw_only=True):
     """A finished dataset.
 
     `files` are those that belong to no shard. `unused` names what the sources hold and the build

@@ -23,7 +23,7 @@ from precomp.building import executor, worker
 from tests.building import tiny
 
 KILLS = 30
-_EVENTS = {"open", "os.rename", "os.remove", "os.mkdir", "os.rmdir", "fcntl.flock"}
+_EVENTS = {"open", "os.rename", "os.link", "os.remove", "os.mkdir", "os.rmdir", "fcntl.flock"}
 _STARTS = ("empty", "another build", "this build")
 _BLOWS = (("parent", "SIGKILL"), ("worker", "SIGKILL"), ("parent", "SIGINT"), ("parent", "SIGKILL"))
 

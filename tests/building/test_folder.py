@@ -40,7 +40,6 @@ def test_a_lost_manifest_is_remade_from_the_receipts(source, built, out, harm):
         ({"views": 2}, "the views of train were 3 and are now 2"),
         ({"seed": 1}, "seed was 0 and is now 1"),
         ({"image": "jpeg"}, 'image was "raw" and is now "jpeg"'),
-        ({"split": "val"}, "the splits were train, val and are now val"),
         ({"set": SMALL | {"heatmaps.sigma": 6}}, "heatmaps.sigma was 8.0 and is now 6.0"),
     ],
 )
@@ -71,12 +70,12 @@ def test_changed_sources_are_noticed(tmp_path):
         build(file, tmp_path / "out")
 
 
-def test_overwrite_deletes_nothing_until_all_new_images_have_been_read(out, tmp_path):
+def test_delete_first_deletes_nothing_until_all_new_images_have_been_read(out, tmp_path):
     file = write(tmp_path / "data" / "a.json", document(40))
     (tmp_path / "data" / "40.png").write_bytes(b"")
     before = digests(out)
     with pytest.raises(DataError, match=r"40\.png"):
-        build(file, out, overwrite=True, on_error="fail")
+        build(file, out, delete_first=True, on_error="fail")
     assert digests(out) == before
 
 

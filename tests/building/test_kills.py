@@ -8,14 +8,12 @@ import shutil
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 
 from precomp import DataError
-from precomp.building.folder import Folder
 from precomp.store import files
-from tests.building.tiny import FORMATS, TASKS, build, contents
-from tests.datasets import ROOT, digests, loader, save
+from tests.building.tiny import FORMATS, TASKS, build, contents, stored
+from tests.datasets import ROOT, digests, loader
 
 
 def dataset(folder):
@@ -23,7 +21,7 @@ def dataset(folder):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it forks")
-def test_30_seeded_kills_each_followed_by_a_rerun_give_the_clean_builds_bytes(
+def test_30_seeded_kills_lose_no_dataset_and_a_rerun_gives_the_clean_builds_bytes(
     src, clean, tmp_path, rendered
 ):
     command = [sys.executable, "-m", "tests.building.killer", src, tmp_path]
@@ -34,16 +32,18 @@ def test_30_seeded_kills_each_followed_by_a_rerun_give_the_clean_builds_bytes(
     for seed, kill in enumerate(kills):
         out, right = tmp_path / str(seed), clean[kill["format"]]
         assert kill["status"] == statuses[tuple(kill["blow"])], (seed, kill)
-        done = []
-        if (out / "manifest.json").exists():
+        done = [path.stem for path in out.glob(".precomp/pending/receipts/*")]
+        if kill["start"] != "empty":
             old = tmp_path / f"{kill['format']} {kill['start']}"
-            assert dataset(out) in (dataset(old), dataset(right)), (seed, kill)
-            done = TASKS if kill["start"] == "empty" else []
+            assert stored(out) in (stored(old), stored(right)), (seed, kill)
+            done = TASKS if (out / ".precomp/switching").exists() else done
+        elif (out / "manifest.json").exists():
+            assert dataset(out) == dataset(right), (seed, kill)
+            done = TASKS
         else:
             with pytest.raises(DataError, match=r"unfinished|has no manifest"):
                 loader(out)
-            if not (out / ".precomp/replacing").exists():
-                done = [path.stem for path in out.glob(".precomp/receipts/*")]
+            done = [path.stem for path in out.glob(".precomp/receipts/*")]
         rendered.clear()
         build(src, out, format=kill["format"], overwrite=kill["start"] != "empty")
         assert contents(out) == contents(right), (seed, kill)
@@ -87,35 +87,3 @@ def test_what_a_killed_build_left_in_its_stages_counts_as_free(
     usage = shutil.disk_usage(tmp_path)._replace(free=0)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
     assert contents(build(src, tmp_path, format=format)) == contents(clean[format])
-
-
-def test_an_overwrite_that_is_stopped_at_any_step_never_keeps_old_pixels(
-    src, tmp_path, monkeypatch
-):
-    """The edit keeps every size, so the job is the same, and so are the receipts' hashes."""
-    values = json.loads((src / "annotations/person_keypoints_val.json").read_text())
-    (tmp_path / "val.json").write_text(json.dumps(values))
-
-    def paint(level):
-        for image in values["images"]:
-            shape = image["height"], image["width"], 3
-            pixels = np.full(shape, level, "u1")
-            save(tmp_path / image["file_name"], pixels, format="BMP")
-
-    paint(0)
-    old = build(tmp_path / "val.json", tmp_path / "old")
-    paint(200)
-    new = contents(build(tmp_path / "val.json", tmp_path / "new"))
-    assert new != contents(old)
-    for step in itertools.count():
-        out = shutil.copytree(old, tmp_path / str(step))
-        with monkeypatch.context() as patch:
-            fail_at(patch, step, Folder, "publish", "remove")
-            try:
-                build(tmp_path / "val.json", out, overwrite=True)
-                break
-            except DataError:
-                pass
-        assert dataset(out) == dataset(old) or not (out / "manifest.json").exists()
-        assert contents(build(tmp_path / "val.json", out, overwrite=True)) == new
-    assert step > 8

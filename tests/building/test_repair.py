@@ -63,9 +63,11 @@ def test_a_damaged_receipt_costs_its_task_alone(src, clean, tmp_path, rendered):
 @pytest.mark.parametrize("format", FORMATS)
 @pytest.mark.parametrize("images", [["1.png"], ["1.png", "2.png"]])
 def test_all_views_are_remade_if_the_lost_one_comes_out_different(
-    src, clean, tmp_path, format, images
+    src, tmp_path, monkeypatch, format, images
 ):
-    out = shutil.copytree(clean[format], tmp_path / "out")
+    """The edit is hidden from the build, as a new version of an image library would be."""
+    monkeypatch.setattr("precomp.building.contents._digest", lambda path: None)
+    out = build(src, tmp_path / "out", format=format)
     changed = shutil.copytree(src, tmp_path / "src")
     for image in images:
         spoil(changed / "train" / image)

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from precomp import DataError, UsageError
-from precomp.building import course, lock, task
+from precomp.building import lock, switch, task
 from tests.building.tiny import FORMATS, TASKS, build, contents, spoil, stamps
 from tests.datasets import document, loader, write
 
@@ -31,19 +31,18 @@ def test_the_last_part_to_end_makes_the_dataset_whole(
 
 @pytest.mark.parametrize("format", FORMATS)
 @pytest.mark.parametrize("overwrite", [False, True])
-def test_parts_side_by_side_set_up_once_and_write_the_manifest_once(
+def test_parts_side_by_side_set_up_once_and_finish_once(
     src, clean, tmp_path, monkeypatch, rendered, format, overwrite
 ):
     """All five have files in their stages at once, and end together. Two more have no task."""
     if overwrite:
         build(src, tmp_path, format=format, seed=1)
     rendered.clear()
-    together, written, checked = threading.Barrier(5, timeout=120), [], []
-    render, write_manifest = task._render, course.write_manifest
+    together, written = threading.Barrier(5, timeout=120), []
+    render, write_manifest = task._render, switch.write_manifest
     monkeypatch.setattr(task, "_render", lambda *given: (render(*given), together.wait())[0])
-    monkeypatch.setattr(course, "check_task", lambda each, report: checked.append(each.name))
     monkeypatch.setattr(
-        course, "write_manifest", lambda *given: written.append(write_manifest(*given))
+        switch, "write_manifest", lambda *given: written.append(write_manifest(*given))
     )
 
     def run(number):
@@ -52,7 +51,7 @@ def test_parts_side_by_side_set_up_once_and_write_the_manifest_once(
     with ThreadPoolExecutor(7) as pool:
         list(pool.map(run, range(1, 8)))
     assert contents(tmp_path) == contents(clean[format])
-    assert (len(written), checked) == (1, TASKS * overwrite)
+    assert len(written) == 1 + overwrite
     assert sorted(name for name, _ in rendered) == TASKS
 
 

@@ -6,8 +6,11 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import pytest
 
 from precomp.building.plan import SplitPlan
+from precomp.reports.verify import verify
+from precomp.store.manifest import read_manifest
 from precomp_schemas.manifest import MapsField
 from tests import datasets
 
@@ -44,6 +47,13 @@ def contents(folder):
     empty = [p for p in folder.rglob("*") if p.is_dir() and not any(p.iterdir())]
     names = [str(path.relative_to(folder)) for path in empty]
     return datasets.digests(folder) | {n: "empty" for n in names if not n.startswith(".precomp")}
+
+
+def stored(root):
+    """Verify a dataset, and return its shards' checksums, wherever the files lie."""
+    verify(root, pytest.fail)
+    shards = [shard for split in read_manifest(root).splits.values() for shard in split.shards]
+    return {f.path.replace("/pending/", "/"): f.crc32c for shard in shards for f in shard.files}
 
 
 def stamps(folder):
