@@ -24,7 +24,7 @@ def masks(tmp_path_factory):
         mask = Image.fromarray(truth)
         mask.putpalette([level for level in range(256) for _ in range(3)])
         mask.save(folder / "voc" / "SegmentationClass" / f"{n}.png")
-    options = {"recipe": "segmentation", "set": {"size": "64x48"}}
+    options = {"recipe": "segmentation", "set": {"size": "64x48", "eval.size": "64x48"}}
     return truths, build("voc", folder / "voc", folder / "out", **options)
 
 
@@ -34,8 +34,10 @@ def plain_ious(truths, predictions, stride, classes):
     for truth, ids in zip(truths, predictions, strict=True):
         height, width = truth.shape
         scale = min(64 / width, 48 / height)
+        wide, high = round(width * scale), round(height * scale)
         for (row, column), label in np.ndenumerate(truth):
-            x, y = (column + 0.5 - width / 2) * scale + 32, (row + 0.5 - height / 2) * scale + 24
+            x = (column + 0.5) * wide / width + (64 - wide) // 2
+            y = (row + 0.5) * high / height + (48 - high) // 2
             if label != 255:
                 pairs.append((label, ids[int(y / stride + 1e-9), int(x / stride + 1e-9)]))
     true, found = np.array(pairs).T
