@@ -58,28 +58,34 @@ def unused_files(
         tops += filter(None, (request.images, request.labels))
 
     records = [r for source in sources for split in source.splits for r in split.records]
+    # Cam2BEV's config lies among code and other configs, so its reader names the unused folders.
+    if not tops or any(record.cameras for record in records):
+        return []
+
     used = _used_paths(sources, found, request)
     # Records past --limit, and those with no labelled person, have not been located.
     located = {loose(os.path.basename(r.path)) for each in found for r in each.records}
     named = {loose("".join(path_parts(r.file)[-1:])) for r in records if not r.path} - located
-    kinds = _IMAGES if any(record.cameras for record in records) else _IMAGES + _LABELS
 
     lines: list[str] = []
     lists = _ListCheck(sources)
     for top in dict.fromkeys(map(os.path.abspath, tops)):
-        groups: dict[tuple[str, bool], list[str]] = defaultdict(list)
+        left = []
         for folder, names in walk(top):
-            names = [n for n in names if n.lower().endswith(kinds) and loose(n) not in named]
+            names = [
+                n for n in names if n.lower().endswith(_IMAGES + _LABELS) and loose(n) not in named
+            ]
             paths = [p for p in (os.path.join(folder, name) for name in names) if p not in used]
             used.update(paths)
             for path in paths:
-                is_image = path.lower().endswith(_IMAGES)
-                name = relative(Path(path), Path(top))
-                if not is_image and (said := lists.check(Path(path), name)) is not None:
-                    lines += said
-                else:
-                    groups["/".join(name.split(os.sep)[:-1][:2]), is_image].append(name)
-        lines += [_sentence(*key, names) for key, names in groups.items()]
+                name = relative(path, top)
+                said = None if _is_image(name) else lists.check(Path(path), name)
+                lines += said or []
+                left += [name] if said is None else []
+        by_subfolder = _sentences(left, 2)
+        lines += (
+            by_subfolder if len(lines) + len(by_subfolder) <= MOST_LINES else _sentences(left, 1)
+        )
     if len(lines) > MOST_LINES:
         lines[MOST_LINES - 1 :] = [f"Files in {len(lines) - MOST_LINES + 1:,} more places."]
     return lines
@@ -103,15 +109,26 @@ def _used_paths(
 def _paths(records: Iterable[Record]) -> Iterator[str]:
     for record in records:
         yield record.path
-        for label in filter(None, (record.label, *record.cameras)):
-            yield from (label.path, *label.others)
+        if record.label:
+            yield from (record.label.path, *record.label.others)
 
 
-def _sentence(folder: str, images: bool, names: list[str]) -> str:
-    if len(names) == 1:
-        return f"{names[0]}."
-    what = counted(len(names), "image" if images else "list or label file")
-    return f"{what} in {f'{folder}/' if folder else 'the top folder'}, such as {names[0]}."
+def _is_image(name: str) -> bool:
+    return name.lower().endswith(_IMAGES)
+
+
+def _sentences(files: list[str], depth: int) -> list[str]:
+    """Sum up files by the first `depth` folders of their paths."""
+    groups: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for file in files:
+        folder = "".join(f"{part}/" for part in file.split(os.sep)[:-1][:depth])
+        groups[folder, "image" if _is_image(file) else "list or label file"].append(file)
+    return [
+        f"{counted(len(names), kind)} in {folder or 'the top folder'}, such as {names[0]}."
+        if len(names) > 1
+        else f"{names[0]}."
+        for (folder, kind), names in groups.items()
+    ]
 
 
 class _ListCheck:
@@ -119,6 +136,8 @@ class _ListCheck:
 
     def __init__(self, sources: Sequence[Source]) -> None:
         self._splits = [split for source in sources for split in source.splits]
+        lists = (split.file for split in self._splits if split.file.suffix.lower() == ".txt")
+        self._folders = {Path(os.path.abspath(file.parent)) for file in lists}
 
     @cached_property
     def _stems(self) -> dict[str, set[str]]:
@@ -136,6 +155,8 @@ class _ListCheck:
         """Return what is to be said of a file, or None if it is simply unused."""
         if _ABOUT.search(file.name) or file.name.lower() in USUAL_NAMES:
             return []
+        if self._folders and file.parent not in self._folders:
+            return None  # It is for another task, like VOC's lists of masks in a build of boxes.
         try:
             said = [self._check(each, name) for each in read_lists(file)]
         except DataError:

@@ -23,7 +23,8 @@ _LABEL_FOLDER = re.compile(
 )
 _IMAGE_FOLDER = re.compile(r"images?|imgs?|jpegimages", re.IGNORECASE)
 _LABEL_STEM = re.compile(r"[_.-](L|(?i:masks?|labels?|lab|gt|seg|segmentation))$")
-_LABEL_START = re.compile(r"(?i)(masks?|labels?|gt|seg|segmentation)(?![a-z])")
+_LABEL_WORD = re.compile(r"(?i)(?<![a-z])(masks?|labels?|gt|seg|segmentation)(?![a-z])")
+_NUMBER = re.compile(r"[_ -]?\(?\d+\)?$")
 _NEITHER = re.compile(r"segmentationobject|visuali[sz]ation|instanceids", re.IGNORECASE)
 
 
@@ -57,7 +58,9 @@ def open_dataset(request: Request) -> Dataset:
 
         label_files = [label for own in pairs.labels.values() for label in own]
         beside = [request.labels, request.labels.parent] if request.labels else [root]
-        table, notes = find_table(request.classes, [*beside, label_files[0].parent], label_files)
+        assert terms.recipe.labels
+        folders, ignore = [*beside, label_files[0].parent], terms.recipe.labels.ignore
+        table, notes = find_table(request.classes, folders, label_files, ignore=ignore)
         table = terms.labelled(table, request.labels or root)
         parts, counted_files = [], []
         for name in splits:
@@ -191,6 +194,6 @@ def _labels_among(files: dict[Path, tuple[str, ...]], places: dict[Path, Place])
     if ended := [path for path in rest if _LABEL_STEM.search(path.stem)]:
         # A numbered mask needs a first one, since face_mask_1.jpg may be a photo.
         firsts = {(path.parent, path.stem) for path in ended}
-        stems = ((path, re.sub(r"[_ -]?\(?\d+\)?$", "", path.stem)) for path in rest)
+        stems = ((path, _NUMBER.sub("", path.stem)) for path in rest)
         return labels + [path for path, stem in stems if (path.parent, stem) in firsts]
-    return labels + [path for path in rest if _LABEL_START.match(path.stem)]
+    return labels or [path for path in rest if _LABEL_WORD.search(path.stem)]

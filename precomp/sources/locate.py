@@ -52,7 +52,7 @@ def find_images(
     found = []
     for n, record in enumerate(records):
         path = moved.get(n, paths[n])
-        file = record.file if record.path else relative(Path(path), root, images, split.folder)
+        file = record.file if record.path else relative(path, root, images, split.folder)
         if (size := _size(path)) is not None:
             found.append(msgspec.structs.replace(record, file=file, path=path, file_size=size))
         else:
@@ -61,7 +61,7 @@ def find_images(
             bad.append(Problem(file, "missing image", detail))
     warnings = [
         f"{split.name}: found {counted(len(moved), 'image')} by the end of the path alone, such "
-        f"as {records[n].file} at {relative(Path(moved[n]), root, images)}."
+        f"as {records[n].file} at {relative(moved[n], root, images)}."
         for n in list(moved)[:1]
     ]
     return FoundImages(

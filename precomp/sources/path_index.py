@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import filterfalse
 from typing import Generic, TypeVar
 
 from precomp.sources.places import IMAGE_SUFFIXES, loose
@@ -12,13 +13,14 @@ T = TypeVar("T")
 Parts = tuple[str, ...]
 
 _KIND_FOLDER = re.compile(r"images?|imgs?|jpegimages|annotations|labels|xmls?")
+_NO_NAME = frozenset(("", ".", ".."))
 _SUFFIXES = (*IMAGE_SUFFIXES, ".txt", ".xml")
 
 
 def path_parts(path: str) -> Parts:
     """Split a path that any system may have written."""
-    parts = (part.strip() for part in path.replace("\\", "/").replace("?d=", "/").split("/"))
-    return tuple(part for part in parts if part not in ("", ".", ".."))
+    parts = path.replace("\\", "/").replace("?d=", "/").split("/")  # Label Studio writes ?d=.
+    return tuple(filterfalse(_NO_NAME.__contains__, map(str.strip, parts)))
 
 
 def without_suffix(name: str) -> str:

@@ -3,6 +3,7 @@
 import os
 import unicodedata
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -31,6 +32,7 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
+@lru_cache(maxsize=4096)
 def loose(name: str) -> str:
     """Fold a file's name, and undo the escapes of a URL, such as `%20`."""
     return folded(unquote(name))
@@ -69,7 +71,7 @@ def walk(top: str | Path) -> Iterator[tuple[str, list[str]]]:
 
     Python environments and precomp's own output are no part of a dataset.
     """
-    seen = set()
+    seen: set[str] = set()
     for folder, below, files in os.walk(top, followlinks=True):
         built = ".precomp" in below or "pyvenv.cfg" in files or _is_output(folder, files)
         if (real := os.path.realpath(folder)) in seen or (built and seen):
@@ -105,12 +107,15 @@ def by_stem(files: list[Path]) -> dict[str, Path]:
     return stems
 
 
-def relative(path: Path, *roots: Path | None) -> str:
+def relative(path: str | Path, *roots: str | Path | None) -> str:
     """Return `path` below the first of `roots` that holds it, so that no prefix is stored."""
     whole = os.path.abspath(path)
-    starts = (os.path.join(os.path.abspath(root), "") for root in roots if root)
-    inside = next((whole.removeprefix(s) for s in starts if whole.startswith(s)), path.name)
-    return os.fsencode(inside).decode(errors="replace")
+    for root in roots:
+        if root and whole.startswith(start := os.path.abspath(root).rstrip(os.sep) + os.sep):
+            break
+    else:
+        start = whole.removesuffix(os.path.basename(whole))
+    return os.fsencode(whole[len(start) :]).decode(errors="replace")
 
 
 def as_written(name: str) -> str:

@@ -89,19 +89,24 @@ def read_lists(file: Path, any_name: bool = False) -> list[SplitList]:
     if not any_name and suffix not in (*_TEXT, *_TABLES, *_VALUES):
         return []
     one = any_name or bool(usual_split(stem)) or is_trainval(stem) or stem.lower() == "default"
+    if not any_name and one and any(file.with_suffix(s).exists() for s in IMAGE_SUFFIXES[:3]):
+        return []  # It is the label file of an image such as test.jpg.
     try:
-        if suffix in _TABLES and (one or _ALL_SPLITS.search(stem)):
-            return _from_table(file, one)
-        if suffix in _VALUES and (one or _ALL_SPLITS.search(stem)):
-            return _from_values(file, one)
+        if suffix in _TABLES:
+            return _from_table(file, one) if one or _ALL_SPLITS.search(stem) else []
+        if suffix in _VALUES:
+            return _from_values(file, one) if one or _ALL_SPLITS.search(stem) else []
+        return _from_text(file, any_name or is_plain(stem)) if one else []
     except (DataError, ValueError, RecursionError, csv.Error):
+        if suffix in _TEXT and (any_name or is_plain(stem)):
+            raise
         return []  # It is some other file, and the summary names it as unused.
-    if not (any_name or (one and suffix in _TEXT and file.is_file())):
-        return []
+
+
+def _from_text(file: Path, may_be_empty: bool) -> list[SplitList]:
     text = [line for _, line in lines(read_text(file), file)]
-    if not (any_name or is_plain(stem)) and (not text or _LABEL_ROW.match(text[0])):
-        return []  # It is the label file of an image such as test_1.jpg.
-    return [SplitList(file, stem, list(map(_columns, text)))]
+    is_list = not _LABEL_ROW.match(text[0]) if text else may_be_empty
+    return [SplitList(file, file.stem, list(map(_columns, text)))] if is_list else []
 
 
 def _columns(line: str) -> tuple[str, ...]:

@@ -123,21 +123,42 @@ def _ids(files: list[Path], unmatched: list[str], root: Path) -> dict[str, Path 
     return ids | {name: None for name in map(without_suffix, unmatched) if name not in ids}
 
 
-def _folder_splits(files: list[Path], root: Path) -> dict[Path, str | None]:
-    chains = {file: file.parent.parts[len(root.parts) :] for file in files}
+def _folder_splits(labels: list[Path], top: Path, images: Path) -> dict[Path, str | None]:
+    """Find the split that each label file's folders name, or else those of its image."""
+    chains = {file: file.parent.parts[len(top.parts) :] for file in labels}
+    in_splits = any(usual_split(folder.name) for folder in subfolders(images))
+    if in_splits and not any(folder_splits(chains.values()).values()):
+        find = image_finder(images, {str(file): file for file in labels}, top)
+        found = {file: Path(find(str(file), "")) for file in labels}
+        chains = {f: i.parent.parts if (images / i).is_file() else () for f, i in found.items()}
     splits = folder_splits(chains.values())
     return {file: splits[chain] for file, chain in chains.items()}
+
+
+def _by_folders(
+    homes: dict[Path, str | None], own_name: str, folder: Path, request: Request
+) -> dict[str, ListedSplit[Path]]:
+    groups: dict[str, list[Path]] = defaultdict(list)
+    rest = TRAIN if any(homes.values()) else own_name
+    for file, home in homes.items():
+        groups[home or rest].append(file)
+    picked = pick_splits({own: own for own in groups}, request.splits, request.joined)
+    return {name: ListedSplit(own, folder, groups[own]) for name, own in picked.items()}
 
 
 def _read_boxes(root: Path, boxed: list[Path], request: Request, terms: Terms) -> Source:
     # Every file counts for the classes, so that no choice of splits changes their numbers.
     files = {folder: _xml_files(folder) for folder in boxed}
-    homes = _folder_splits([path for found in files.values() for path in found], root)
+    top = request.images or child(root, "JPEGImages", "images") or root
+    top = top if len(boxed) > 1 else _image_folder(boxed[0], root, request)
+    homes = _folder_splits([path for found in files.values() for path in found], root, top)
     warnings: list[str] = []
     named = ((relative(path, root), path) for path in homes)
-    if parts := listed_splits(_lists(root, request.src, False), named, request, warnings, homes):
-        top = request.images or child(root, "JPEGImages", "images") or root
-        images = dict.fromkeys(parts, top if boxed[1:] else _image_folder(boxed[0], root, request))
+    parts = listed_splits(_lists(root, request.src, False), named, request, warnings, homes)
+    if not parts and len(boxed) == 1 and len(set(homes.values())) > 1:
+        parts = _by_folders(homes, TRAIN, boxed[0], request)
+    if parts:
+        images = dict.fromkeys(parts, top)
     else:
         own = {folder: _own_name(folder, root) for folder in boxed}
         picked = pick_splits(own, request.splits, request.joined)
@@ -154,21 +175,17 @@ def _read_boxes(root: Path, boxed: list[Path], request: Request, terms: Terms) -
 
 
 def _read_masks(root: Path, folder: Path, request: Request, terms: Terms) -> Source:
-    masks = _folder_splits(files_below(folder), folder)
+    place = request.images or child(root, "JPEGImages", "images") or root / "JPEGImages"
+    masks = _folder_splits(files_below(folder), folder, place)
     if not masks:
         raise DataError(f"{folder} holds no masks. Choose a recipe of boxes, such as yolov2.")
-    place = request.images or child(root, "JPEGImages", "images") or root / "JPEGImages"
     warnings: list[str] = []
     named = ((relative(mask, folder), mask) for mask in masks)
     parts = listed_splits(_lists(root, request.src, True), named, request, warnings, masks)
-    if not parts:
-        rest = TRAIN if any(masks.values()) else root.absolute().name
-        groups: dict[str, list[Path]] = defaultdict(list)
-        for mask, home in masks.items():
-            groups[home or rest].append(mask)
-        picked = pick_splits({own: own for own in groups}, request.splits, request.joined)
-        parts = {name: ListedSplit(own, folder, groups[own]) for name, own in picked.items()}
-    table, notes = find_table(request.classes, [root], list(masks), voc_table())
+    parts = parts or _by_folders(masks, root.absolute().name, folder, request)
+    assert terms.recipe.labels
+    ignore = terms.recipe.labels.ignore
+    table, notes = find_table(request.classes, [root], list(masks), voc_table(), ignore)
     table = terms.labelled(table, root)
     splits = []
     for name, part in parts.items():
