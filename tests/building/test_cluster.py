@@ -14,7 +14,7 @@ import pytest
 
 from precomp import DataError, UsageError
 from precomp.building.console import Console
-from tests.building.tiny import FORMATS, Stall, build, contents
+from tests.building.tiny import FORMATS, Stall, build, contents, stored
 
 pytestmark = pytest.mark.skipif(
     not os.environ.get("PRECOMP_TEST_CLUSTER") or [n for _, n in socket.if_nameindex()] != ["lo"],
@@ -62,6 +62,14 @@ def test_ray_goes_on_from_a_local_part_to_the_same_bytes(
     assert contents(tmp_path) == contents(clean[format])
     assert steps == [[0, 2, 2], [2, 10, 8]]
     assert len(rendered) == 1
+
+
+def test_ray_finishes_an_overwrite_that_a_local_part_began(cluster, src, clean, tmp_path):
+    old = stored(build(src, tmp_path, seed=1))
+    build(src, tmp_path, part="1/5", overwrite=True)
+    assert stored(tmp_path) == old
+    build(src, tmp_path, overwrite=True, ray_address=cluster.address, workers=None)
+    assert contents(tmp_path) == contents(clean["wds"])
 
 
 def test_a_node_that_is_lost_in_the_middle_of_a_task_changes_no_byte(

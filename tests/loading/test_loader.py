@@ -10,7 +10,7 @@ from precomp import Loader, UsageError, normalize
 from precomp.loading import labels
 from precomp.loading.buffers import Buffers
 from precomp.loading.prefetch import Prefetch
-from tests.datasets import JOINTS, loader
+from tests.datasets import JOINTS, loader, stock_samples
 
 
 @pytest.fixture(autouse=True)
@@ -52,9 +52,11 @@ def test_batches_and_info_have_the_documented_keys(built):
     assert (info["stride"], info["joints"], info["flip_pairs"]) == (8, JOINTS, [(1, 2), (3, 4)])
     assert info["limbs"] == [(0, 1), (0, 2), (1, 3), (4, 2), (3, 4)]
     assert info["classes"] == [{"name": "person", "source_id": 1}]
+    stored = stock_samples(built["packed"])
     for index in batch["index"]:
         found = batches.source(index)
-        assert (found["file"], found["image_id"]) == (f"train/{index + 1}.png", index + 1)
+        assert found["image_id"] == stored[index]["source"]["image_id"]
+        assert found["file"] == f"train/{found['image_id']}.png"
 
 
 def test_only_the_named_fields_come(built):
