@@ -164,8 +164,8 @@ def _dark(totals: Totals) -> Found:
         if brightness < 12:
             yield (
                 "dark",
-                f"the images are nearly black, at about {brightness:.0f} of 255. Of 16-bit images "
-                "the top 8 bits are read, so stretch those to their full range.",
+                f"the images are nearly black, at about {brightness:.0f} of 255. If they have more "
+                "than 8 bits, choose a narrower pixels.window.",
             )
 
 

@@ -52,7 +52,29 @@ def split_statistics(manifest: Manifest, name: str) -> dict[str, Any]:
     else:
         values["objects_per_image"] = totals.counts("per_image").tolist()
         values["object_sizes"] = totals.counts("sizes").tolist()
+        values["objects_in_no_view"] = totals.count("unseen")
+    if manifest.recipe.yolo:
+        values["boxes_missing_from_grid"] = totals.count("crowded")
     return values
+
+
+def lost_object_lines(manifest: Manifest) -> list[str]:
+    """List the labelled objects that never reach a target, if there are any."""
+    lines = []
+    for name, split in manifest.splits.items():
+        totals = Totals(split)
+        per_image = totals.counts("per_image")
+        objects = f"{np.arange(len(per_image)) @ per_image:,}"
+        if crowded := totals.count("crowded"):
+            lines.append(
+                f"  {name}: {crowded:,} of {objects} boxes missing from the grid, since another "
+                "box has the same cell and anchor"
+            )
+        if unseen := totals.count("unseen"):
+            noun = "people" if manifest.skeleton else "boxes"
+            fix = f"; --views above {split.views} shows more" if name == "train" else ""
+            lines.append(f"  {name}: {unseen:,} of {objects} {noun} in no stored view{fix}")
+    return ["Labelled, but not in the targets", *lines] if lines else []
 
 
 def _class_weights(counts: Ints, swaps: list[tuple[int, int]]) -> Doubles:

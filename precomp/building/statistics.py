@@ -1,11 +1,11 @@
-"""Gather a task's statistics, from each sample and its plain view."""
+"""Gather a task's statistics, from each sample and its views."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from precomp.arrays import Array, Bytes, Doubles, Ints
+from precomp.arrays import Array, Bytes, Doubles, Flags, Ints
 from precomp.building.poses import pose_sums
 from precomp.building.renderer import Renderer
 from precomp.building.sample import Sample
@@ -14,6 +14,7 @@ from precomp.planes import planar
 from precomp.sources.record import Record
 from precomp.targets import yolo
 from precomp.targets.scene import Scene
+from precomp_schemas.manifest import BoxesField
 from precomp_schemas.recipe import IGNORE
 from precomp_schemas.statistics import Statistics
 
@@ -35,14 +36,20 @@ class Gatherer:
         """On the canvas."""
         self._shares: list[Doubles] = []
         """Their points, in shares of the source image's sides."""
+        self._shown: list[Flags] = []
+        """For each sample, these say which of its objects some view shows."""
+        boxes = (f for f in renderer.layout.fields if isinstance(f, BoxesField))
+        self._min_area = next((field.min_area for field in boxes if field.name == "boxes"), 0.0)
         recipe = renderer.choice.recipe
         self._anchors = np.array(recipe.yolo.anchors if recipe.yolo else (), np.float64)
         columns, rows = self._cells = [side // recipe.stride for side in renderer.layout.canvas]
         self._grid = np.zeros((1, len(self._anchors), 6, rows, columns), np.float32)
 
     def add(self, sample: Sample, scene: Scene) -> None:
+        """Count a sample with its plain view."""
         record, recipe = sample.record, self._choice.recipe
         self._samples += 1
+        self._shown.append(self._shows(scene))
         if scene.pixels is not None:
             self._add_pixels(planar(scene.pixels), *_without_padding(scene, sample.size))
         if sample.labels is not None:
@@ -63,6 +70,26 @@ class Gatherer:
             self._objects.append(scene.keypoints)
             self._shares.append(sample.people[..., :2] / sample.size)
 
+    def add_view(self, scene: Scene) -> None:
+        """Count another view of the sample that was added last."""
+        if self._shown and not self._shown[-1].all():
+            self._shown[-1] |= self._shows(scene)
+
+    def _shows(self, scene: Scene) -> Flags:
+        """Return, for each box or person, whether this view shows it."""
+        shown: Flags
+        if self._choice.recipe.yolo:
+            corners = scene.boxes[:, :4].reshape(-1, 2, 2)
+            kept = np.diff(corners.clip(0, scene.canvas), axis=1).prod(axis=(1, 2))
+            shown = (kept > 0) & (
+                kept >= self._min_area * np.diff(corners, axis=1).prod(axis=(1, 2))
+            )
+        else:
+            points, labelled = scene.keypoints[..., :2], scene.keypoints[..., 2] > 0
+            inside = ((points >= 0) & (points < scene.canvas)).all(axis=2)
+            shown = (inside & labelled).any(axis=1)
+        return shown
+
     def _add_pixels(self, planes: Bytes, rows: range, columns: range) -> None:
         _add_moments(planes, (rows.start, rows.stop), (columns.start, columns.stop), self._moments)
         self._pixels += len(rows) * len(columns)
@@ -80,6 +107,7 @@ class Gatherer:
         }
         if self._objects:
             sums |= self._object_sums(np.concatenate(self._objects).astype(np.float64))
+            sums["unseen"] = np.count_nonzero(~np.concatenate(self._shown))
         values: dict[str, Any] = {
             name: " ".join(map(str, np.trim_zeros(value, "b").tolist()))
             if np.ndim(value)

@@ -7,7 +7,7 @@ import numpy as np
 
 from precomp.describe import crop_text, left_out_lines, load_lines, recipe_lines
 from precomp.findings import all_warnings
-from precomp.statistics import split_statistics
+from precomp.statistics import lost_object_lines, split_statistics
 from precomp.store.keys import batch_keys
 from precomp.store.remote import Root
 from precomp.text import size_text, table
@@ -84,6 +84,7 @@ def summary_lines(root: Root, manifest: Manifest) -> list[str]:
         *table(fields),
         *_statistics_lines(manifest),
         *left_out_lines(manifest),
+        *lost_object_lines(manifest),
         *load_lines(root, first_name),
     ]
 

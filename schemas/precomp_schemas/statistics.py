@@ -26,6 +26,8 @@ class Statistics(Struct, frozen=True, omit_defaults=True):
       that of the labelled joints, if there are two. `small` ones are under one cell.
     - `outside`: labelled joints that lie outside their image, or boxes that reach out of it.
     - `crowded`: boxes whose cell and anchor another box takes.
+    - `unseen`: objects that no view shows. A view shows a person if it holds a labelled joint, and
+      a box if it holds as much of its area as a crop must.
     - `joints[n]`: how often joint `n` is labelled.
     - `limbs[n]`: how often limb `n` is labelled on a person who has most joints. `limb_lengths[n]`
       sums its lengths there, in thousandths of the root mean square distance between those joints.
@@ -45,6 +47,7 @@ class Statistics(Struct, frozen=True, omit_defaults=True):
     small: Count = 0
     outside: Count = 0
     crowded: Count = 0
+    unseen: Count = 0
     joints: Counts = ""
     limbs: Counts = ""
     limb_lengths: Counts = ""
