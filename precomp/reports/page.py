@@ -16,7 +16,7 @@ from precomp.reports.colours import Colour, Legend, ink_on
 from precomp.reports.markup import element
 from precomp.reports.overlays import Tag
 from precomp.reports.pictures import LOSS_MASK, Picture, pictures
-from precomp.reports.preview import close_ups
+from precomp.reports.preview import close_ups, fitting_side
 from precomp.reports.samples import Shown
 from precomp.reports.summary import summary_lines
 from precomp.store.remote import Root
@@ -31,7 +31,12 @@ Cards = list[tuple[str, list[Picture]]]
 
 
 def page_html(root: Root, manifest: Manifest, groups: list[list[Shown]]) -> bytes:
-    cards = [(s.caption, pictures(s.sample, s.info, _SIDE)) for group in groups for s in group]
+    cards = [
+        (each.caption, pictures(each.sample, each.info, side))
+        for group in groups
+        for side in [fitting_side(group, _SIDE)]
+        for each in group
+    ]
     switches = _switches(cards)
     title = f"{root}, with the recipe {manifest.recipe.name}"
     head = element(

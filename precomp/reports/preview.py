@@ -1,6 +1,7 @@
 """A contact sheet of what the loader returns, with the targets over the pixels."""
 
 import io
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from precomp_schemas.manifest import Manifest
 _WIDTH, _GAPS = 1940, 80
 _PANELS_ACROSS, _LARGEST = 6, 560
 _FIRST_SPLIT, _OTHER_SPLITS = 12, 4
+_MOST_PIXELS = 8_000_000
+"""The panels of one sheet or page shrink to share this many, so that memory has a limit."""
 
 
 def choose_samples(
@@ -33,6 +36,14 @@ def choose_samples(
         some_samples(root, name, _OTHER_SPLITS if n else _FIRST_SPLIT)
         for n, name in enumerate(names)
     ]
+
+
+def fitting_side(shown: Sequence[Shown], side: int) -> int:
+    """Return the longer side for the panels of these samples, which is at most `side`."""
+    first = shown[0]
+    width, height = first.info["size"]
+    count = len(shown) * len(panels(pictures(first.sample, first.info, 8)))
+    return min(side, math.isqrt(_MOST_PIXELS * max(width, height) // (count * min(width, height))))
 
 
 def close_ups(shown: Sequence[Shown], most: int) -> list[Card]:
@@ -58,6 +69,7 @@ def preview_png(manifest: Manifest, groups: list[list[Shown]], whole: bool = Fal
         side = min(wide * max(width, height) // width, _LARGEST)
         rows = 1 if n else 3 if cards[0] else 4
         kept = group if whole else group[: min(len(group) // across, rows) * across or None]
+        side = fitting_side(kept, side)
         cards.append([Card(s.caption, panels(pictures(s.sample, s.info, side))) for s in kept])
     layout = next(iter(manifest.splits.values())).layout
     facts = recipe_lines(

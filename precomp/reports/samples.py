@@ -1,6 +1,6 @@
 """The samples that a preview shows, as the loader gives them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, product
 from typing import Any
@@ -18,8 +18,12 @@ _CANDIDATES = 32
 @dataclass(frozen=True)
 class Shown:
     caption: str
-    sample: Sample
+    load: Callable[[], Sample]
     info: Info
+
+    @property
+    def sample(self) -> Sample:
+        return self.load()
 
 
 def some_samples(root: Root, split: str, count: int) -> list[Shown]:
@@ -37,10 +41,14 @@ def some_samples(root: Root, split: str, count: int) -> list[Shown]:
         ways = list(product(range(views), (False, True)[:flips]))
         # A split of a few samples fills the sheet with their other views.
         turns = islice(product(range(len(ways)), enumerate(ranked)), count)
-        return [_shown(loader, split, index, *ways[(n + t) % len(ways)]) for t, (n, index) in turns]
+        shown = [
+            _shown(loader, split, index, *ways[(n + t) % len(ways)]) for t, (n, index) in turns
+        ]
+        return [replace(each, load=each.sample.copy) for each in shown]
 
 
 def every_view(root: Root, split: str, index: int) -> list[Shown]:
+    """Return one sample in each view. There may be hundreds, so each is read when drawn."""
     with _loader(root, split) as loader:
         if not 0 <= index < loader.num_samples:
             raise UsageError(
@@ -67,7 +75,7 @@ def _rows(loader: Loader, view: int, index: Sequence[int], flipped: bool) -> lis
 def _shown(loader: Loader, split: str, index: int, view: int, flipped: bool) -> Shown:
     parts = [f"{split} {index}", *[f"view {view}"] * (loader.info["views"] > 1)]
     caption = f"{', '.join(parts + ['flipped'] * flipped)}: {loader.source(index)['file']}"
-    return Shown(caption, _rows(loader, view, [index], flipped)[0], loader.info)
+    return Shown(caption, lambda: _rows(loader, view, [index], flipped)[0], loader.info)
 
 
 def _ranked(samples: list[Sample]) -> list[int]:

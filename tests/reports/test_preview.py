@@ -1,8 +1,12 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from PIL import Image
 
+from precomp.reports import preview
 from precomp.reports.colours import LEFT, RIGHT
+from precomp.reports.page import page_html
 from precomp.reports.preview import choose_samples, close_ups, write_preview
 from precomp.store.manifest import find_dataset, read_manifest
 from tests.datasets import JOINTS, SMALL, build, loader
@@ -43,6 +47,21 @@ def test_one_sample_is_shown_as_the_loader_gives_it_in_every_view_and_mirrored(b
             np.testing.assert_array_equal(same[key], rows[41])
         still, mirrored = (each.sample["image"] for each in shown[2 * view : 2 * view + 2])
         np.testing.assert_array_equal(still, mirrored[..., ::-1])
+
+
+def test_more_views_take_no_more_memory_to_draw(source, tmp_path, monkeypatch):
+    monkeypatch.setattr(preview, "_MOST_PIXELS", 1_000_000)
+    peaks = []
+    for views in (4, 4, 16):  # The first run loads kernels and fonts.
+        root = build(source, tmp_path / str(views), limit=1, views=views, split="train")
+        tracemalloc.start()
+        groups = chosen(root, sample=0)
+        preview.preview_png(read_manifest(root), groups, whole=True)
+        page_html(root, read_manifest(root), groups)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+        assert len(groups[0]) == 2 * views
+    assert peaks[2] < 1.5 * peaks[1]
 
 
 def test_a_close_up_names_joints_in_the_colours_of_their_sides(built):
