@@ -6,6 +6,7 @@ from typing import Literal
 
 from experiments.accuracy.network import SIZE
 from precomp import build
+from precomp.loading.order import view_of
 
 RECIPE = {"size": f"{SIZE}x{SIZE}", "margin": 8, "heatmaps.sigma": 4}
 """Changes to the `topdown` recipe. Its scales and rotations stay as they are."""
@@ -43,9 +44,9 @@ class Arm:
         return out
 
     def loader_epoch(self, epoch: int, epochs: int, seed: int) -> int:
-        """The loader's epoch to set. It reads view `e mod views`, and view 0 is plain."""
+        """Return the loader's epoch to set. Its first epochs read the views in order."""
         if self.shows == "second":
-            return 2 * epoch + 1
+            return next(e for e in (2 * epoch, 2 * epoch + 1) if view_of(e, 2) == 1)
         if self.shows == "fresh":
             return 1 + (epoch + 37 * seed) % epochs
         return epoch

@@ -62,7 +62,7 @@ class BatchMaker:
         self.columns.append(self._to_source)
 
     def __call__(self, at: Located, picks: Picks) -> Batch:
-        making = Making(at, picks, {})
+        making = Making(at, picks, {}, picks.padded)
         for name, make in self._fields:
             making.batch[name] = make(making)
         rows, stored = len(picks.index), at.addresses[self._to_source]

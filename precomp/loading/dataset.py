@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
-from precomp.errors import UsageError, whole_number
+from precomp.errors import DataError, UsageError, whole_number
 from precomp.loading.batch import Batch
 from precomp.loading.opened import Place, open_split
 from precomp.loading.single import SampleMaker
@@ -64,7 +64,11 @@ class Dataset:
             raise _NoSuchSample(*error.args) from None
         epoch = self._epoch.value
         picks = self._make.pick(number, None if epoch == _UNSET else epoch)
-        return self._make(self._split.fetch(picks, self._make.columns, self._verify), picks)
+        try:
+            return self._make(self._split.fetch(picks, self._make.columns, self._verify), picks)
+        except DataError as error:
+            self._opened.raise_if_rebuilt(error)
+            raise
 
     def __iter__(self) -> Iterator[Batch]:
         return map(self.__getitem__, range(len(self)))
@@ -74,7 +78,8 @@ class Dataset:
 
     def source(self, index: Any) -> dict[str, Any]:
         """As a loader's."""
-        return read_source(self._split, index, len(self))
+        with self._opened.reporting_rebuilds():
+            return read_source(self._split, index, len(self))
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker that is being started shares the epoch. Any other copy gets its own."""

@@ -1,9 +1,9 @@
-"""`precomp.Decoder`: a stage for stock webdataset pipelines."""
+"""`precomp.Decoder` gives a webdataset pipeline, and decodes the samples of any other."""
 
 import io
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -13,6 +13,8 @@ from precomp.errors import DataError, UsageError, whole_number
 from precomp.loading.batch import Batch
 from precomp.loading.located import Located
 from precomp.loading.opened import Place, open_split
+from precomp.loading.order import view_of
+from precomp.loading.ranks import check_sharing, find_rank
 from precomp.loading.single import SampleMaker
 from precomp.store.files import crc32c
 from precomp.store.manifest import check_files
@@ -40,9 +42,9 @@ class _Members:
 
 
 class Decoder:
-    """Turns a sample of stock webdataset, before any `.decode()`, into a row of a loader's batch.
+    """This turns a webdataset sample, before any `.decode()`, into a row of a loader's batch.
 
-    It draws the crop and flip from Python's `random`, and holds each sample to its checksums.
+    It draws the crop and flip from Python's `random`, and checks each sample's checksums.
     """
 
     def __init__(
@@ -71,10 +73,37 @@ class Decoder:
     def shards(self, epoch: int = 0) -> list[str]:
         """The tar files of the view that this epoch reads."""
         root, split = self._opened.root, self._opened.split
-        view = whole_number("epoch", epoch, 0) % split.views
+        view = view_of(whole_number("epoch", epoch, 0), split.views)
         return [str(root / shard.files[0].path) for shard in split.by_view[view]]
 
+    def pipeline(
+        self,
+        epoch: int = 0,
+        *,
+        seed: int = 0,
+        shuffle: bool | None = None,
+        buffer: int = 1000,
+        rank: int | None = None,
+        world_size: int | None = None,
+    ) -> Any:
+        """Return a webdataset pipeline of this rank's decoded samples in one epoch.
+
+        Ranks and DataLoader workers share the epoch so that each sample comes once, and each rank
+        gets as many rows. `shuffle` mixes the shards, and then `buffer` samples at a time.
+        """
+        from precomp.loading.pipeline import EpochReader, make_pipeline
+
+        rank, ranks = find_rank(rank, world_size)
+        check_sharing(ranks, detected=world_size is None)
+        order = replace(self._opened.order(seed, shuffle, False), rank=rank, world_size=ranks)
+        epoch, buffer = whole_number("epoch", epoch, 0), whole_number("buffer", buffer, 1)
+        return make_pipeline(EpochReader(self._opened, order, epoch, buffer, self._decode))
+
     def __call__(self, sample: Mapping[str, Any]) -> Batch:
+        with self._opened.reporting_rebuilds():
+            return self._decode(sample, True)
+
+    def _decode(self, sample: Mapping[str, Any], valid: bool) -> Batch:
         names, key = self._opened.split.layout.members, str(sample.get("__key__"))
         tar, numbers = self._index(str(sample.get("__url__")))
         members = _Members(tar, key, names, [])
@@ -91,7 +120,7 @@ class Decoder:
             raise damaged(tar, f"is damaged: its sample {key} fails its checksums")
         addresses = np.array([[data.ctypes.data] for data in members.data], np.int64)
         at = Located(addresses, entries[:, :1].astype(np.int64), [(members, 0)])
-        return self._make(at, self._make.pick(number, None))
+        return self._make(at, self._make.pick(number, None, valid))
 
     def _index(self, url: str) -> tuple[str, dict[bytes, int]]:
         """The tar's path, and its samples' numbers by their members' sizes and checksums."""
@@ -110,7 +139,10 @@ class Decoder:
             )
         shard = shards[found[0]]
         tar, index = shard.files
-        data = (root / index.path).read_bytes()
+        try:
+            data = (root / index.path).read_bytes()
+        except FileNotFoundError:
+            raise damaged(str(root / index.path), "is missing") from None
         if crc32c(data) != index.crc32c:
             raise damaged(str(root / index.path), "fails its checksum")
         table = np.load(io.BytesIO(data))

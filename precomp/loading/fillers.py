@@ -37,10 +37,13 @@ class Making:
     at: Located
     picks: Picks
     batch: dict[str, Any]
+    padded: bool
+    """Some rows only pad this rank, and every field leaves those empty."""
 
     def cells(self, column: int) -> tuple[Array, Array, Array]:
-        """What a kernel takes for a member that varies in length."""
-        return self.at.addresses[column], self.at.sizes[column], self.picks.crops
+        """Return what a kernel takes for a member that varies in length. Padding has length 0."""
+        sizes, picks = self.at.sizes[column], self.picks
+        return self.at.addresses[column], sizes * picks.valid if self.padded else sizes, picks.crops
 
 
 Filler = Callable[[Making], Array | Cells]
@@ -110,6 +113,8 @@ def _pixels(layout: Layout, columns: list[int]) -> _Fill:
         else:
             base, step, index = columns
             pixels.crop_packed(at[base], at[step], at[index], layout.canvas, crops, out)
+        if making.padded:
+            out[~making.picks.valid] = 0
 
     return fill
 
@@ -128,6 +133,8 @@ def _jpeg(layout: Layout, column: int) -> _Fill:
             if decoded.shape != scratch.shape:
                 raise making.at.damage(n, column, "has the wrong size")
             pixels.crop_decoded(words, making.picks.crops[n], out[n])
+        if making.padded:
+            out[~making.picks.valid] = 0
 
     return fill
 
@@ -144,7 +151,7 @@ def _label_maps(field: LabelsField, layout: Layout, column: int) -> _Fill:
         pixels.crop_planes(stored, layout.canvas, crops, origins, flip.axis == "y", planes)
         if swaps:
             labels.swap_classes(out.reshape(len(out), -1), crops, table)
-        if field.weighs_loss and making.picks.padded:
+        if making.padded:
             out[~making.picks.valid] = IGNORE
 
     return fill
@@ -187,7 +194,7 @@ def _maps(field: MapsField, layout: Layout, column: int, channels_last: bool) ->
         addresses, sizes, crops = making.cells(column)
         if (bad := maps.scatter_maps(addresses, sizes, crops, *settings, out)) >= 0:
             raise making.at.damage(bad, column, "has a cell outside its maps")
-        if field.weighs_loss and making.picks.padded:
+        if field.weighs_loss and making.padded:
             out[~making.picks.valid] = 0
 
     return fill

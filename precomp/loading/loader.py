@@ -10,12 +10,19 @@ from typing import Any, Literal, Self
 import msgspec
 
 from precomp.errors import UsageError, whole_number
+from precomp.loading.agreement import Settings
 from precomp.loading.batch import Batch
 from precomp.loading.opened import Place, open_split
 from precomp.loading.order import Order
 from precomp.loading.passes import Cursor, Epochs, Transform
 from precomp.loading.prefetch import queue_depth
-from precomp.loading.ranks import UnknownRank, default_threads, find_rank, joined_distributed
+from precomp.loading.ranks import (
+    UnknownRank,
+    check_sharing,
+    default_threads,
+    find_rank,
+    joined_distributed,
+)
 from precomp.loading.split import read_source
 from precomp.loading.state import State, obstacle, read_state
 from precomp.loading.stream import Stream
@@ -36,8 +43,8 @@ class _Choices:
 class Loader:
     """Batches from a built dataset, as dicts that the caller owns.
 
-    Each `iter()` after a started pass begins the next epoch, and epoch `e` reads stored view
-    `e mod views`. `shuffle` and `augment` (a random crop and flip) are on for the split `train`
+    Each `iter()` after a started pass begins the next epoch, and each epoch reads one stored view.
+    `shuffle` and `augment` (a random crop and flip) are on for the split `train`
     alone. `batch_size` is per rank. Only the `fields` that are named are read. `tensors` is
     "torch" where that is installed. `layout="nhwc"` moves channels last. `verify` checks a
     sample's checksums on its first read. `transform` takes each batch, on its device and in the
@@ -80,7 +87,7 @@ class Loader:
         threads = None if threads is None else whole_number("threads", threads, 1)
         self._choices = _Choices(drop_last, threads, rank, world_size, tensors, device, verify)
         self._draws = opened.order(seed, shuffle, augment)
-        self._epochs = Epochs(f"{opened.manifest.checksum}/{split}", transform)
+        self._epochs = Epochs(opened, transform)
         self._resumed: tuple[State, bool] | None = None
         self._cache = cache, cache_size
         self._connect()
@@ -99,15 +106,19 @@ class Loader:
         """Lightning initialises torch.distributed only after a script has made its loaders."""
         if self._process != os.getpid():
             self._connect()
-        if self._stream and (self._joined or not joined_distributed()):
+        same_ranks = self._joined or not joined_distributed()
+        if self._stream and same_ranks and not self._stream.destination.outdated:
             return self._stream
         choices = self._choices
         rank, world_size = find_rank(choices.rank, choices.world_size)
         decodes = self._manifest.image == "jpeg" and "image" in self._opened.keys
         threads = choices.threads or default_threads(decodes, world_size)
         to = destination(choices.tensors, choices.device)
+        order = replace(self._draws, rank=rank, world_size=world_size)
+        distributed = joined_distributed()
+        shared = distributed and 1 < world_size == distributed.get_world_size()
         stream = Stream(
-            replace(self._draws, rank=rank, world_size=world_size),
+            order,
             self.batch_size,
             choices.drop_last,
             choices.verify,
@@ -115,6 +126,7 @@ class Loader:
             self._split,
             self._opened.maker(to, keep=queue_depth(threads) + 2),
             to,
+            self._settings(order) if shared else None,
         )
         if not stream.batches_left(0):
             raise UsageError(
@@ -123,9 +135,26 @@ class Loader:
             )
         if self._resumed and self._epochs.cursor.position and not self._epochs.cursor.started:
             self._resume(*self._resumed, stream)  # The ranks may be others by now.
-        self._stream, self._joined = stream, bool(joined_distributed())
+        self._stream, self._joined = stream, bool(distributed)
+        self._epochs.share(stream.shared)
         _pass_for_a_dataset()
         return stream
+
+    def _settings(self, order: Order) -> Settings:
+        return Settings(
+            self._opened.name,
+            self._opened.fingerprint,
+            "local" if self._split.any_world_size else "remote",
+            order.shuffle,
+            order.seed if order.shuffle or order.augment else None,
+            self.batch_size,
+            bool(self._choices.drop_last),
+        )
+
+    @property
+    def device(self) -> Any:
+        """Return the `torch.device` that batches are on, or None if they are NumPy arrays."""
+        return self._current().destination.place
 
     @property
     def _order(self) -> Order:
@@ -143,6 +172,7 @@ class Loader:
                 "the same samples. It has its own threads: use it directly, or pass "
                 "num_workers=0. For workers and a sampler, there is precomp.Dataset."
             )
+        check_sharing(self._order.world_size, detected=self._choices.world_size is None)
         return self._epochs.open(self._current)
 
     def set_epoch(self, epoch: int) -> None:
@@ -167,7 +197,7 @@ class Loader:
         if not stream.batches_left(cursor.position):
             cursor = Cursor(cursor.epoch + 1)
         return State(
-            self._manifest.checksum,
+            self._opened.fingerprint,
             self._opened.name,
             stream.order.seed,
             stream.order.shuffle,
@@ -189,7 +219,7 @@ class Loader:
 
     def _resume(self, saved: State, strict: bool, stream: Stream) -> None:
         cursor = Cursor(saved.epoch, saved.position)
-        if cause := obstacle(saved, self._state(stream)):
+        if cause := obstacle(saved, self._state(stream), self._manifest.checksum):
             if strict:
                 raise UsageError(
                     f"Cannot resume on {self._opened.root}: the state {cause}. To go on from the "
@@ -210,7 +240,12 @@ class Loader:
         A one-person sample also has its `annotation_id`, and as `annotation` its place among
         those of the image.
         """
-        return read_source(self._split, index, self.num_samples)
+        with self._opened.reporting_rebuilds():
+            return read_source(self._split, index, self.num_samples)
+
+    def _read(self, index: int, member: str) -> bytes:
+        with self._opened.reporting_rebuilds():
+            return self._split.read(index, member)
 
     def close(self) -> None:
         """End the threads, and free the memory. Batches stay valid."""

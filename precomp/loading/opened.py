@@ -1,20 +1,26 @@
 """What every way of reading starts from: a split of a dataset, and the choices about its rows."""
 
+import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from precomp.errors import UsageError, check_choice, suggest, whole_number
+import msgspec
+
+from precomp.errors import DataError, UsageError, check_choice, suggest, whole_number
 from precomp.loading.batch import BatchMaker, chosen_keys
 from precomp.loading.info import describe
 from precomp.loading.order import Order
 from precomp.loading.split import StoredSplit, Supply
 from precomp.loading.tensors import Destination
-from precomp.store.manifest import find_dataset, read_manifest
+from precomp.store.manifest import JOB, MANIFEST, find_dataset, read_manifest
 from precomp.store.remote import Root
-from precomp_schemas.manifest import Manifest, Split
+from precomp.store.remote_retry import RemoteError
+from precomp_schemas.manifest import File, Manifest, Split
 
 Place = str | os.PathLike[str] | Root
 
@@ -30,6 +36,40 @@ class Opened:
     @property
     def split(self) -> Split:
         return self.manifest.splits[self.name]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Return a hash of the split's contents, which a build of another split leaves as it is."""
+        files = [(file.size, file.crc32c) for shard in self.split.shards for file in shard.files]
+        return hashlib.sha256(msgspec.json.encode([self.split.layout, files])).hexdigest()[:12]
+
+    def raise_if_rebuilt(self, error: DataError) -> None:
+        """Raise a better error if the files behind `error` are sound, and from a later build."""
+        if isinstance(error, RemoteError) and error.status not in (404, 412, 416):
+            return
+        change = None
+        try:
+            split = read_manifest(self.root).splits.get(self.name)
+            if not split or _files(split) != _files(self.split):
+                change = "was rebuilt"
+        except DataError:
+            with suppress(DataError, OSError):
+                if not (self.root / MANIFEST).exists() and (self.root / JOB).exists():
+                    change = "is being rebuilt"
+        if change:
+            raise DataError(
+                f"The dataset in {self.root} {change} while its split {self.name} was being read. "
+                "Open it again once the build has ended, and resume a checkpoint with "
+                "strict=False. To leave a running job alone, build into another folder."
+            ) from None
+
+    @contextmanager
+    def reporting_rebuilds(self) -> Iterator[None]:
+        try:
+            yield
+        except DataError as error:
+            self.raise_if_rebuilt(error)
+            raise
 
     def info(self) -> dict[str, Any]:
         return describe(self.manifest, self.name, self.keys, self.layout)
@@ -58,6 +98,10 @@ class Opened:
         return BatchMaker(
             self.split.layout, self.keys, channels_last, keep, to.allocate, to.as_cells
         )
+
+
+def _files(split: Split) -> list[tuple[File, ...]]:
+    return [shard.files for shard in split.shards]
 
 
 def open_split(path: Place, split: str, fields: Iterable[str] | None, layout: str) -> Opened:

@@ -9,6 +9,16 @@ from precomp.draws import bits_at, random_bits
 from precomp_schemas.manifest import Layout
 
 
+def view_of(epoch: int, views: int) -> int:
+    """Return the stored view that an epoch reads. Each round of `views` epochs reads them all.
+
+    The first round is in order. Later ones are shuffled, so that a loop that trains on only every
+    second or third epoch still sees every view.
+    """
+    lap, turn = divmod(epoch, views)
+    return int(np.argsort(random_bits(views, "views", lap))[turn]) if lap and views > 1 else turn
+
+
 @dataclass(frozen=True)
 class Picks:
     """The rows of a batch, or of what is left of a rank's epoch."""
@@ -63,7 +73,7 @@ class Order:
     def pick(self, epoch: int, index: Ints, valid: Flags) -> Picks:
         """These samples, with the view, crop and flip that they have in `epoch`."""
         index = index.astype(np.int64)
-        return Picks(epoch, epoch % self.views, index, valid, self._crops(epoch, index))
+        return Picks(epoch, view_of(epoch, self.views), index, valid, self._crops(epoch, index))
 
     def _crops(self, epoch: int, index: Ints) -> Ints:
         layout, step = self.layout, self.layout.crop_step

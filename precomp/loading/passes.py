@@ -5,9 +5,10 @@ import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from precomp.errors import UsageError
-from precomp.loading.agreement import compare_with_ranks
+from precomp.errors import DataError, UsageError
+from precomp.loading.agreement import LEDGER, PassRecord, Settings, Start
 from precomp.loading.batch import Batch
+from precomp.loading.opened import Opened
 from precomp.loading.prefetch import Prefetch
 from precomp.loading.stream import Stream
 from precomp.loading.waits import Waits
@@ -23,8 +24,10 @@ class Cursor:
 
 
 class Epochs:
-    def __init__(self, split: str, transform: Transform | None) -> None:
-        self.split, self.transform = split, transform
+    def __init__(self, opened: Opened, transform: Transform | None) -> None:
+        self.opened, self.transform = opened, transform
+        self.last_finished: int | None = None
+        self._shared: Settings | None = None
         self.cursor = Cursor(0)
         self.jumps = 0
         self.waits = Waits()
@@ -32,7 +35,7 @@ class Epochs:
         self._passes: weakref.WeakSet[Pass] = weakref.WeakSet()
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Epochs, (self.split, self.transform), {"cursor": self.cursor}
+        return Epochs, (self.opened, self.transform), {"cursor": self.cursor}
 
     def jump(self, cursor: Cursor) -> None:
         self.cursor = cursor
@@ -59,6 +62,18 @@ class Epochs:
         batches.rest()
         self._ahead = stream, start, batches
 
+    def share(self, settings: Settings | None) -> None:
+        self._shared = settings
+        LEDGER.loaders.add(self)
+
+    def next_start(self) -> Start | None:
+        cursor = Cursor(self.cursor.epoch + 1) if self.cursor.started else self.cursor
+        return self._shared and self._shared.start(cursor.epoch, cursor.position)
+
+    @property
+    def passes_running(self) -> int:
+        return sum(each.running for each in self._passes)
+
     def close(self) -> None:
         for each in list(self._passes):
             each.stop()
@@ -83,6 +98,12 @@ class Pass:
         self._epochs, self._find_stream = epochs, find_stream
         self._running: _Running | None = None
         self._whole = self._stopped = False
+        self._batches = self._next_check = 0
+        self._record: PassRecord | None = None
+
+    @property
+    def running(self) -> bool:
+        return bool(self._running) and not self._stopped
 
     def __iter__(self) -> "Pass":
         return self
@@ -99,15 +120,39 @@ class Pass:
             raise StopIteration
         try:
             batch = running.batches.take()
-            running.stream.destination.hand_over(batch)
+            if self._batches == self._next_check:
+                self._compare_with_ranks(running)
+            batch = running.stream.destination.hand_over(batch)
             epochs.waits.add(asked)
             if epochs.transform:
                 batch = _transformed(epochs.transform, batch)
-        except BaseException:
+        except BaseException as error:
             self.stop()
+            if isinstance(error, DataError):
+                epochs.opened.raise_if_rebuilt(error)
             raise
+        self._batches += 1
         self._move(running, running.stream.step)
         return batch
+
+    def _compare_with_ranks(self, running: _Running) -> None:
+        """Compare before the first batch, and then ever less often for peers that came late."""
+        epochs, stream, cursor = self._epochs, running.stream, running.cursor
+        if not stream.shared:
+            return
+        self._next_check = 2 * self._batches or 1
+        if not self._batches and epochs.passes_running > 1:
+            return  # One rank may look at a batch from within a pass.
+        if not self._record:
+            position = cursor.position - self._batches * stream.step
+            self._record = LEDGER.begin(stream.shared.start(cursor.epoch, position))
+        routine = self._batches > 0 or epochs.last_finished == cursor.epoch - 1
+        LEDGER.check(self._record, self._batches, wait_for_peers=not routine)
+
+    def _end_record(self) -> None:
+        if record := self._record:
+            self._record = None
+            LEDGER.end(record, self._batches, self._whole)
 
     def _move(self, running: _Running, rows: int) -> None:
         epochs, stream, cursor = self._epochs, running.stream, running.cursor
@@ -120,13 +165,18 @@ class Pass:
             self._running = None
             if stream.supply.across_epochs:
                 epochs.keep_ahead(stream, Cursor(cursor.epoch + 1), running.batches)
-            compare_with_ranks(epochs.split, stream.order, cursor.epoch)
+            epochs.last_finished = cursor.epoch
+            self._end_record()
 
     def stop(self) -> None:
         self._stopped = True
         if self._running:
             self._running.stream.supply.interrupt()
             self._running.batches.stop()
+        self._end_record()
+
+    def __del__(self) -> None:
+        self._end_record()
 
 
 def _transformed(transform: Transform, batch: Batch) -> Batch:

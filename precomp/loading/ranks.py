@@ -2,10 +2,25 @@
 
 import os
 import sys
+import traceback
+import warnings
+from contextlib import nullcontext
 from types import ModuleType
+from typing import Any, TypeVar
 
 from precomp.errors import UsageError, whole_number
 from precomp.machine import usable_cores
+
+T = TypeVar("T")
+
+_TASK_VARIABLES = (
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("PMI_RANK", "PMI_SIZE"),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),  # SLURM_NTASKS is set in a lone batch script too.
+)
+"""mpirun and srun give each task its number and the count of tasks in these."""
+_SHARDING_WRAPPERS = "DataLoaderDispatcher.", "IterableDatasetShard."
+"""These classes of accelerate share what they read among the ranks."""
 
 
 def joined_distributed() -> ModuleType | None:
@@ -20,9 +35,11 @@ class UnknownRank(UsageError):
 
 
 def find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
-    """What is given, else what torch.distributed says, else torchrun's variables."""
+    """Return the rank and world size: as given, else torch.distributed's, else the launcher's."""
     if distributed := joined_distributed():
         found, size = distributed.get_rank(), distributed.get_world_size()
+    elif names := _task_variables():
+        found, size = variable(names[0]), variable(names[1])
     else:
         found, size = variable("RANK"), variable("WORLD_SIZE") or 1
     world_size = whole_number("world_size", size if world_size is None else world_size, 1)
@@ -34,6 +51,53 @@ def find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
             "initialise torch.distributed first."
         )
     return whole_number(f"With world_size={world_size}, rank", rank, 0, world_size - 1), world_size
+
+
+def _task_variables() -> tuple[str, str] | None:
+    """Return the variables of mpirun or srun that give the rank, if nothing else gives it."""
+    interactive = "SLURM_PTY_PORT" in os.environ  # A script in `srun --pty bash` runs alone.
+    if joined_distributed() or variable("WORLD_SIZE"):
+        return None
+    launchers = _TASK_VARIABLES[:-1] if interactive else _TASK_VARIABLES
+    return next((names for names in launchers if variable(names[1])), None)
+
+
+def check_sharing(world_size: int, detected: bool) -> None:
+    """Check, as a pass begins, that it is right to share it among `world_size` ranks."""
+    if world_size == 1:
+        return
+    # accelerate tells a dataset nothing about being wrapped, so only the call stack shows it.
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        in_accelerate = frame.f_globals.get("__name__") == "accelerate.data_loader"
+        if in_accelerate and frame.f_code.co_qualname.startswith(_SHARDING_WRAPPERS):
+            raise UsageError(
+                f"precomp shares each epoch among {world_size} ranks, and accelerate would share "
+                "one rank's part out again, so most samples would never be seen. Do not give "
+                "accelerator.prepare() a DataLoader around it. Iterate over it directly, as in "
+                "Loader(path, device=accelerator.device)."
+            )
+    if detected and (names := _task_variables()):
+        warnings.warn(
+            f"{names[1]} is {world_size}, so precomp shares each epoch among that many tasks. Pass "
+            f"world_size={world_size} to confirm that, or world_size=1 if each task trains a model "
+            "of its own.",
+            stacklevel=3,
+        )
+
+
+def gather_objects(value: T, device: Any = None) -> list[T]:
+    """Return every rank's `value`. NCCL uses `device` if that is a GPU, and else the rank's own."""
+    import torch
+
+    from precomp.loading.device import collective_gpu
+
+    distributed = torch.distributed
+    values: list[Any] = [None] * distributed.get_world_size()
+    # A group that was initialised without a backend names the one it got only in its config.
+    over_nccl = "nccl" in distributed.get_backend() or "nccl" in distributed.get_backend_config()
+    with torch.cuda.device(collective_gpu(device)) if over_nccl else nullcontext():
+        distributed.all_gather_object(values, value)
+    return values
 
 
 def variable(name: str) -> int | None:

@@ -25,11 +25,11 @@ class SampleMaker:
         self._make = opened.maker(self._destination, _SPARE_SAMPLES)
         self.columns = self._make.columns
 
-    def pick(self, index: int, epoch: int | None) -> Picks:
+    def pick(self, index: int, epoch: int | None, valid: bool = True) -> Picks:
         """Without an epoch, any if augmenting. A DataLoader seeds `random` anew in each worker."""
         if epoch is None:
             epoch = random.getrandbits(48) if self._order.augment else 0
-        return self._order.pick(epoch, np.array([index]), np.ones(1, np.bool_))
+        return self._order.pick(epoch, np.array([index]), np.array([valid]))
 
     def __call__(self, at: Located, picks: Picks) -> Batch:
         batch = self._make(at, picks)

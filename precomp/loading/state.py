@@ -11,7 +11,7 @@ from precomp_schemas.manifest import Count, Positive
 
 class State(msgspec.Struct, frozen=True):
     dataset: str
-    """The manifest's checksum."""
+    """This is the split's fingerprint, or in older states the manifest's checksum."""
     split: str
     seed: int
     shuffle: bool
@@ -31,12 +31,12 @@ def read_state(values: Mapping[str, Any]) -> State:
         ) from error
 
 
-def obstacle(saved: State, own: State) -> str | None:
-    """Why a loader in the state `own` cannot go on exactly from `saved`."""
-    if saved.dataset != own.dataset:
-        return "is from another dataset, or this one has been built anew"
+def obstacle(saved: State, own: State, checksum: str) -> str | None:
+    """Say why a loader in the state `own`, whose manifest has `checksum`, cannot resume `saved`."""
     if saved.split != own.split:
         return f"is from the split {saved.split}, and this loader reads {own.split}"
+    if saved.dataset not in (own.dataset, checksum):
+        return "is from another dataset, or this one has been built anew"
     if not saved.position:
         return None
     if saved.shuffle != own.shuffle:

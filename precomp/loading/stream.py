@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import count
 
+from precomp.loading.agreement import Settings
 from precomp.loading.batch import Batch, BatchMaker
 from precomp.loading.order import Order, Picks
 from precomp.loading.split import Supply
@@ -22,6 +23,8 @@ class Stream:
     supply: Supply
     make: BatchMaker
     destination: Destination
+    shared: Settings | None
+    """The ranks of torch.distributed must agree on these, if they share the epochs."""
 
     @property
     def step(self) -> int:

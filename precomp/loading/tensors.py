@@ -18,20 +18,29 @@ class Destination(Protocol):
     def as_cells(self) -> bool:
         """Whether `send` takes maps as `Cells`."""
 
+    @property
+    def place(self) -> Any:
+        """Return the `torch.device` of the batches, or None for NumPy arrays."""
+
+    @property
+    def outdated(self) -> bool:
+        """Return whether the caller has chosen another device since this one was opened."""
+
     def allocate(self, size: int) -> Bytes:
         """The memory that batches are made in."""
 
     def send(self, arrays: Batch) -> Batch:
         """Called on the thread that made the batch."""
 
-    def hand_over(self, batch: Batch) -> None:
-        """Called on the caller's thread."""
+    def hand_over(self, batch: Batch) -> Batch:
+        """Finish what `send` returned, on the caller's thread."""
 
 
 @dataclass(frozen=True)
 class _Host:
     wrap: Callable[[Array], Any]
-    as_cells = False
+    place: Any = None
+    as_cells = outdated = False
 
     def allocate(self, size: int) -> Bytes:
         return pageable(size)
@@ -39,8 +48,8 @@ class _Host:
     def send(self, arrays: Batch) -> Batch:
         return {key: self.wrap(array) for key, array in arrays.items()}
 
-    def hand_over(self, batch: Batch) -> None:
-        pass
+    def hand_over(self, batch: Batch) -> Batch:
+        return batch
 
 
 def destination(tensors: str | None, device: object) -> Destination:
@@ -59,4 +68,4 @@ def destination(tensors: str | None, device: object) -> Destination:
 
     from precomp.loading.device import open_device
 
-    return _Host(torch.from_numpy) if on_host else open_device(device)
+    return _Host(torch.from_numpy, torch.device("cpu")) if on_host else open_device(device)

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import torch
 
 from precomp import DataError, Loader
 from precomp.loading import device, loader
+from precomp.loading.ranks import gather_objects
 from tests.datasets import build
 from tests.loading.test_damage import SHARD, copy, overwrite  # noqa: F401
 
@@ -46,7 +48,7 @@ def test_only_the_set_cells_are_copied(built, monkeypatch):
     to, sizes = device.Device(CPU), []
     to._copy = lambda array: sizes.append(array.size) or device.Device._copy(to, array)
     batches = through(to, monkeypatch, built["raw"], batch_size=70, fields=["pafs"])
-    batch = batches._current().batch(batches._order.epoch(0))
+    batch = to.hand_over(batches._current().batch(batches._order.epoch(0)))
     cells = int(batch["pafs"].count_nonzero())
     assert sorted(sizes)[-2:] == [cells, cells]
 
@@ -117,6 +119,78 @@ def test_pinned_memory_is_used_again_but_only_after_its_copy_has_ended(built, mo
     assert_same(found, expected)
     assert 0 < len(cuda.pinned) < cuda.ended / 3
     assert cuda.claimed == [threading.current_thread()] * sum(map(len, found))
+
+
+def test_other_devices_are_used_from_the_callers_thread_only(built, monkeypatch):
+    threads, to = set(), torch.Tensor.to
+
+    def noted(*arguments, **options):
+        threads.add(threading.current_thread())
+        return to(*arguments, **options)
+
+    monkeypatch.setattr(torch.Tensor, "to", noted)
+    batches = Loader(built["raw"], batch_size=8, device="meta", threads=2)
+    assert {batch["heatmaps"].device for batch in batches} == {batches.device}
+    assert threads == {threading.current_thread()}
+
+
+class FourGpus:
+    """This stands in for torch's choice of GPU, where using CUDA at all initialises it."""
+
+    def __init__(self, monkeypatch, local_rank):
+        self.current, self.initialised, self.used = 0, False, set()
+        monkeypatch.setenv("LOCAL_RANK", str(local_rank))
+        monkeypatch.setattr(torch, "empty", lambda _, device: self.tensor(device))
+        for name, function in {
+            "device_count": lambda: 4,
+            "is_initialized": lambda: self.initialised,
+            "current_device": lambda: self.current,
+            "set_device": lambda gpu: vars(self).update(current=gpu, initialised=True),
+            "memory_allocated": lambda gpu: 512 * (gpu in self.used),
+            "Stream": lambda *_, priority: None,
+        }.items():
+            monkeypatch.setattr(torch.cuda, name, function)
+
+    def tensor(self, name):
+        gpu = self.current if name == "cuda" else torch.device(name).index
+        self.initialised = True
+        self.used.add(gpu)
+        return SimpleNamespace(device=torch.device("cuda", gpu))
+
+
+@pytest.mark.parametrize("chosen", [0, 1, 3])
+def test_bare_cuda_follows_set_device_before_or_after(built, monkeypatch, chosen):
+    FourGpus(monkeypatch, local_rank=2)
+    torch.cuda.set_device(chosen)
+    batches = Loader(built["raw"], device="cuda")
+    assert batches.device.index == chosen
+    torch.cuda.set_device(3)
+    assert batches.device.index == 3
+    assert Loader(built["raw"], device="cuda:1").device.index == 1
+
+
+@pytest.mark.parametrize(("first", "expected"), [(None, 2), ("cuda", 0), ("cuda:2", 2)])
+def test_without_set_device_the_model_and_the_batches_share_a_gpu(
+    built, monkeypatch, first, expected
+):
+    gpus = FourGpus(monkeypatch, local_rank=2)
+    model = first and gpus.tensor(first)
+    batches = Loader(built["raw"], device="cuda")
+    assert batches.device == (model or gpus.tensor("cuda")).device == torch.device("cuda", expected)
+
+
+@pytest.mark.parametrize(
+    ("chosen", "given", "expected"), [(0, None, 2), (0, "cpu", 2), (1, None, 1), (1, "cuda:3", 3)]
+)
+def test_a_gather_over_nccl_runs_on_the_ranks_own_gpu(monkeypatch, chosen, given, expected):
+    FourGpus(monkeypatch, local_rank=2).current = chosen
+    entered = []
+    monkeypatch.setattr(torch.cuda, "device", lambda n: contextlib.nullcontext(entered.append(n)))
+    monkeypatch.setattr(torch.distributed, "get_world_size", lambda: 1)
+    monkeypatch.setattr(torch.distributed, "get_backend", lambda: "nccl")
+    monkeypatch.setattr(torch.distributed, "all_gather_object", lambda to, x: to.__setitem__(0, x))
+    assert gather_objects("mine", given and torch.device(given)) == ["mine"]
+    assert entered == [expected]
 
 
 @needs_gpu

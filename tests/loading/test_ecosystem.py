@@ -1,17 +1,15 @@
-import os
 import pickle
 import random
 import shutil
-import threading
 
 import numpy as np
 import pytest
 import torch
 import webdataset
-from numba.core.compiler_lock import global_compiler_lock
 from torch.utils.data import DataLoader
 
 from precomp import DataError, Dataset, Decoder, Loader, UsageError
+from precomp.loading.order import view_of
 from tests.datasets import build, document, loader, write
 from tests.loading.test_damage import SHARD, overwrite
 from tests.loading.test_device import assert_same
@@ -83,7 +81,7 @@ def test_the_decode_stage_gives_the_loaders_samples(built, image):
 
 def test_the_decode_stage_crops_and_flips_as_the_loader_may(built):
     batches, possible = loader(built["raw"], fields=["pafs"]), {}
-    for epoch in range(0, 900, 3):
+    for epoch in (epoch for epoch in range(900) if view_of(epoch, 3) == 0):
         batches.set_epoch(epoch)
         (batch,) = batches
         possible |= dict(zip(rows([batch]), batch["pafs"], strict=True))
@@ -115,16 +113,55 @@ def test_the_decode_stage_serves_no_damage(built, tmp_path):
         list(stock.decode().map(decoder))
 
 
-def test_a_fork_while_a_thread_loads_a_kernel_leaves_the_compiler_free():
-    held = threading.Event()
+@pytest.mark.parametrize(("world_size", "workers"), [(1, 0), (3, 0), (3, 2), (8, 0)])
+def test_the_pipeline_shares_an_epoch_among_ranks_and_workers(built, world_size, workers):
+    decoder, found, sizes = Decoder(built["raw"], augment=False), [], set()
+    for rank in range(world_size):
+        samples = decoder.pipeline(4, rank=rank, world_size=world_size, buffer=8)
+        samples = pickle.loads(pickle.dumps(samples)).map(dict)
+        batches = list(DataLoader(samples, 5, num_workers=workers))
+        sizes.add(tuple(len(batch["index"]) for batch in batches))
+        found += batches
+    assert len(sizes) == 1
+    index, valid, pafs = (torch.cat([b[key] for b in found]) for key in ("index", "valid", "pafs"))
+    assert sorted(index[valid].tolist()) == list(range(70)) != index[valid].tolist()
+    plain = Loader(built["raw"], batch_size=70, shuffle=False, augment=False)
+    plain.set_epoch(4)
+    assert torch.equal(pafs[valid], next(iter(plain))["pafs"][index[valid]])
+    assert not pafs[~valid].any()
 
-    def load():
-        with global_compiler_lock:
-            held.set()
-            threading.Event().wait(0.2)
 
-    threading.Thread(target=load).start()
-    held.wait()
-    if not (child := os.fork()):
-        os._exit(not global_compiler_lock._lock.acquire(timeout=2))
-    assert os.waitpid(child, 0)[1] == 0
+def test_the_pipeline_finds_its_rank_and_keeps_validation_in_order(built, monkeypatch):
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    found = [(int(s["index"]), bool(s["valid"])) for s in Decoder(built["raw"], "val").pipeline()]
+    assert found == [(3, True), (4, True), (0, False)]
+
+
+@pytest.mark.parametrize("share", [0, 0.5])
+def test_the_pipeline_never_reads_a_cut_shard_short(built, tmp_path, share):
+    root = shutil.copytree(built["raw"], tmp_path / "copy")
+    samples, tar = Decoder(root).pipeline(), root / SHARD
+    tar.write_bytes(tar.read_bytes()[: int(tar.stat().st_size * share)])
+    with pytest.raises(DataError, match=SHARD):
+        list(samples)
+
+
+@pytest.mark.parametrize("dispatch", [True, False])
+def test_accelerate_may_not_share_an_epoch_out_again(built, monkeypatch, dispatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
+    from accelerate import Accelerator
+    from accelerate.data_loader import prepare_data_loader
+
+    accelerator, ranks = Accelerator(cpu=True), {"rank": 0, "world_size": 2}
+    batches = Loader(built["raw"], batch_size=16, **ranks)
+    assert accelerator.prepare(batches) is batches
+    for samples in (batches, Decoder(built["raw"]).pipeline(**ranks)):
+        wrapped = prepare_data_loader(
+            DataLoader(samples), "cpu", 2, 0, put_on_device=True, dispatch_batches=dispatch
+        )
+        with pytest.raises(UsageError, match=r"accelerator\.prepare"):
+            next(iter(wrapped))
+    alone = accelerator.prepare(DataLoader(Loader(built["raw"], batch_size=16), batch_size=None))
+    assert sorted(n for batch in alone for n in batch["index"].tolist()) == list(range(70))

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from precomp.loading.order import view_of
 from tests import plain
 from tests.datasets import build, in_source, loader, random_dataset, stock_samples
 
@@ -38,7 +39,7 @@ def test_every_crop_and_flip_is_exact(tmp_path, seed):
             fresh = plain.pafs(people, batches.info["limbs"], size, stride, half_width)
             assert abs(batch["pafs"][row] - fresh).max() <= 0.002
 
-            stored = canvases[epoch % 2][batch["index"][row]]
+            stored = canvases[view_of(epoch, 2)][batch["index"][row]]
             x, y = crop_corner(batch, row, stored, width)
             way = -1 if batch["flipped"][row] else 1
             for key, s in (("image", 1), ("loss_mask", stride)):

@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 from benchmarks.scenes import write_scenes
+from precomp.loading.order import view_of
 from precomp.targets import yolo
 from tests import plain
 from tests.datasets import (
@@ -32,7 +33,7 @@ def rows(path, epochs=6, **options):
     for epoch in range(epochs):
         (batch,) = batches
         for row, index in enumerate(batch["index"]):
-            stored = canvases[epoch % len(canvases)][index]
+            stored = canvases[view_of(epoch, len(canvases))][index]
             sample = {key: value[row] for key, value in batch.items()}
             yield sample, stored, crop_corner(batch, row, stored, batches.info["size"][0])
 
@@ -158,15 +159,21 @@ def test_nhwc_moves_channels_last_and_changes_nothing_else(every_kind, name):
             assert moved[key].shape[1:] == last.info["fields"][key]["shape"]
 
 
-@pytest.mark.parametrize(
-    ("name", "key", "nothing"),
-    [("topdown", "keypoint_weights", 0), ("labels", "labels", 255), ("cam2bev", "labels", 255)],
-)
-def test_padding_rows_teach_nothing(every_kind, name, key, nothing):
-    (batch,) = loader(every_kind[name], rank=1, world_size=2)
-    assert batch["valid"].tolist() == [True, True, False]
-    assert (batch[key][2] == nothing).all()
-    assert (batch[key][:2] != nothing).any()
+@pytest.mark.parametrize("layout", ["nchw", "nhwc"])
+def test_a_padding_row_is_empty_in_every_field(every_kind, built, layout):
+    empty = {"labels": 255, "inputs": 255, "boxes": [0, 0, 0, 0, -1]}
+    for path in (*every_kind.values(), *built.values()):
+        alone = loader(path, layout=layout)
+        (whole,) = alone
+        (batch,) = loader(path, rank=1, world_size=alone.num_samples - 1, layout=layout)
+        assert batch["valid"].tolist() == [True, False]
+        for key in batch.keys() - {"index", "valid", "flipped", "to_source"}:
+            np.testing.assert_array_equal(batch[key][0], whole[key][1])
+            nothing = empty.get(key, 0)
+            if key == "heatmaps":  # An empty image is all background.
+                fill = alone.info["fields"][key]["fill"]
+                nothing = fill if layout == "nhwc" else np.reshape(fill, (-1, 1, 1))
+            assert (batch[key][1] == nothing).all(), (path, key)
 
 
 def test_tasks_of_one_person_samples_give_the_same_bytes_on_two_workers(source, tmp_path):

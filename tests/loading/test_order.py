@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from precomp import UsageError
-from tests.datasets import loader
+from precomp.loading.order import view_of
+from tests.datasets import loader, stock_samples
 
 
 def rows(batches):
@@ -50,11 +51,21 @@ def test_each_started_pass_moves_on_an_epoch_even_after_a_break(built):
     assert rows(batches) == epochs[2]
 
 
-def test_epochs_go_round_the_stored_views(built):
+def test_each_round_of_epochs_reads_every_view_and_the_first_is_in_order(built):
     batches = loader(built["raw"], shuffle=False, augment=False)
-    epochs = [tuple(rows(batches)) for _ in range(6)]
-    assert epochs[:3] == epochs[3:]
-    assert len(set(epochs)) == 3
+    scales = [next(iter(batches))["to_source"][0, :, :2] for _ in range(30)]
+    stored = [stock_samples(built["raw"], view=view)[0]["to_source"][:, :2] for view in range(3)]
+    views = [np.abs(np.subtract(stored, scale)).sum(axis=(1, 2)).argmin() for scale in scales]
+    assert views[:3] == [0, 1, 2]
+    assert (np.sort(np.reshape(views, (-1, 3))) == [0, 1, 2]).all()
+    assert views == [view_of(epoch, 3) for epoch in range(30)]
+
+
+@pytest.mark.parametrize("views", [2, 3, 4, 8])
+def test_no_stride_through_the_epochs_hides_a_view(views):
+    for stride in range(2, 9):
+        for first in range(stride):
+            assert len({view_of(first + n * stride, views) for n in range(10 * views)}) == views
 
 
 def test_evaluation_splits_are_in_order_and_plain(built):
@@ -99,3 +110,34 @@ def test_torchruns_variables_give_the_rank(built, monkeypatch):
     monkeypatch.setenv("RANK", "1")
     assert rows(loader(built["raw"])) == expected
     assert len(rows(loader(built["raw"], world_size=1))) == 70
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+        ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+        ("PMI_RANK", "PMI_SIZE"),
+    ],
+)
+def test_the_tasks_of_srun_and_mpirun_share_an_epoch(built, monkeypatch, recwarn, names):
+    expected = rows(loader(built["raw"], rank=1, world_size=2))
+    monkeypatch.setenv(names[0], "1")
+    monkeypatch.setenv(names[1], "2")
+    assert rows(loader(built["raw"], world_size=2)) == expected
+    assert len(rows(loader(built["raw"], world_size=1))) == 70
+    assert not recwarn
+    with pytest.warns(UserWarning, match=f"{names[1]} is 2.*world_size=1"):
+        assert rows(loader(built["raw"])) == expected
+    monkeypatch.setenv("RANK", "0")  # As when the task starts torchrun.
+    monkeypatch.setenv("WORLD_SIZE", "1")
+    assert len(rows(loader(built["raw"]))) == 70
+
+
+@pytest.mark.parametrize(
+    "more", [{"SLURM_NTASKS": "4"}, {"SLURM_STEP_NUM_TASKS": "4", "SLURM_PTY_PORT": "4000"}]
+)
+def test_a_lone_script_in_a_slurm_job_reads_everything(built, monkeypatch, more):
+    for name, value in ({"SLURM_PROCID": "0"} | more).items():
+        monkeypatch.setenv(name, value)
+    assert len(rows(loader(built["raw"]))) == 70

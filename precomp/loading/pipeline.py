@@ -1,0 +1,99 @@
+"""Read one epoch through webdataset, shared among ranks and DataLoader workers.
+
+webdataset's own splitters deal out whole shards, so ranks get unequal numbers of batches and
+DistributedDataParallel hangs. Here the shards are laid end to end and cut into equal ranges.
+"""
+
+import io
+import random
+import sys
+import tarfile
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import webdataset
+from webdataset.tariterators import group_by_keys, tar_file_expander
+
+from precomp.draws import random_bits
+from precomp.loading.batch import Batch
+from precomp.loading.opened import Opened
+from precomp.loading.order import Order, view_of
+from precomp.loading.ranks import check_sharing
+from precomp.store.shard import damaged
+from precomp_schemas.manifest import Shard
+
+Sample = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class EpochReader:
+    """This is a pipeline's first stage. A call yields the calling worker's rows."""
+
+    opened: Opened
+    order: Order
+    epoch: int
+    buffer: int
+    decode: Callable[[Sample, bool], Batch]
+
+    def __call__(self) -> Iterator[Batch]:
+        order, (worker, workers) = self.order, _worker()
+        check_sharing(order.world_size, detected=False)
+        each, extra = divmod(order.samples, order.world_size)
+        first, count = order.rank * each + min(order.rank, extra), each + (order.rank < extra)
+        # Workers split the rows alike on every rank, so that the ranks' batches have equal sizes.
+        start, stop = (order.rows_left(0) * n // workers for n in (worker, worker + 1))
+        with self.opened.reporting_rebuilds():
+            samples = self._samples(first + start, first + min(stop, count))
+            if order.shuffle:
+                draws = random.Random(f"{order.seed} {self.epoch} {order.rank} {worker}")
+                samples = webdataset.shuffle(self.buffer, self.buffer, draws)(samples)
+            for sample in samples:
+                yield self._row(sample, True)
+            if start <= count < stop:
+                yield from (self._row(sample, False) for sample in self._samples(0, 1))
+
+    def _row(self, sample: Sample, valid: bool) -> Batch:
+        """Keep the key, which webdataset's later stages expect."""
+        return self.decode(sample, valid) | {"__key__": sample["__key__"]}
+
+    def _samples(self, start: int, stop: int) -> Iterator[Sample]:
+        """Yield a range of the epoch's samples, still encoded."""
+        shards = self.opened.split.by_view[view_of(self.epoch, self.order.views)]
+        if self.order.shuffle:
+            bits = random_bits(len(shards), "shards", self.order.seed, self.epoch)
+            shards = [shards[n] for n in np.argsort(bits)]
+        for shard in shards:
+            if rows := range(max(start, 0), min(stop, shard.samples)):
+                yield from self._read(shard, rows)
+            start, stop = start - shard.samples, stop - shard.samples
+
+    def _read(self, shard: Shard, rows: range) -> Iterator[Sample]:
+        path, count = self.opened.root / shard.files[0].path, 0
+        try:
+            with (
+                path.open("rb") if isinstance(path, Path) else io.BytesIO(path.read_bytes()) as tar
+            ):
+                samples = group_by_keys(tar_file_expander([{"url": str(path), "stream": tar}]))
+                for sample in islice(samples, rows.start, rows.stop):
+                    count += 1
+                    yield sample
+        except (OSError, tarfile.TarError) as error:
+            cause = getattr(error, "strerror", None) or "it is not a whole tar file"
+            raise damaged(str(path), f"cannot be read ({cause})") from error
+        if count < len(rows):
+            raise damaged(str(path), f"ends before its {shard.samples:,} samples do")
+
+
+def make_pipeline(reader: EpochReader) -> Any:
+    return webdataset.FluidWrapper(reader)
+
+
+def _worker() -> tuple[int, int]:
+    """Return this DataLoader worker's number, and the count of workers."""
+    data = sys.modules.get("torch.utils.data")
+    info = data and data.get_worker_info()
+    return (info.id, info.num_workers) if info else (0, 1)

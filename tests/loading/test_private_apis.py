@@ -1,0 +1,48 @@
+"""These tests fail if the private parts of numba and threading that precomp relies on change."""
+
+import os
+import subprocess
+import sys
+import threading
+
+import numba
+import pytest
+from numba.core import event
+
+import precomp.jit  # noqa: F401
+
+
+@pytest.mark.filterwarnings("ignore:This process")
+def test_a_process_forked_while_a_thread_compiles_can_compile():
+    compiling = threading.Event()
+
+    class Pause(event.Listener):
+        def on_start(self, _):
+            if threading.current_thread() is not threading.main_thread():
+                compiling.set()
+                threading.Event().wait(0.2)
+
+        def on_end(self, _):
+            pass
+
+    with event.install_listener("numba:compile", Pause()):
+        thread = threading.Thread(target=numba.njit(lambda: 1))
+        thread.start()
+        assert compiling.wait(60)
+        if not (child := os.fork()):
+            threading.Timer(60, os._exit, [1]).start()
+            os._exit(numba.njit(lambda: 0)())
+        thread.join()
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def test_python_cancels_downloads_before_it_waits_for_their_threads():
+    script = """
+import numpy as np
+from precomp.loading.remote_feed import Feed
+
+feed = Feed(None, np.zeros(1, np.int64))
+feed._pool.submit(lambda: print(feed.cancel.wait(60)))
+"""
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert run.stdout == "True\n"
