@@ -11,6 +11,7 @@ from precomp.building.plan import Plan
 from precomp.building.survey import Survey, room
 from precomp.describe import crop_text, left_out_lines, load_lines, recipe_lines
 from precomp.progress import progress
+from precomp.statistics import lost_object_lines
 from precomp.text import counted, printable, shell_word, size_text, table
 from precomp_schemas.manifest import Manifest
 
@@ -103,6 +104,7 @@ def summary_lines(plan: Plan, manifest: Manifest, seconds: float | None) -> list
         if seconds is None
         else f"Built {size} in {seconds:.1f} s: {', '.join(parts)}.",
         *left_out_lines(manifest),
+        *lost_object_lines(manifest),
         "Look at it",
         f"  precomp inspect {shell_word(str(out))} --preview preview.png",
         *load_lines(out, next(iter(splits))),
