@@ -19,7 +19,7 @@ from precomp.loading.split import StoredSplit, Supply
 from precomp.loading.tensors import Destination
 from precomp.store.manifest import JOB, MANIFEST, find_dataset, read_manifest
 from precomp.store.remote import Root
-from precomp.store.remote_retry import RemoteError
+from precomp.store.remote.retries import RemoteError
 from precomp_schemas.manifest import File, Manifest, Split
 
 Place = str | os.PathLike[str] | Root
