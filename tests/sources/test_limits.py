@@ -174,7 +174,7 @@ CASES = {
         "a.xml has 4.3 GB, past the limit of 16 MiB",
     ),
     "nested JSON": (
-        lambda root: {"source": "coco", "src": text(root / "a.json", "[" * 10**7)},
+        lambda root: {"source": "coco", "src": text(root / "a.json", '{"a":' * 10**6)},
         "a.json is nested too deeply",
     ),
     "nested XML": (
