@@ -81,6 +81,8 @@ class Evaluator:
                 f"{', '.join(fields)}."
             )
         self._loader = loader
+        self._gpu: Any = None
+        """The outputs' GPU, which is this rank's even if the loader has no device."""
         self._own: list[tuple[int, Any]] = []
         self._whole: list[Any] | None = None
 
@@ -98,6 +100,9 @@ class Evaluator:
             stored = b"".join(self._read(n, TO_SOURCE) for n in taken.index.tolist())
             taken = replace(taken, to_source=np.frombuffer(stored, np.float64).reshape(-1, 2, 3))
         predictions = self._scorer.predict(taken)
+        for array in taken.arrays.values():
+            if getattr(array, "is_cuda", False):
+                self._gpu = array.device
         if self._whole is not None:
             self.reset()
         self._own += zip(taken.index.tolist(), predictions, strict=True)
@@ -125,7 +130,9 @@ class Evaluator:
     def _predictions(self) -> list[Any]:
         if self._whole is None:
             loader = self._loader
-            self._whole = whole_pass(self._own, loader.num_samples, loader._order.world_size)
+            device = loader.device if self._gpu is None else self._gpu
+            ranks = loader._order.world_size
+            self._whole = whole_pass(self._own, loader.num_samples, ranks, device)
         return self._whole
 
     def _truths(self) -> list[Truth]:
@@ -133,4 +140,4 @@ class Evaluator:
 
     def _read(self, index: int, member: str) -> bytes:
         """Through the loader, whose shards are opened anew in a rank that was forked or spawned."""
-        return self._loader._split.read(index, member)
+        return self._loader._read(index, member)

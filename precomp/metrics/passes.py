@@ -1,24 +1,25 @@
 """Gather the ranks' predictions, and check that they are one whole pass."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from precomp.errors import UsageError
-from precomp.loading.ranks import joined_distributed
+from precomp.loading.ranks import gather_objects, joined_distributed
 from precomp.text import counted
 
 Prediction = TypeVar("Prediction")
 
 
 def whole_pass(
-    own: list[tuple[int, Prediction]], samples: int, world_size: int
+    own: list[tuple[int, Prediction]], samples: int, world_size: int, device: Any
 ) -> list[Prediction]:
     """From this rank's pairs of index and prediction to every sample's, in order.
 
-    Every rank checks the same gathered list, so all of them raise or none does.
+    Every rank checks the same gathered list, so all of them raise or none does. NCCL gathers on
+    `device`, if that is a GPU.
     """
-    pairs = own if world_size == 1 else _gathered(own, world_size)
+    pairs = own if world_size == 1 else _gathered(own, world_size, device)
     seen = np.bincount(np.array([index for index, _ in pairs], np.int64), minlength=samples)
     if seen.max() > 1:
         raise UsageError(
@@ -35,7 +36,7 @@ def whole_pass(
     return [prediction for _, prediction in sorted(pairs, key=lambda pair: pair[0])]
 
 
-def _gathered(own: list[Prediction], world_size: int) -> list[Prediction]:
+def _gathered(own: list[Prediction], world_size: int, device: Any) -> list[Prediction]:
     distributed = joined_distributed()
     if not (distributed and distributed.get_world_size() == world_size):
         raise UsageError(
@@ -43,6 +44,4 @@ def _gathered(own: list[Prediction], world_size: int) -> list[Prediction]:
             "torch.distributed is not initialised with as many. To evaluate in one process, make "
             "the Loader with rank=0, world_size=1."
         )
-    parts: list[list[Prediction]] = [[] for _ in range(world_size)]
-    distributed.all_gather_object(parts, own)
-    return [item for part in parts for item in part]
+    return [item for part in gather_objects(own, device) for item in part]
