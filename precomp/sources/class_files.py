@@ -28,7 +28,7 @@ _VOID = re.compile(r"void|ignor|unlabel|unknown|undefined|border|no.?data", re.I
 _FENCED = re.compile(r"^[ \t]*(?:```|~~~)[\w ]*\n(.*?)(?:```|~~~|\Z)", re.DOTALL | re.MULTILINE)
 # A list of names may begin with a class such as `[`, `{` or `<unk>`.
 _JSON = re.compile(r"""\s*(\[\s*(["'].|[{\[]\s*["\d])|\{\s*(["'].|\d+\s*:))""")
-_XML = re.compile(r"<\?xml|</\w|<\w[^<>]*/>")
+_XML = re.compile(r"<\?xml|<slabel|</\w+>\s*</", re.IGNORECASE)
 
 
 def read_class_table(path: Path) -> tuple[ClassTable, list[str]]:
@@ -127,7 +127,12 @@ def _datumaro_rows(meta: dict[str, Any]) -> Iterator[Row]:
         by_id = dict(enumerate(colours))
     for row_id, name in names.items():
         where = f"entry {row_id} of label_map"
-        yield Row(where, str(name), row_id, (parse_colour(by_id.get(row_id), where),))
+        yield Row(
+            where,
+            "" if name is None else str(name),
+            row_id,
+            (parse_colour(by_id.get(row_id), where),),
+        )
 
 
 def _json_rows(values: Any) -> Iterator[Row]:
@@ -144,7 +149,7 @@ def _json_rows(values: Any) -> Iterator[Row]:
     if not isinstance(values, list | dict):
         raise ValueError("it is neither a list nor a map")
     named = isinstance(values, dict)
-    for key, value in values.items() if named else enumerate(values):
+    for key, value in values.items() if isinstance(values, dict) else enumerate(values):
         where = f"entry {key!r}"
         by_id = named and number(key).is_integer()
         name, row_id = (f"class_{key}", parse_id(key, where) if by_id else None)
@@ -163,4 +168,4 @@ def _json_rows(values: Any) -> Iterator[Row]:
         elif named and not by_id:
             yield Row(where, name, parse_id(value, where))
         else:
-            yield Row(where, str(value).strip(), row_id)
+            yield Row(where, "" if value is None else str(value).strip(), row_id)

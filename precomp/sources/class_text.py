@@ -12,6 +12,7 @@ Line = tuple[str, str]
 
 # Datasets of characters have classes such as `#` and `#1`, so a comment needs words, or is a rule.
 _COMMENT = re.compile(r"#+\s+.*[^\W\d_].*|#[^\W\d_]+(\s+[^\W\d_].*|:.*)|#[#=\s-]{2,}")
+_CVAT_LINE = re.compile(r"[^:]*:(\s*\d+([,;\s]+\d+){2}\s*)?:.*")
 _HEX_COLOUR = re.compile(r"#[0-9a-fA-F]{6}\b")
 _WORD = re.compile(r'"[^"]*"|[^\s,;|:()\[\]"]+')
 
@@ -28,10 +29,12 @@ def class_lines(text: str, suffix: str) -> list[Line]:
 
 
 def text_rows(lines: list[Line], suffix: str) -> Iterator[Row]:
-    if lines and all(re.fullmatch(r"[^:]*:(\d+,\d+,\d+)?:.*", line) for _, line in lines):
+    if lines and all(_CVAT_LINE.fullmatch(line) for _, line in lines):
         for where, line in lines:  # CVAT's labelmap.txt.
             name, colour = line.split(":")[:2]
             yield Row(where, name, None, (parse_colour(colour, where),) if colour else ())
+    elif lines and all(line.strip('"').endswith("::") for _, line in lines):
+        raise ValueError("its lines end as those of CVAT do, and are not all `name:r,g,b::`")
     elif (rows := _rows_under_headings(lines, suffix)) is not None:
         yield from rows
     elif suffix == ".names" or not any(re.search(r"\d", line) for _, line in lines):
@@ -89,7 +92,7 @@ def _loose_row(where: str, line: str) -> Row | None:
         line = line.replace(hexadecimal[0], "")
     found = list(_WORD.finditer(line))
     words = [word[0].strip('"') for word in found]
-    numeric = [bool(re.fullmatch(r"-?\d+(\.0*)?", word)) for word in words]
+    numeric = [bool(re.fullmatch(r"-?\d+(\.0*|(\.\d+)?[eE]\+\d\d)?", word)) for word in words]
     if all(numeric) and len(words) in (3, 4):  # Colours with no names.
         row_id = parse_id(words[0], where) if len(words) == 4 else None
         colour = parse_colour(words[-3:], where)

@@ -43,7 +43,9 @@ class LabelImage:
         if values.ndim == 3 and not values[..., 3].any():
             return True
         corner = replace(self, values=values[:1, :1]).colours(Encoding())[0, 0, :3]
-        return tuple(corner) in (BLACK, WHITE) and not (values != values[0, 0]).any()
+        if tuple(corner) not in (BLACK, WHITE):
+            return False
+        return not any((part != values[0, 0]).any() for part in (values[::16, ::16], values))
 
     def colours(self, encoding: Encoding) -> Bytes:
         """Return `(H, W, 4)` RGBA."""
@@ -116,7 +118,7 @@ def _tint(rgba: Bytes) -> Colour | None:
         return _GREY_TINT
     channels = cv2.split(rgba)[:3]
     peaks = np.array([channel.max() for channel in channels])
-    shares, brightest = peaks / peaks.max(), channels[peaks.argmax()]
+    shares, brightest = peaks / peaks.max(), channels[int(peaks.argmax())]
     for channel, share in zip(channels, shares, strict=True):
         rounding = int(0 < share < 1)
         if cv2.absdiff(channel, cv2.convertScaleAbs(brightest, alpha=share)).max() > rounding:

@@ -37,7 +37,7 @@ _CLEAR = 1 << 24
 
 def open_label(file: str, path: str) -> LabelImage:
     with opened(file, path) as (image, data):
-        deep = image.mode.startswith("RGB") and ";16" in str([tile.args for tile in image.tile[:1]])
+        deep = image.format == "PNG" and image.mode.startswith("RGB") and data[24] == 16
         turn = 1 if image.format == "TIFF" else orientation(image)  # Pillow turns those itself.
         palette = None
         if image.mode in ("P", "PA"):
@@ -52,6 +52,7 @@ def open_label(file: str, path: str) -> LabelImage:
             values = np.asarray(image.convert("RGBA"))
         if deep and not values[..., :3].any():  # Pillow keeps the top 8 of 16 bits a channel.
             low = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+            assert low is not None
             values = cv2.cvtColor(low[..., :3].astype(np.uint8), cv2.COLOR_BGR2RGBA)
         lossy_webp = image.format == "WEBP" and data[12:16] == b"VP8 "
         lossy, one_bit = lossy_webp or image.format in ("JPEG", "MPO"), image.mode == "1"
@@ -117,7 +118,8 @@ def _read_file(
     classes, snapped, unknown = _classify(values, codes)
     if unknown > _MOST_UNKNOWN * classes.size:
         raise _unknown(file, values, table, codes, unknown / classes.size)
-    for void in (image.void(table.encoding), tones and between_levels(values, tones, table)):
+    blended = between_levels(values, tones, table) if tones else None
+    for void in (image.void(table.encoding), blended):
         if void is not None:
             unknown += int(np.count_nonzero(classes[void] != IGNORE))
             classes[void] = IGNORE

@@ -147,9 +147,9 @@ def _named_levels(
     foreign = set(usual) - {*ids, *ignore, WHITE, DEEP_WHITE}
     if _gap(sorted(ids)) > 2 * SAME:  # The table gives the levels itself.
         near = all(min(abs(value - own) for own in ids) <= 3 for value in foreign)
-        void = [(WHITE, None)] if WHITE in every and WHITE not in ids else []
+        white = [(WHITE, None)] if WHITE in every and WHITE not in ids else []
         soft = near and bool(survey.soft or foreign)
-        return replace(table, ids=(*table.ids, *void), is_threshold=True) if soft else None
+        return replace(table, ids=(*table.ids, *white), is_threshold=True) if soft else None
     if not foreign and set(usual) - {*ids, WHITE}:  # Beside an ignored grey, white is a level.
         foreign = {WHITE}.intersection(usual).difference(ignore)
     if not foreign or max(ids) > count or any(0 < value <= max(ids) for value in usual):

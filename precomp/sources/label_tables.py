@@ -32,8 +32,10 @@ T = TypeVar("T")
 
 _SAMPLE = 64
 """This many labels that are not blank show a dataset's encoding, and confirm its table."""
+_SAMPLE_PIXELS = 2**24
+"""Fewer labels show the encoding once they have this many pixels."""
 _SAMPLE_OF_TWO = 1024
-"""The same for a table of two classes, whose masks may mix 0 and 1 with 0 and 255."""
+"""This many confirm a table of two classes, whose masks may mix 0 and 1 with 0 and 255."""
 
 
 def find_table(
@@ -136,7 +138,12 @@ def read_each(
 def _sample(labels: list[Path]) -> Generator[LabelImage, None, None]:
     """Yield the first labels that are not blank."""
     with closing(read_each(labels, lambda image: None if image.blank else image)) as images:
-        yield from (image for _, image in zip(range(_SAMPLE), images, strict=False))
+        pixels = 0
+        for count, image in enumerate(images, 1):
+            yield image
+            pixels += image.values.shape[0] * image.values.shape[1]
+            if count == _SAMPLE or (count >= _SAMPLE // 4 and pixels > _SAMPLE_PIXELS):
+                return
 
 
 def _for_colours(

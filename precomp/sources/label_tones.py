@@ -47,7 +47,7 @@ def find_tones(values: Array, lossy: bool) -> Tones:
     pixels = _count(values, max(white, most) + 1)
     used = np.flatnonzero(pixels)
     inner, soft = pixels, False
-    if len(used) > 2:
+    if len(used) > 2 and (most >= 32 or lossy):  # Small values alone are ids.
         low, high = cv2.erode(values, _SQUARE), cv2.dilate(values, _SQUARE)
         flat = _count(values, len(pixels), low == high)
         thin = used[4 * flat[used] < pixels[used]]

@@ -97,6 +97,7 @@ def test_tables_without_colours_give_ids(tmp_path, text, names, ids):
         ("sky,1,70,130,180", "add a line of headings"),
         ("id,name\n1,sky\n1,road", "same id"),
         ('["sky", null', "not valid JSON"),
+        ('"sky:70","130","180::"', "CVAT"),
         ("['sky', 'road']", "not valid JSON"),
     ],
 )
