@@ -13,6 +13,8 @@ WHITE, DEEP_WHITE = 255, 65535
 SAME = 7
 """Greys this close, out of 255, look alike."""
 
+_SMALL = 32
+"""Values below this are ids, unless the mask is soft."""
 _SQUARE = np.ones((3, 3), np.uint8)
 
 
@@ -39,6 +41,31 @@ def _count(values: Array, size: int, where: Array | None = None) -> Ints:
     return cv2.calcHist([values], [0], mask, [size], [0, size]).ravel().astype(np.int64)
 
 
+def _region_pixels(values: Array, pixels: Ints, white: int, lossy: bool) -> tuple[Ints, bool]:
+    """Count each value's pixels that are no edge or noise, and say whether the mask is soft."""
+    used, near = np.flatnonzero(pixels), SAME * white // WHITE
+    low, high = cv2.erode(values, _SQUARE), cv2.dilate(values, _SQUARE)
+    flat = _count(values, len(pixels), low == high)
+    thin = used[4 * flat[used] < pixels[used]]
+    bright = thin[(thin > white // 2) & (thin < white)]
+    # An edge of white passes through bright greys. Without any, thin values are small objects.
+    ramp = len(thin) >= 3 if len(bright) else len(thin) >= 8 and used[-1] != white
+    soft = lossy or (ramp and 2 * len(thin) > len(used))
+    if soft:  # A wide blur has flat steps too, but each is as common as the next.
+        inner = np.where((4 * flat >= pixels) & (pixels > 4 * np.median(pixels[used])), flat, 0)
+    else:  # A pixel on a slope has both a darker and a brighter neighbour.
+        inner = _count(values, len(pixels), (values == low) | (values == high))
+        inner[4 * inner < pixels] = 0
+        inner[:_SMALL] = pixels[:_SMALL]
+        if (bright >= white - near).any():  # Faint noise.
+            inner[thin[(thin > 0) & (thin <= near)]] = 0
+    # Edges are the lesser part of a mask, so a map with detail everywhere has none to discount.
+    edges = pixels[near + 1 : white - near][inner[near + 1 : white - near] == 0].sum()
+    if not lossy and edges > (0.5 if soft else 0.3) * values.size:
+        return pixels, False
+    return inner, soft
+
+
 def find_tones(values: Array, lossy: bool) -> Tones:
     """Analyse a uint8 or uint16 mask."""
     most = int(values.max())
@@ -47,24 +74,12 @@ def find_tones(values: Array, lossy: bool) -> Tones:
     pixels = _count(values, max(white, most) + 1)
     used = np.flatnonzero(pixels)
     inner, soft = pixels, False
-    if len(used) > 2 and (most >= 32 or lossy):  # Small values alone are ids.
-        low, high = cv2.erode(values, _SQUARE), cv2.dilate(values, _SQUARE)
-        flat = _count(values, len(pixels), low == high)
-        thin = used[4 * flat[used] < pixels[used]]
-        ramp = 3 if ((thin > white // 2) & (thin < white)).any() else 8
-        soft = lossy or (len(thin) >= ramp and 2 * len(thin) > len(used))
-        if soft:  # A wide blur has flat steps too, but each is as common as the next.
-            inner = np.where((4 * flat >= pixels) & (pixels > 4 * np.median(pixels[used])), flat, 0)
-        else:  # A pixel on a slope has both a darker and a brighter neighbour.
-            inner = _count(values, len(pixels), (values == low) | (values == high))
-            inner[4 * inner < pixels] = 0
-            inner[0] = pixels[0]
-            if ((thin >= white - near) & (thin < white)).any():  # Faint noise.
-                inner[thin[thin <= near]] = 0
+    if len(used) > 2 and (most >= _SMALL or lossy):
+        inner, soft = _region_pixels(values, pixels, white, lossy)
     shown = set(np.flatnonzero(inner > stray_pixels(values) // 2).tolist())
     if len(used) <= 2:
         shown |= {1, white} & set(used.tolist())  # However small the object is.
-    if (soft and most >= 32) or (lossy and len(used) == 1):
+    if (soft and most >= _SMALL) or (lossy and len(used) == 1):
         near *= 2
         shown = {0 if value <= near else value for value in shown}
     if soft and white // 2 < most <= white and not shown - {0}:
@@ -92,6 +107,8 @@ def nearest_levels(tones: Tones, table: ClassTable) -> tuple[Ints, Array]:
     # A region of another grey is no soft edge, and belongs to no class.
     for tone in tones.shown:
         value = tones.white if tone == WHITE else tone
+        if len(levels) == 2 and 200 * tones.pixels[value] < tones.pixels.sum():
+            continue  # So few are the peaks of thin smoothed lines.
         if distance[value] > 2 * SAME * tones.white // WHITE or (value == 1 and not tones.soft):
             reach = SAME if tones.soft and value > 1 else 0
             nearest[max(value - reach, 0) : value + reach + 1] = -1

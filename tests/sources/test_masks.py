@@ -158,6 +158,15 @@ def test_white_beside_the_id_1_is_ignore_in_every_mask(tmp_path, table, dtype, w
     np.testing.assert_array_equal(found, [paint(each, 0, 1, 255) for each in ids])
 
 
+@pytest.mark.parametrize("count", [2, 3, 21, 150])
+def test_ids_that_change_at_every_pixel_are_no_noise(tmp_path, count):
+    ids = np.random.default_rng(0).choice(np.array([*range(count), 255], "u1"), TWO.shape)
+    ids[:5] = 255
+    names, (found,) = read(tmp_path, [ids])
+    assert len(names) == count
+    np.testing.assert_array_equal(found, ids)
+
+
 def test_the_recipe_can_say_that_white_is_ignore(tmp_path):
     found = read(tmp_path, [TWO, WHITE], NAMES[2], ignore=[255])[1]
     np.testing.assert_array_equal(found, [TWO, WHITE])
