@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
@@ -26,8 +27,10 @@ CACHED_FROM = 2**25
 SETTLING = 2.0
 """A file changed within this many seconds could change again and keep its times."""
 _THREADS = 8
-_BATCH = 256
+_BATCH = 64
+_BLOCK = 2**16
 
+T = TypeVar("T")
 _Stamp = tuple[int, int, int, int]
 _Cache = dict[bytes, tuple[_Stamp, bytes]]
 
@@ -55,43 +58,56 @@ def _file_digests(paths: list[bytes], folder: Path, progress: Progress) -> dict[
     now = time.time()
     pool = ThreadPoolExecutor(_THREADS, "precomp-contents")
     try:
-        batches = pool.map(_stamps, (paths[n : n + _BATCH] for n in range(0, len(paths), _BATCH)))
-        stamps = {path: stamp for batch in batches for path, stamp in batch.items()}
+        stamps = dict(_each(pool, _stamp, paths))
         if sum(stamp[0] for stamp in stamps.values()) < CACHED_FROM:
-            return {path: digest for path in stamps if (digest := _digest(path))}
+            return dict(_each(pool, _digest, list(stamps)))
         with _cache(folder) as cache:
             digests = {p: cache[p][1] for p in stamps if p in cache and cache[p][0] == stamps[p]}
             if not (unknown := [path for path in stamps if path not in digests]):
                 return digests
             with progress("Hashing", 0, len(unknown)) as step:
-                for path, digest in zip(unknown, pool.map(_digest, unknown), strict=True):
+                for path, digest in _each(pool, _digest, unknown):
+                    digests[path] = digest
+                    if all(abs(now - ns / 1e9) >= SETTLING for ns in stamps[path][1:3]):
+                        cache[path] = stamps[path], digest
                     step()
-                    if digest:
-                        digests[path] = digest
-                        if all(abs(now - ns / 1e9) >= SETTLING for ns in stamps[path][1:3]):
-                            cache[path] = stamps[path], digest
         return digests
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _stamps(paths: list[bytes]) -> dict[bytes, _Stamp]:
-    stamps = {}
-    for path in paths:
-        with suppress(OSError, ValueError):
-            file = os.stat(path)
-            if stat.S_ISREG(file.st_mode) and file.st_size <= MAX_FILE_BYTES:
-                # Tools can restore the time of modification, but not that of the last change.
-                stamps[path] = file.st_size, file.st_mtime_ns, file.st_ctime_ns, file.st_ino
-    return stamps
+def _each(
+    pool: ThreadPoolExecutor, call: Callable[[bytes], T | None], paths: list[bytes]
+) -> Iterator[tuple[bytes, T]]:
+    """Yield each path that has a result. Threads take batches, since a future a file is slow."""
+
+    def run(start: int) -> list[tuple[bytes, T]]:
+        return [(path, value) for path in paths[start : start + _BATCH] if (value := call(path))]
+
+    for batch in pool.map(run, range(0, len(paths), _BATCH)):
+        yield from batch
+
+
+def _stamp(path: bytes) -> _Stamp | None:
+    try:
+        file = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    if not stat.S_ISREG(file.st_mode) or file.st_size > MAX_FILE_BYTES:
+        return None
+    # Tools can restore the time of modification, but not that of the last change.
+    return file.st_size, file.st_mtime_ns, file.st_ctime_ns, file.st_ino
 
 
 def _digest(path: bytes) -> bytes | None:
+    digest = hashlib.sha256()  # hashlib.file_digest clears 256 KB a file, even for a tiny one.
     try:
         with open(path, "rb", buffering=0) as file:
-            return hashlib.file_digest(file, "sha256").digest()
+            while block := file.read(_BLOCK):
+                digest.update(block)
     except OSError:
         return None
+    return digest.digest()
 
 
 @contextmanager

@@ -153,6 +153,8 @@ def _render(task: Task, views: Sequence[int], stage: Path, report: Report) -> Re
                 writers[view].add(f"{place:09d}", values)
                 if view == 0:
                     gatherer.add(sample, scene)
+                else:
+                    gatherer.add_view(scene)
         notes = dict(sorted(counts.items())), gatherer.result()
         shards = tuple(
             Shard(view, count, writer.commit(), *(({}, None) if view else notes))

@@ -41,9 +41,9 @@ class MapsFlip(Struct, frozen=True):
 
 
 class MapsField(Struct, frozen=True, tag_field="kind", tag="sparse_maps"):
-    """Maps stored as the cells that differ from their channel's fill value.
+    """Maps are stored as the cells that differ from their channel's fill value.
 
-    A map that `weighs_loss` is zero on rows that only pad a batch.
+    One that `weighs_loss` is a weight for the loss, and not a target.
     """
 
     name: Name
@@ -74,7 +74,7 @@ class LabelsFlip(Struct, frozen=True):
 class LabelsField(Struct, frozen=True, tag_field="kind", tag="label_maps"):
     """A class id a pixel, as `(H, W)`, or as `(planes, H, W)`.
 
-    One that `weighs_loss` is all ignore on rows that only pad a batch.
+    Rows that only pad a batch are all ignore, whatever `weighs_loss` says.
     """
 
     name: Name
