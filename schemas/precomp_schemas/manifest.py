@@ -43,7 +43,7 @@ class MapsFlip(Struct, frozen=True):
 class MapsField(Struct, frozen=True, tag_field="kind", tag="sparse_maps"):
     """Maps are stored as the cells that differ from their channel's fill value.
 
-    One that `weighs_loss` is a weight for the loss, and not a target.
+    A map that `weighs_loss` is zero on rows that only pad a batch, and not its fill value.
     """
 
     name: Name

@@ -81,7 +81,7 @@ def test_what_is_written_is_what_the_map_and_a_stock_reader_find(format, tmp_pat
         data = (tmp_path / "all" / file.path).read_bytes()
         assert (file.size, file.crc32c) == (len(data), google_crc32c.value(data))
     estimate = sum(map(STORES[format].sample_size, samples))
-    data = sum(file.size for file in store.read_files(shard))
+    data = sum(file.size for file in STORES[format].read_files(shard))
     assert data == pytest.approx(estimate, rel=0.05, abs=10_000)
 
     right = [[v if isinstance(v, bytes) else v.tobytes() for v in values] for values in samples]
