@@ -87,7 +87,7 @@ class Gatherer:
         else:
             points, labelled = scene.keypoints[..., :2], scene.keypoints[..., 2] > 0
             inside = ((points >= 0) & (points < scene.canvas)).all(axis=2)
-            shown = (inside & labelled).any(axis=1)
+            shown = np.asarray((inside & labelled).any(axis=1))
         return shown
 
     def _add_pixels(self, planes: Bytes, rows: range, columns: range) -> None:

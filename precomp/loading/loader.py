@@ -44,12 +44,12 @@ class Loader:
     """Batches from a built dataset, as dicts that the caller owns.
 
     Each `iter()` after a started pass begins the next epoch, and each epoch reads one stored view.
-    `shuffle` and `augment` (a random crop and flip) are on for the split `train`
-    alone. `batch_size` is per rank. Only the `fields` that are named are read. `tensors` is
-    "torch" where that is installed. `layout="nhwc"` moves channels last. `verify` checks a
-    sample's checksums on its first read. `transform` takes each batch, on its device and in the
-    caller's thread, and returns what is handed over. A dataset at an s3:// or https:// `path`
-    streams through the folder `cache`, which holds at most `cache_size`.
+    `shuffle` and `augment` (a random crop and flip) are on for the split `train` alone.
+    `batch_size` is per rank. Only the `fields` that are named are read. `tensors` is "torch" where
+    that is installed. `layout="nhwc"` moves channels last. `verify` checks a sample's checksums on
+    its first read. `transform` takes each batch, on its device and in the caller's thread, and
+    returns what is handed over. A dataset at an s3:// or https:// `path` streams through the folder
+    `cache`, which holds at most `cache_size`.
     """
 
     def __init__(

@@ -68,7 +68,7 @@ class Epochs:
 
     def next_start(self) -> Start | None:
         cursor = Cursor(self.cursor.epoch + 1) if self.cursor.started else self.cursor
-        return self._shared and self._shared.start(cursor.epoch, cursor.position)
+        return self._shared.start(cursor.epoch, cursor.position) if self._shared else None
 
     @property
     def passes_running(self) -> int:

@@ -39,7 +39,7 @@ def test_one_sample_is_shown_as_the_loader_gives_it_in_every_view_and_mirrored(b
     (shown,) = chosen(built["packed"], sample=41)
     batches = loader(built["packed"], shuffle=False)
     assert len(shown) == 6
-    assert shown[3].caption == "train 41, view 1, flipped: train/42.png"
+    assert shown[3].caption == f"train 41, view 1, flipped: {batches.source(41)['file']}"
     for view in range(3):
         (batch,) = batches
         same = shown[2 * view + batch["flipped"][41]].sample
