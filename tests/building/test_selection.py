@@ -193,7 +193,7 @@ def test_a_rerun_notices_a_label_that_was_painted_over_and_kept_its_size(tmp_pat
     save(root / "val/masks/0.png", blocks(0, 3, (90, 110)), format="BMP")
     build(root, tmp_path / "out", "folders")
     save(root / "val/masks/0.png", blocks(1, 3, (90, 110)), format="BMP")
-    with pytest.raises(DataError, match="annotations of val have changed"):
+    with pytest.raises(DataError, match="label images of val have changed"):
         build(root, tmp_path / "out", "folders")
 
 
