@@ -29,7 +29,6 @@ _TEXT, _TABLES = (".txt", ".lst", ".list"), (".csv", ".tsv")
 _VALUES = (".json", ".yaml", ".yml")
 _LIST_FOLDER = re.compile(r"(image_?|data_?)?(sets|splits?|lists?)|meta(data)?", re.IGNORECASE)
 _ALL_SPLITS = re.compile(r"split|partition|^meta(data)?$", re.IGNORECASE)
-_SPLIT_COLUMN = re.compile(r"(data)?[_ ]?(split|set)|subset|partition|phase", re.IGNORECASE)
 _LABEL_ROW = re.compile(r"[\d.]+(\s+[-\d.e]+){4}")
 _FIRST_IMAGE = re.compile(rf"(?i)(.*?\.(?:{'|'.join(s[1:] for s in IMAGE_SUFFIXES)}))[\s,;]")
 
@@ -118,19 +117,20 @@ def _columns(line: str) -> tuple[str, ...]:
 
 def _from_table(file: Path, one: bool) -> list[SplitList]:
     text = [line for _, line in lines(read_text(file), file)]
-    separator = max(",;\t", key="".join(text[:20]).count)
+    separator = max(",;\t", key="".join(text[-20:]).count)
     rows = [[cell.strip() for cell in row] for row in csv.reader(text, delimiter=separator)]
     rows = [row for row in rows if any(row)]
-    headings = rows[0] if rows else []
-    column = next((n for n, name in enumerate(headings) if _SPLIT_COLUMN.fullmatch(name)), None)
-    if column is None:
-        return [SplitList(file, file.stem, rows, headed=True)] if one else []
-    splits: dict[str, list[list[str]]] = {}
-    for row in rows[1:]:
-        if len(row) > column and row[column]:
-            splits.setdefault(row[column].lower(), []).append(row[:column] + row[column + 1 :])
-    named = any(map(usual_split, splits))
-    return [SplitList(file, name, rows) for name, rows in splits.items() if named]
+    for column, cells in enumerate(zip_longest(*rows, fillvalue="")):
+        named = [n for n, cell in enumerate(cells) if is_plain(cell)]
+        # A column of classes may have a few that are called train or test.
+        if len({usual_split(cells[n]) for n in named}) > 1 and 2 * len(named) > len(rows) - 5:
+            splits: dict[str, list[list[str]]] = {}
+            for n, (cell, row) in enumerate(zip(cells, rows, strict=True)):
+                if cell and (n > named[0] or usual_split(cell)):  # Titles and headings come first.
+                    name = usual_split(cell) or cell.lower()
+                    splits.setdefault(name, []).append(row[:column] + row[column + 1 :])
+            return [SplitList(file, name, rows) for name, rows in splits.items()]
+    return [SplitList(file, file.stem, rows, headed=True)] if one else []
 
 
 def _from_values(file: Path, one: bool) -> list[SplitList]:

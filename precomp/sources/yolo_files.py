@@ -71,15 +71,23 @@ def find_splits(config: Config, request: Request, warnings: list[str]) -> dict[s
 
 def _configured(config: Config, split: str) -> SplitImages:
     places = config.places[split]
-    others = [place for name, each in config.places.items() if name != split for place in each]
-    images: list[Path] = []
-    for place in places:
-        if place.is_dir():  # With `train: images` and `val: images/val`, val is no part of train.
-            inner = tuple(os.path.join(o, "") for o in others if place in o.parents)
-            images += [path for path in files_below(place) if not str(path).startswith(inner)]
-        else:
-            images += _listed(place, config.root, split)
-    return SplitImages(places[0], list(dict.fromkeys(images)))
+    images = _images(places, config.root, split)
+    if split == TRAIN and all(place.is_dir() for place in places):
+        # `train: images` does not take what `val: images/val` or `val: val.txt` holds out.
+        held = {
+            os.path.abspath(image)
+            for name, others in config.places.items()
+            for other in others
+            if name != TRAIN and (other.is_file() or not set(places).isdisjoint(other.parents))
+            for image in _images([other], config.root, name)
+        }
+        images = [image for image in images if os.path.abspath(image) not in held] or images
+    return SplitImages(places[0], images)
+
+
+def _images(places: list[Path], root: Path, split: str) -> list[Path]:
+    found = (files_below(p) if p.is_dir() else _listed(p, root, split) for p in places)
+    return list(dict.fromkeys(image for images in found for image in images))
 
 
 def _listed(file: Path, root: Path, split: str) -> list[Path]:

@@ -72,6 +72,7 @@ LISTS = {
     "classes' lists": {"train.txt": "a\nb 1", "val.txt": "c", "cat_train.txt": "a  1"},
     "tables": {"train.csv": "n;image\n0;a\n1;b 1", "val.csv": "n;image\n0;c"},
     "one table": {"metadata.csv": "file,split\na.jpg,train\nb 1.jpg,train\nc.jpg,valid"},
+    "a title": {"split.csv": "sep=;\nPets\n\n;fold;id\n;train;a\n;Train;b 1\n;val;c"},
     "JSON": {"splits.json": '{"train": ["a", "b 1"], "val": ["c"]}'},
     "YAML": {"splits.yaml": "train: [a, b 1]\nval: [c]"},
 }
@@ -124,8 +125,9 @@ def test_an_old_list_of_all_images_does_not_undo_the_folders(tmp_path, source):
     assert found.unused == ("1 of the 2 names in train.csv, such as b.",)
 
 
-def test_a_configs_train_folder_is_read_without_the_val_folder_in_it(tmp_path):
-    config = {"data.yaml": 'train: images\nval: "images\\val"\nnames: [cat]'}
+@pytest.mark.parametrize("val", ['"images\\val"', "val.txt"])
+def test_a_configs_train_folder_is_read_without_the_val_images_in_it(tmp_path, val):
+    config = {"data.yaml": f"train: images\nval: {val}\nnames: [cat]", "val.txt": "val/b"}
     assert stems(dataset(tmp_path, "yolo", ["a", "val/b"], config)) == {
         "train": "a",
         "val": "val/b",
