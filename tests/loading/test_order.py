@@ -76,8 +76,9 @@ def test_evaluation_splits_are_in_order_and_plain(built):
     assert rows([batch]) == rows(batches)
     for matrix, index in zip(batch["to_source"], batch["index"], strict=True):
         size = np.array(batches.source(index)["size"])
-        np.testing.assert_allclose(matrix @ (48, 48, 1), size / 2, atol=1e-3)
-        np.testing.assert_allclose(matrix[:, :2], np.eye(2) * size.max() / 96, atol=1e-6)
+        placed = (size * 96 / size.max()).round()  # The image covers whole pixels.
+        np.testing.assert_allclose(matrix[:, :2], np.diag(size / placed), atol=1e-6)
+        np.testing.assert_allclose(matrix @ (*(96 - placed) // 2, 1), 0, atol=1e-3)
 
 
 @pytest.mark.parametrize(("world_size", "batch_size"), [(2, 5), (3, 4), (8, 9), (71, 2)])
