@@ -65,7 +65,7 @@ def inspect(
         manifest = read_manifest(root)
     except DataError:
         if progress := read_progress(root):
-            say([json.dumps(progress.json(), indent=2)] if as_json else progress.lines(root))
+            say(json.dumps(progress.json(), indent=2).split("\n") if as_json else progress.lines(root))
         raise
     if as_json:
         click.echo(json.dumps(summary_json(manifest), indent=2))

@@ -152,6 +152,7 @@ def _chunk_table(chunks: int, size: int) -> bytes:
 def _array_node(member: Member, rows: int, chunk: int, **more: Any) -> bytes:
     """Return the `zarr.json` of an array that is one shard of uncompressed chunks."""
     import zarr  # Reading a dataset must not pay for this import.
+    from zarr.codecs import BytesCodec
 
     attributes = {"description": member.meaning} | more
     if member.most_rows is not None:
@@ -163,7 +164,7 @@ def _array_node(member: Member, rows: int, chunk: int, **more: Any) -> bytes:
         dtype=member.dtype,
         chunks=(chunk, *member.shape),
         shards=(max(rows + -rows % chunk, 1), *member.shape),
-        serializer=zarr.codecs.BytesCodec(endian="little"),
+        serializer=BytesCodec(endian="little"),
         filters=None,
         compressors=None,
         fill_value=0,
@@ -178,6 +179,7 @@ def _array_node(member: Member, rows: int, chunk: int, **more: Any) -> bytes:
 def _group_node(description: str, **attributes: object) -> bytes:
     """Return the `zarr.json` of a group."""
     import zarr
+    from zarr.codecs import BytesCodec
 
     files: dict[str, Any] = {}
     attributes = msgspec.to_builtins({"description": description} | attributes)
