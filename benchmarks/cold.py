@@ -11,7 +11,7 @@ from benchmarks import pagecache
 from benchmarks.part import Row, Setup, turns
 from benchmarks.workload import BATCH, VIEWS, openpose_shards
 from precomp import Loader
-from precomp.text import size_text
+from precomp.text.formatting import size_text
 
 IMAGES = ("packed", "raw")
 

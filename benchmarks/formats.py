@@ -14,7 +14,7 @@ from benchmarks.pagecache import warm
 from benchmarks.part import Row, Setup, turns
 from benchmarks.workload import BATCH, VIEWS, make_workload, openpose_shards
 from precomp import Loader
-from precomp.reports.timing import Timing, median, settle, take_turn, timed
+from precomp.reports.bench.timing import Timing, median, settle, take_turn, timed
 from precomp.store.manifest import read_manifest
 
 IMAGES = ("raw", "packed")

@@ -10,8 +10,8 @@ from benchmarks import pagecache
 from benchmarks.part import Row, Setup, turns
 from benchmarks.workload import BATCH, VIEWS, shards
 from precomp import Loader
-from precomp.reports.timing import Timing, median, settle, take_turn, timed
-from precomp.text import size_text
+from precomp.reports.bench.timing import Timing, median, settle, take_turn, timed
+from precomp.text.formatting import size_text
 
 
 def prepare(setup: Setup) -> None:

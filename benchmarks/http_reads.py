@@ -26,7 +26,7 @@ from benchmarks.pagecache import warm
 from benchmarks.part import Row, Setup, turns
 from benchmarks.workload import openpose_shards
 from precomp import Loader
-from precomp.loading.remote_feed import AHEAD
+from precomp.loading.shards.remote_feed import AHEAD
 from precomp.store.manifest import read_manifest
 
 LINKS = {"behind a link of 2 Gbit/s": 250e6, "on loopback, with no limit": None}

@@ -6,7 +6,7 @@ import sys
 import time
 from pathlib import Path
 
-from precomp.loading.prefetch import queue_depth
+from precomp.loading.batches.prefetch import queue_depth
 
 THREADS = 2
 _STEP = 0.01

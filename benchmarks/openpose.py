@@ -12,10 +12,10 @@ from benchmarks import pagecache
 from benchmarks.part import Row, Setup
 from benchmarks.peers.job import Stored
 from benchmarks.workload import openpose_shards
-from precomp.reports.bench import Speed, measure
-from precomp.reports.timing import Timing
+from precomp.reports.bench.speed import Speed, measure
+from precomp.reports.bench.timing import Timing
 from precomp.store.manifest import read_manifest
-from precomp.text import size_text
+from precomp.text.formatting import size_text
 
 
 def prepare(setup: Setup) -> None:

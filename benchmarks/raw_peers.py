@@ -7,7 +7,7 @@ from benchmarks.part import Row, Setup
 from benchmarks.peers.check import Tolerance
 from benchmarks.peers.race import others, ours, prepare_all, race
 from benchmarks.results import Standing
-from precomp.text import size_text
+from precomp.text.formatting import size_text
 
 DENSE = others("raw", "dense", Tolerance())
 FFCV, *_, WEBDATASET = DENSE

@@ -13,7 +13,7 @@ from benchmarks.openpose import loader_speed, over_floor
 from benchmarks.part import Row, Setup
 from benchmarks.scenes import write_scenes
 from benchmarks.workload import SHARD_BYTES, shards
-from precomp.text import size_text
+from precomp.text.formatting import size_text
 
 RECIPES = ("hourglass", "topdown", "cpm-mobile", "segmentation", "yolov2")
 

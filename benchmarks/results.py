@@ -9,9 +9,9 @@ import msgspec
 from msgspec import Struct
 
 from benchmarks.part import Row
-from precomp.machine import usable_cores
+from precomp.kernels.cores import usable_cores
 from precomp.store.manifest import pretty_json
-from precomp.text import size_text
+from precomp.text.formatting import size_text
 
 
 class Standing(Struct, frozen=True):

@@ -11,7 +11,7 @@ from typing import Any
 import precomp
 from benchmarks.part import Setup
 from benchmarks.peers.job import BATCH
-from precomp.building.reading import Reading, Wanted, read
+from precomp.building.inputs.reading import BuildInputs, ReadOptions, read
 from precomp.demo.dataset import write_dataset
 from precomp.sources.record import Request
 from precomp.store.manifest import read_manifest
@@ -62,9 +62,9 @@ def make_workload(
     return Workload(recipe, annotations, reading.source.root, files)
 
 
-def read_training(src: Path, images: Path | None, recipe: str) -> Reading:
+def read_training(src: Path, images: Path | None, recipe: str) -> BuildInputs:
     request = Request(splits=["train"], images=images)
-    return read(Wanted("coco", [src], request, recipe, (), (), None, None, False))
+    return read(ReadOptions("coco", [src], request, recipe, (), (), None, None, False))
 
 
 def shards(setup: Setup, recipe: str, image: str, times: int = 1) -> Path:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from precomp.loading.loader import Loader
     from precomp.loading.network_input import normalize, one_hot
     from precomp.metrics.evaluator import Evaluator
-    from precomp.reports.drawing import draw
+    from precomp.reports.pictures.drawing import draw
     from precomp.targets.flip import flip_back
 
 __version__ = "0.1.0"
@@ -39,7 +39,7 @@ _HOMES = {
     "Dataset": "precomp.loading.dataset",
     "Decoder": "precomp.loading.decoder",
     "Evaluator": "precomp.metrics.evaluator",
-    "draw": "precomp.reports.drawing",
+    "draw": "precomp.reports.pictures.drawing",
     "flip_back": "precomp.targets.flip",
     "Loader": "precomp.loading.loader",
     "Preprocessor": "precomp.inference",

@@ -5,7 +5,7 @@ import numbers
 import sys
 from collections.abc import Iterable
 
-from precomp.text import printable
+from precomp.text.formatting import printable
 
 
 class PrecompError(Exception):

@@ -10,12 +10,12 @@ import numpy as np
 
 from precomp import geometry
 from precomp.arrays import Array, Bytes
-from precomp.bands import UnusableValues, to_rgb
 from precomp.errors import DataError, UsageError, check_choice
-from precomp.framing import evaluation_size, evaluation_view
+from precomp.images.bands import UnusableValues, to_rgb
+from precomp.images.framing import evaluation_size, evaluation_view
+from precomp.images.photos import BadSample, naming_memory_errors, stored_photo
 from precomp.metrics.limits import most_objects
-from precomp.photos import BadSample, naming_memory_errors, stored_photo
-from precomp.store.files import write_file
+from precomp.store.disk.files import write_file
 from precomp.store.manifest import MANIFEST, find_dataset, pretty_json, read_manifest
 from precomp.targets.checks import checked_numbers
 from precomp_schemas.manifest import Category, Skeleton

@@ -2,7 +2,7 @@ import google_crc32c
 import numba
 import numpy as np
 
-from precomp.checksum import checksum
+from precomp.kernels.checksum import checksum
 
 
 def test_a_kernels_checksum_is_the_librarys_at_every_length_and_alignment():

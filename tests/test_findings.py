@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from precomp.demo.figures import JOINTS, LIMBS
-from precomp.findings import all_warnings, data_warnings
 from precomp.store.manifest import read_manifest
+from precomp.summary.warnings import all_warnings, data_warnings
 from tests.datasets import blocks, build, picture, save
 from tests.labelled import built, coco, people, things
 

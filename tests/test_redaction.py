@@ -1,7 +1,7 @@
 import pytest
 from click.testing import CliRunner
 
-from precomp.redaction import redact
+from precomp.text.redaction import redact
 from precomp_cli.main import commands
 
 

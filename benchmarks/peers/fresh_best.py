@@ -13,8 +13,8 @@ import simplejpeg
 from benchmarks.peers.fresh import View, online
 from benchmarks.peers.job import Array, Batch, Entry, Stored
 from precomp import geometry
-from precomp.building.warp import warp_planes
-from precomp.sources.regions import region_mask
+from precomp.images.warp import warp_planes
+from precomp.sources.objects.regions import region_mask
 from precomp.targets import heatmaps, loss_mask, pafs
 
 

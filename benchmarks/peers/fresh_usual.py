@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.peers.fresh import View, online
 from benchmarks.peers.job import Array, Batch, Entry, Stored
 from precomp.geometry import GREY
-from precomp.sources.regions import region_mask
+from precomp.sources.objects.regions import region_mask
 
 
 def batches(entry: Entry) -> Iterator[Batch]:

@@ -16,8 +16,8 @@ from benchmarks.peers.job import Entry, Stored
 from benchmarks.peers.process import NotRun, Process, foreign_python
 from benchmarks.results import Standing
 from benchmarks.workload import openpose_shards
-from precomp.machine import usable_cores
-from precomp.reports.timing import Timing, median
+from precomp.kernels.cores import usable_cores
+from precomp.reports.bench.timing import Timing, median
 
 ROUNDS = 11
 _TURN, _COLD = 0.2, 1.0

@@ -19,7 +19,7 @@ import numpy as np
 import torch
 
 from benchmarks.peers.job import Array, Batch, Entry, Records
-from precomp.reports.timing import Timing, settle, take_turn, timed
+from precomp.reports.bench.timing import Timing, settle, take_turn, timed
 
 _libc = ctypes.CDLL(None)
 

@@ -5,7 +5,7 @@ from itertools import count
 
 from benchmarks.peers.job import BATCH, Batch, Entry
 from precomp import Loader
-from precomp.loading.order import view_of
+from precomp.loading.order.sampler import view_of
 
 
 def batches(entry: Entry) -> Iterator[Batch]:

@@ -20,7 +20,7 @@ def bench(path: str | None, split: str | None, batch_size: int, threads: int | N
     Example:
       precomp bench shards/ --batch-size 64
     """
-    from precomp.reports.bench import measure, speed_lines
+    from precomp.reports.bench.speed import measure, speed_lines
     from precomp.store.manifest import find_dataset, read_manifest
 
     root = find_dataset(path)

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 import precomp
-from precomp.text import shell_word
+from precomp.text.formatting import shell_word
 from precomp_cli.output import remark, say
 
 
@@ -23,8 +23,8 @@ def demo(out: Path) -> None:
       precomp demo --out /tmp/precomp-demo
     """
     from precomp.demo.dataset import claim_folder, write_dataset
-    from precomp.reports.bench import measure, speed_lines
-    from precomp.reports.preview import write_preview
+    from precomp.reports.bench.speed import measure, speed_lines
+    from precomp.reports.pictures.preview import write_preview
     from precomp.store.manifest import read_manifest
 
     data, shards, preview = out / "data", out / "shards", out / "preview.png"

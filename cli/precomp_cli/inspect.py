@@ -51,10 +51,10 @@ def inspect(
       precomp inspect shards/ --preview sample.png --sample 12
       precomp inspect shards/ --html report.html
     """
-    from precomp.findings import all_warnings
     from precomp.reports.progress import read_progress
     from precomp.reports.summary import summary_json, summary_lines
     from precomp.store.manifest import find_dataset, read_manifest
+    from precomp.summary.warnings import all_warnings
 
     _check_name(preview, "A preview is a PNG file", ".png")
     _check_name(html, "A page is an HTML file", ".html", ".htm")
@@ -65,7 +65,11 @@ def inspect(
         manifest = read_manifest(root)
     except DataError:
         if progress := read_progress(root):
-            say(json.dumps(progress.json(), indent=2).split("\n") if as_json else progress.lines(root))
+            say(
+                json.dumps(progress.json(), indent=2).split("\n")
+                if as_json
+                else progress.lines(root)
+            )
         raise
     if as_json:
         click.echo(json.dumps(summary_json(manifest), indent=2))
@@ -75,8 +79,8 @@ def inspect(
         remark(f"Warning: {warning}")
 
     if preview or html:
-        from precomp.reports.page import page_html
-        from precomp.reports.preview import choose_samples, preview_png, write_report
+        from precomp.reports.page.html import page_html
+        from precomp.reports.pictures.preview import choose_samples, preview_png, write_report
 
         shown = choose_samples(root, manifest, split, sample)
         if preview:

@@ -11,7 +11,7 @@ import click
 
 import precomp
 from precomp.errors import check_platform
-from precomp.text import printable
+from precomp.text.formatting import printable
 from precomp_cli.bench import bench
 from precomp_cli.build import build
 from precomp_cli.demo import demo

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import click
 
-from precomp.text import printable
+from precomp.text.formatting import printable
 
 
 def say(lines: Iterable[str]) -> None:

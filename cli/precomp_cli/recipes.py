@@ -1,6 +1,6 @@
 import click
 
-from precomp.text import table
+from precomp.text.formatting import table
 from precomp_cli.output import say
 
 

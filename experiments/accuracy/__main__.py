@@ -19,7 +19,7 @@ PLAN = {
 """For each number of images and epochs, how many seeds each arm has."""
 
 
-def carry_out(runs: Sequence[Run], source: Path, work: Path) -> list[Result]:
+def run_build(runs: Sequence[Run], source: Path, work: Path) -> list[Result]:
     """The result of each run, training only those that `work` has none for."""
     file = work / "results.jsonl"
     done = {result.run: result for result in read_results(file)}
@@ -55,7 +55,7 @@ def main() -> None:
     ]
     torch.set_num_threads(1)
     try:
-        print(report(carry_out(runs, options.source, options.work)))
+        print(report(run_build(runs, options.source, options.work)))
     except PrecompError as error:
         sys.exit(str(error))
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from experiments.accuracy.network import SIZE
 from precomp import build
-from precomp.loading.order import view_of
+from precomp.loading.order.sampler import view_of
 
 RECIPE = {"size": f"{SIZE}x{SIZE}", "margin": 8, "heatmaps.sigma": 4}
 """Changes to the `topdown` recipe. Its scales and rotations stay as they are."""

@@ -8,28 +8,28 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from precomp.building import lock
-from precomp.building.bucket import Bucket
 from precomp.building.console import Console, part_lines, plan_lines, summary_lines
-from precomp.building.course import carry_out
-from precomp.building.destination import Destination
 from precomp.building.estimate import STORAGES
-from precomp.building.executor import Executor, execute
-from precomp.building.folder import Folder
-from precomp.building.permission import check_allowed
+from precomp.building.executors.local import Executor, execute
+from precomp.building.executors.schedule import Schedule, make_schedule
+from precomp.building.inputs.reading import ReadOptions, read
+from precomp.building.output import lock
+from precomp.building.output.bucket import Bucket
+from precomp.building.output.destination import Destination
+from precomp.building.output.folder import Folder
+from precomp.building.output.preflight import check_allowed
+from precomp.building.output.status import BuildStatus, survey
 from precomp.building.plan import Options, Plan, make_plan
-from precomp.building.reading import Wanted, read
-from precomp.building.schedule import Schedule, make_schedule
-from precomp.building.survey import Survey, survey
+from precomp.building.run import run_build
 from precomp.errors import DataError, UsageError, check_choice, whole_number
-from precomp.findings import data_warnings
-from precomp.machine import usable_cores
+from precomp.kernels.cores import usable_cores
 from precomp.recipes import Changes
 from precomp.sources import READERS
 from precomp.sources.record import Request
-from precomp.sources.splits import TRAIN
+from precomp.sources.splits.names import TRAIN
 from precomp.store.formats import STORES
 from precomp.store.remote import is_url, parse_url
+from precomp.summary.warnings import data_warnings
 from precomp.targets.own import own_target
 from precomp.targets.scene import Target
 from precomp_schemas.manifest import MAX_VIEWS, Format, Storage
@@ -94,7 +94,7 @@ def build(
     named = [src] if isinstance(src, str | os.PathLike) else list(src or ())
     sources = [_local("src", path) for path in named]
     strict = on_error == "fail"
-    wanted = Wanted(
+    wanted = ReadOptions(
         source, sources, request, recipe, changes, own, limit, val_fraction, strict, val_group
     )
     console = Console(quiet)
@@ -135,8 +135,8 @@ def _build(plan: Plan, dry_run: bool, console: Console, start: float) -> None:
     else:
         check_allowed(plan, found)
         with _executor(plan.options.schedule) as executor:
-            result = carry_out(plan, executor, console)
-        if isinstance(result, Survey):
+            result = run_build(plan, executor, console)
+        if isinstance(result, BuildStatus):
             console.say(part_lines(plan, result))
         else:
             console.say(summary_lines(plan, result, time.monotonic() - start))
@@ -146,7 +146,7 @@ def _build(plan: Plan, dry_run: bool, console: Console, start: float) -> None:
 def _executor(schedule: Schedule) -> AbstractContextManager[Executor]:
     if not schedule.on_ray:
         return nullcontext(partial(execute, schedule.workers or usable_cores()))
-    from precomp.building.cluster import on_ray  # Ray is optional.
+    from precomp.building.executors.cluster import on_ray  # Ray is optional.
 
     return on_ray(schedule.ray_address, schedule.workers)
 
@@ -174,7 +174,7 @@ def _folder(name: str, path: PathLike, must_exist: bool) -> Path:
     return place
 
 
-def _warnings(plan: Plan, found: Survey) -> list[str]:
+def _warnings(plan: Plan, found: BuildStatus) -> list[str]:
     warnings = [*plan.reading.warnings, *plan.warnings, *found.warnings]
     others = [split for split in plan.source.splits if split.name not in (TRAIN, "val", "test")]
     if TRAIN not in plan.job.inputs and others:

@@ -6,13 +6,13 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 from precomp.building.estimate import STORAGES
-from precomp.building.folder import Folder
+from precomp.building.output.folder import Folder
+from precomp.building.output.status import BuildStatus, room
 from precomp.building.plan import Plan
-from precomp.building.survey import Survey, room
-from precomp.describe import crop_text, left_out_lines, load_lines, recipe_lines
-from precomp.progress import progress
-from precomp.statistics import lost_object_lines
-from precomp.text import counted, printable, shell_word, size_text, table
+from precomp.summary.description import crop_text, left_out_lines, load_lines, recipe_lines
+from precomp.summary.statistics import lost_object_lines
+from precomp.text.formatting import counted, printable, shell_word, size_text, table
+from precomp.text.progress import progress
 from precomp_schemas.manifest import Manifest
 
 
@@ -40,7 +40,7 @@ class Console:
         return nullcontext(lambda: None) if self.quiet else progress(doing, done, total, "images")
 
 
-def plan_lines(plan: Plan, found: Survey) -> list[str]:
+def plan_lines(plan: Plan, found: BuildStatus) -> list[str]:
     recipe, words = plan.choice.recipe, plan.source.vocabulary
     storages = () if words.cameras else STORAGES
     rows = [["split", "samples", "views", "size", *storages]]
@@ -74,7 +74,7 @@ def plan_lines(plan: Plan, found: Survey) -> list[str]:
     return lines
 
 
-def _room_text(plan: Plan, found: Survey) -> str:
+def _room_text(plan: Plan, found: BuildStatus) -> str:
     out = plan.options.out
     needed, free = room(plan, found)
     if isinstance(out, Folder):
@@ -82,7 +82,7 @@ def _room_text(plan: Plan, found: Survey) -> str:
     return f", by way of {size_text(needed)} in {out.staging.folder}" if needed else ""
 
 
-def part_lines(plan: Plan, found: Survey) -> list[str]:
+def part_lines(plan: Plan, found: BuildStatus) -> list[str]:
     """For a part that is not the last to end."""
     part = plan.options.schedule.part
     left = [place for place, task in enumerate(plan.tasks) if task.name not in found.done]

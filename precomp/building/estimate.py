@@ -6,9 +6,9 @@ from typing import get_args
 
 import numpy as np
 
-from precomp.building.renderer import Renderer
-from precomp.building.sample import Sample
-from precomp.building.tally import Tally
+from precomp.building.bad_samples import BadSampleCounter
+from precomp.building.rendering.renderer import Renderer
+from precomp.building.rendering.sample import Sample
 from precomp.sources.record import BadSample, Record
 from precomp.store.formats import Store
 from precomp_schemas.manifest import Problem, Storage
@@ -19,7 +19,7 @@ _PROBES = 12
 
 
 def sample_bytes(
-    renderer: Renderer, records: list[Record], views: int, store: Store, tally: Tally
+    renderer: Renderer, records: list[Record], views: int, store: Store, tally: BadSampleCounter
 ) -> dict[Storage, float]:
     """The mean size of one stored view. This also compiles the kernels, once for all workers."""
     renderers = [dataclasses.replace(renderer, storage=storage) for storage in STORAGES]
@@ -35,7 +35,7 @@ def sample_bytes(
     return dict(zip(STORAGES, np.mean(sizes, axis=0).tolist(), strict=True))
 
 
-def _loaded(renderer: Renderer, record: Record, tally: Tally) -> Sample | None:
+def _loaded(renderer: Renderer, record: Record, tally: BadSampleCounter) -> Sample | None:
     try:
         return renderer.load(record, Counter())[0]
     except BadSample as error:

@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from precomp.sources.splits import TRAIN
+from precomp.sources.splits.names import TRAIN
 from precomp.targets.choice import Vocabulary
 from precomp_schemas.manifest import Job
 

@@ -8,25 +8,25 @@ from typing import Literal
 
 import numpy as np
 
-from precomp.building.contents import Progress, record_digests
-from precomp.building.destination import Destination
+from precomp.building.bad_samples import BadSampleCounter
 from precomp.building.estimate import STORAGES, sample_bytes
-from precomp.building.existing import sound_manifest
+from precomp.building.executors.schedule import Schedule
 from precomp.building.fingerprint import digest, split_digest, vocabulary_digest
-from precomp.building.overlap import overlap_warnings
-from precomp.building.reading import Reading
-from precomp.building.renderer import Renderer
-from precomp.building.schedule import Schedule
-from precomp.building.selection import Selection
-from precomp.building.tally import Tally
+from precomp.building.inputs.contents import Progress, record_digests
+from precomp.building.inputs.overlap import overlap_warnings
+from precomp.building.inputs.reading import BuildInputs
+from precomp.building.inputs.selection import Selection
+from precomp.building.output.destination import Destination
+from precomp.building.output.existing import sound_manifest
+from precomp.building.rendering.renderer import Renderer
 from precomp.building.task import Task
 from precomp.errors import UsageError
 from precomp.sources.record import Record, Source
-from precomp.sources.splits import TRAIN, train_first
+from precomp.sources.splits.names import TRAIN, train_first
 from precomp.store.formats import STORES
 from precomp.store.layout import check_layout
 from precomp.store.members import member_axes
-from precomp.targets.choice import Choice
+from precomp.targets.choice import TargetSet
 from precomp_schemas.manifest import FORMAT_VERSION, Format, Inputs, Job, Storage
 from precomp_schemas.recipe import Recipe
 
@@ -75,7 +75,7 @@ class SplitPlan:
 @dataclass(frozen=True)
 class Plan:
     options: Options
-    reading: Reading
+    reading: BuildInputs
     storage: Storage
     splits: dict[str, SplitPlan]
     warnings: tuple[str, ...]
@@ -88,7 +88,7 @@ class Plan:
         return self.reading.source
 
     @property
-    def choice(self) -> Choice:
+    def choice(self) -> TargetSet:
         return self.reading.choice
 
     def total_bytes(self, storage: Storage) -> float:
@@ -98,7 +98,7 @@ class Plan:
         samples = sum(record.samples for record in task.records)
         return self.splits[task.split].sample_bytes[self.storage] * samples * task.views
 
-    def tallies(self) -> dict[str, Tally]:
+    def tallies(self) -> dict[str, BadSampleCounter]:
         return {name: split.chosen.tally() for name, split in self.splits.items()}
 
     @cached_property
@@ -160,7 +160,7 @@ def default_views(samples: int) -> int:
     return min(max(round(200_000 / samples), 4), 32)
 
 
-def make_plan(reading: Reading, options: Options, progress: Progress) -> Plan:
+def make_plan(reading: BuildInputs, options: Options, progress: Progress) -> Plan:
     choice = reading.choice
     splits = {name: _plan_split(name, reading, options, progress) for name in reading.splits}
     old = sound_manifest(options.out) if reading.wanted.request.splits else None
@@ -180,7 +180,7 @@ def make_plan(reading: Reading, options: Options, progress: Progress) -> Plan:
     return Plan(options, reading, storage, splits, warnings, kept)
 
 
-def _plan_split(name: str, reading: Reading, options: Options, progress: Progress) -> SplitPlan:
+def _plan_split(name: str, reading: BuildInputs, options: Options, progress: Progress) -> SplitPlan:
     chosen, recipe = reading.splits[name], reading.choice.recipe
     varies = name == TRAIN and recipe.view.fit != "crop"
     views = (options.views or default_views(chosen.samples)) if varies else 1

@@ -8,18 +8,18 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from precomp.building.destination import Destination
-from precomp.building.lock import check_held
-from precomp.building.renderer import Renderer
-from precomp.building.sample import Sample
-from precomp.building.statistics import Gatherer
+from precomp.building.output.destination import Destination
+from precomp.building.output.lock import check_held
+from precomp.building.rendering.renderer import Renderer
+from precomp.building.rendering.sample import Sample
+from precomp.building.rendering.statistics import StatisticsCollector
 from precomp.sources.record import BadSample, Record
-from precomp.store.files import write_file
+from precomp.store.disk.files import write_file
+from precomp.store.disk.shard import ShardWriter
 from precomp.store.formats import STORES
 from precomp.store.manifest import RECEIPTS, pretty_json
 from precomp.store.members import layout_members, member_axes
 from precomp.store.names import pending_path
-from precomp.store.shard import ShardWriter
 from precomp_schemas.manifest import File, Problem, Shard
 
 Report = Callable[[Problem | None], None]
@@ -139,7 +139,7 @@ def _render(task: Task, views: Sequence[int], stage: Path, report: Report) -> Re
     members = layout_members(task.renderer.layout)
     bad: list[Problem] = []
     counts: Counter[str] = Counter()
-    gatherer = Gatherer(task.renderer)
+    gatherer = StatisticsCollector(task.renderer)
     writers: dict[int, ShardWriter] = {}
     with ExitStack() as cleanup:
         for view in views:

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from precomp.errors import DataError, UsageError, whole_number
-from precomp.loading.batch import Batch
-from precomp.loading.opened import Place, open_split
+from precomp.loading.batches.maker import Batch
+from precomp.loading.shards.local import read_source, sample_number
 from precomp.loading.single import SampleMaker
-from precomp.loading.split import read_source, sample_number
+from precomp.loading.split import Place, open_split
 
 _UNSET = -1
 

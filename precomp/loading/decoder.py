@@ -10,17 +10,17 @@ import numpy as np
 
 from precomp.arrays import Bytes
 from precomp.errors import DataError, UsageError, whole_number
-from precomp.loading.batch import Batch
-from precomp.loading.located import Located
-from precomp.loading.opened import Place, open_split
-from precomp.loading.order import view_of
-from precomp.loading.ranks import check_sharing, find_rank
+from precomp.loading.batches.maker import Batch
+from precomp.loading.order.ranks import check_sharing, find_rank
+from precomp.loading.order.sampler import view_of
+from precomp.loading.shards.addresses import Addresses
 from precomp.loading.single import SampleMaker
-from precomp.store.files import crc32c
+from precomp.loading.split import Place, open_split
+from precomp.store.disk.files import crc32c
+from precomp.store.disk.shard import CHECKSUM, SIZE, damaged, first_misfit
+from precomp.store.disk.tar import NPY_HEADER
 from precomp.store.manifest import check_files
 from precomp.store.members import layout_members
-from precomp.store.shard import CHECKSUM, SIZE, damaged, first_misfit
-from precomp.store.tar import NPY_HEADER
 
 _TAR_NAME = re.compile(r"view\d+-\d+\.tar")
 
@@ -119,7 +119,7 @@ class Decoder:
         if (number := numbers.get(entries.tobytes())) is None:
             raise damaged(tar, f"is damaged: its sample {key} fails its checksums")
         addresses = np.array([[data.ctypes.data] for data in members.data], np.int64)
-        at = Located(addresses, entries[:, :1].astype(np.int64), [(members, 0)])
+        at = Addresses(addresses, entries[:, :1].astype(np.int64), [(members, 0)])
         return self._make(at, self._make.pick(number, None, valid))
 
     def _index(self, url: str) -> tuple[str, dict[bytes, int]]:

@@ -4,9 +4,9 @@ from typing import Any
 
 import msgspec
 
-from precomp.describe import class_flip_pairs
-from precomp.statistics import split_statistics
 from precomp.store.keys import batch_keys
+from precomp.summary.description import class_flip_pairs
+from precomp.summary.statistics import split_statistics
 from precomp_schemas.manifest import Field, Manifest, MapsField, Skeleton
 
 

@@ -10,23 +10,23 @@ from typing import Any, Literal, Self
 import msgspec
 
 from precomp.errors import UsageError, whole_number
-from precomp.loading.agreement import Settings
-from precomp.loading.batch import Batch
-from precomp.loading.opened import Place, open_split
-from precomp.loading.order import Order
-from precomp.loading.passes import Cursor, Epochs, Transform
-from precomp.loading.prefetch import queue_depth
-from precomp.loading.ranks import (
+from precomp.loading.batches.maker import Batch
+from precomp.loading.batches.prefetch import queue_depth
+from precomp.loading.batches.stream import Stream
+from precomp.loading.batches.tensors import destination
+from precomp.loading.order.agreement import Settings
+from precomp.loading.order.epochs import Cursor, Epochs, Transform
+from precomp.loading.order.ranks import (
     UnknownRank,
     check_sharing,
     default_threads,
     find_rank,
     joined_distributed,
 )
-from precomp.loading.split import read_source
-from precomp.loading.state import State, obstacle, read_state
-from precomp.loading.stream import Stream
-from precomp.loading.tensors import destination
+from precomp.loading.order.sampler import Order
+from precomp.loading.order.state import State, obstacle, read_state
+from precomp.loading.shards.local import read_source
+from precomp.loading.split import Place, open_split
 
 
 @dataclass(frozen=True)

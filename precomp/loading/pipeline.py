@@ -19,11 +19,11 @@ import webdataset
 from webdataset.tariterators import group_by_keys, tar_file_expander
 
 from precomp.draws import random_bits
-from precomp.loading.batch import Batch
-from precomp.loading.opened import Opened
-from precomp.loading.order import Order, view_of
-from precomp.loading.ranks import check_sharing
-from precomp.store.shard import damaged
+from precomp.loading.batches.maker import Batch
+from precomp.loading.order.ranks import check_sharing
+from precomp.loading.order.sampler import Order, view_of
+from precomp.loading.split import OpenSplit
+from precomp.store.disk.shard import damaged
 from precomp_schemas.manifest import Shard
 
 Sample = Mapping[str, Any]
@@ -33,7 +33,7 @@ Sample = Mapping[str, Any]
 class EpochReader:
     """This is a pipeline's first stage. A call yields the calling worker's rows."""
 
-    opened: Opened
+    opened: OpenSplit
     order: Order
     epoch: int
     buffer: int

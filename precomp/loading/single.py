@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from precomp.loading.batch import Batch
-from precomp.loading.located import Located
-from precomp.loading.opened import Opened
-from precomp.loading.order import Picks
-from precomp.loading.tensors import destination
+from precomp.loading.batches.maker import Batch
+from precomp.loading.batches.tensors import destination
+from precomp.loading.order.sampler import Picks
+from precomp.loading.shards.addresses import Addresses
+from precomp.loading.split import OpenSplit
 
 _SPARE_SAMPLES = 64
 """About as many as a DataLoader's worker holds until it has collated them."""
@@ -17,7 +17,7 @@ _SPARE_SAMPLES = 64
 
 class SampleMaker:
     def __init__(
-        self, opened: Opened, seed: int, augment: bool | None, tensors: str | None
+        self, opened: OpenSplit, seed: int, augment: bool | None, tensors: str | None
     ) -> None:
         self._arguments = opened, seed, augment, tensors
         self._order = opened.order(seed, False, augment)
@@ -31,7 +31,7 @@ class SampleMaker:
             epoch = random.getrandbits(48) if self._order.augment else 0
         return self._order.pick(epoch, np.array([index]), np.array([valid]))
 
-    def __call__(self, at: Located, picks: Picks) -> Batch:
+    def __call__(self, at: Addresses, picks: Picks) -> Batch:
         batch = self._make(at, picks)
         return self._destination.send({key: value[0, ...] for key, value in batch.items()})
 

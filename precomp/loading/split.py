@@ -1,129 +1,118 @@
-"""A split's shards on a local disk: mapped on first use, and mapped anew if they change."""
+"""What every way of reading starts from: a split of a dataset, and the choices about its rows."""
 
-import threading
-import time
-from collections.abc import Sequence
+import hashlib
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import msgspec
-import numpy as np
 
-from precomp.arrays import Ints
-from precomp.errors import whole_number
-from precomp.loading.located import Located, locate
-from precomp.loading.order import Order, Picks
-from precomp.loading.readahead import ReadAhead
-from precomp.store import guard
-from precomp.store.formats import STORES
-from precomp.store.manifest import check_files
-from precomp.store.members import SOURCE, layout_members
-from precomp.store.shard import MappedShard
-from precomp_schemas.manifest import Manifest
+from precomp.errors import DataError, UsageError, check_choice, suggest, whole_number
+from precomp.loading.batches.maker import BatchMaker, chosen_keys
+from precomp.loading.batches.tensors import Destination
+from precomp.loading.info import describe
+from precomp.loading.order.sampler import Order
+from precomp.loading.shards.local import ShardSource, StoredSplit
+from precomp.store.manifest import JOB, MANIFEST, find_dataset, read_manifest
+from precomp.store.remote import Root
+from precomp.store.remote.retries import RemoteError
+from precomp_schemas.manifest import File, Manifest, Split
 
-_MOST_MAPS = 24_000
-"""Linux allows a process 65,530, and a trainer has two loaders."""
-_SECONDS_BETWEEN_LOOKS = 2.0
-"""At a shard's files. On a network file system, each look may be a round trip."""
+Place = str | os.PathLike[str] | Root
 
 
-class Supply(Protocol):
-    """Where a loader's samples come from. Its methods are called from many threads."""
+@dataclass(frozen=True)
+class OpenSplit:
+    root: Root
+    manifest: Manifest
+    name: str
+    keys: list[str]
+    layout: str
 
-    any_world_size: bool
-    """Whether a position within an epoch means the same samples for any number of ranks."""
-    across_epochs: bool
-    """Whether an epoch's first batches are made before it is known that they are wanted."""
+    @property
+    def split(self) -> Split:
+        return self.manifest.splits[self.name]
 
-    def plan(self, order: Order, epoch: int, position: int) -> Picks:
-        """This rank's `order.rows_left(position)` rows, whose batches are about to be fetched."""
+    @cached_property
+    def fingerprint(self) -> str:
+        """Return a hash of the split's contents, which a build of another split leaves as it is."""
+        files = [(file.size, file.crc32c) for shard in self.split.shards for file in shard.files]
+        return hashlib.sha256(msgspec.json.encode([self.split.layout, files])).hexdigest()[:12]
 
-    def fetch(self, picks: Picks, columns: Sequence[int], verify: bool) -> Located:
-        """A batch of those rows, of which the members in `columns` will be read."""
+    def raise_if_rebuilt(self, error: DataError) -> None:
+        """Raise a better error if the files behind `error` are sound, and from a later build."""
+        if isinstance(error, RemoteError) and error.status not in (404, 412, 416):
+            return
+        change = None
+        try:
+            split = read_manifest(self.root).splits.get(self.name)
+            if not split or _files(split) != _files(self.split):
+                change = "was rebuilt"
+        except DataError:
+            with suppress(DataError, OSError):
+                if not (self.root / MANIFEST).exists() and (self.root / JOB).exists():
+                    change = "is being rebuilt"
+        if change:
+            raise DataError(
+                f"The dataset in {self.root} {change} while its split {self.name} was being read. "
+                "Open it again once the build has ended, and resume a checkpoint with "
+                "strict=False. To leave a running job alone, build into another folder."
+            ) from None
 
-    def read(self, index: int, member: str) -> bytes:
-        """One member of a sample's first view, checked."""
+    @contextmanager
+    def reporting_rebuilds(self) -> Iterator[None]:
+        try:
+            yield
+        except DataError as error:
+            self.raise_if_rebuilt(error)
+            raise
 
-    def interrupt(self) -> None:
-        """End the fetches that are waiting for something."""
+    def info(self) -> dict[str, Any]:
+        return describe(self.manifest, self.name, self.keys, self.layout)
 
-    def release(self) -> None:
-        """Let go of all that is held. It may be used again afterwards."""
+    def order(self, seed: int, shuffle: bool | None, augment: bool | None) -> Order:
+        """For one rank. Without a choice, only the split `train` is shuffled and augmented."""
+        split, training = self.split, self.name == "train"
+        return Order(
+            split.samples,
+            split.views,
+            split.layout,
+            whole_number("seed", seed),
+            training if shuffle is None else bool(shuffle),
+            training if augment is None else bool(augment),
+        )
+
+    def supply(
+        self, cache: str | os.PathLike[str] | None, cache_size: int | str | None
+    ) -> ShardSource:
+        if isinstance(self.root, Path):
+            return StoredSplit(self.root, self.manifest, self.name)
+        from precomp.loading.shards.remote import RemoteSplit
+
+        return RemoteSplit(self.root, self.manifest, self.name, cache, cache_size)
+
+    def maker(self, to: Destination, keep: int) -> BatchMaker:
+        channels_last = self.layout == "nhwc"
+        return BatchMaker(
+            self.split.layout, self.keys, channels_last, keep, to.allocate, to.as_cells
+        )
 
 
-def read_source(supply: Supply, index: Any, samples: int) -> dict[str, Any]:
-    return msgspec.json.decode(supply.read(sample_number(index, samples), SOURCE), type=dict)
+def _files(split: Split) -> list[tuple[File, ...]]:
+    return [shard.files for shard in split.shards]
 
 
-def sample_number(index: Any, samples: int, from_end: bool = False) -> int:
-    """From a number, or a tensor or array of one."""
-    number = index.item() if getattr(index, "ndim", None) == 0 else index
-    return whole_number("index", number, -samples * from_end, samples - 1) % samples
-
-
-class StoredSplit:
-    any_world_size = across_epochs = True
-
-    def __init__(self, root: Path, manifest: Manifest, name: str) -> None:
-        split = manifest.splits[name]
-        self.members = layout_members(split.layout)
-        self._root = root.absolute()
-        self._store = STORES[manifest.format]
-        self._shards = split.by_view
-        self._starts = np.cumsum([0, *(shard.samples for shard in self._shards[0])])
-        self._most_mapped = _MOST_MAPS // len(self._store.read_files(split.shards[0]))
-        self._mapped: dict[tuple[int, int], MappedShard] = {}
-        self._looked_at: dict[tuple[int, int], MappedShard] = {}
-        self._next_look = 0.0
-        self._lock = threading.Lock()
-        self._read_ahead = ReadAhead(split.size / split.samples / split.views)
-        check_files(self._root, [split])  # Now, and not hours into training.
-
-    def column(self, member: str) -> int:
-        return [each.name for each in self.members].index(member)
-
-    def plan(self, order: Order, epoch: int, position: int) -> Picks:
-        self._next_look = 0.0
-        return order.epoch(epoch, position)
-
-    def fetch(self, picks: Picks, columns: Sequence[int], verify: bool) -> Located:
-        self._read_ahead.reach(picks, columns, self.locate)
-        return self.locate(picks.view, picks.index, columns if verify else ())
-
-    def locate(self, view: int, index: Ints, verify: Sequence[int] = ()) -> Located:
-        return locate(*self._places(view, index), verify)
-
-    def read(self, index: int, member: str) -> bytes:
-        guard.arm()
-        (shard,), (row,) = self._places(0, np.array([index]))
-        return shard.read_checked(row, self.column(member))
-
-    def interrupt(self) -> None:
-        pass
-
-    def release(self) -> None:
-        """The shards are unmapped once no batch is being made from them."""
-        with self._lock:
-            self._mapped, self._looked_at = {}, {}
-
-    def _places(self, view: int, index: Ints) -> tuple[list[MappedShard], Ints]:
-        if (now := time.monotonic()) >= self._next_look:
-            self._looked_at, self._next_look = {}, now + _SECONDS_BETWEEN_LOOKS
-        numbers = self._starts.searchsorted(index, side="right") - 1
-        known = self._looked_at
-        shards = [known.get((view, n)) or self._look_at(view, n) for n in numbers.tolist()]
-        return shards, index - self._starts[numbers]
-
-    def _look_at(self, view: int, number: int) -> MappedShard:
-        """A shard that has changed is mapped anew, and so its samples are verified anew."""
-        key = view, number
-        with self._lock:
-            shard = self._mapped.pop(key, None)
-            if not (shard and shard.is_current()):
-                shard = self._store.open_shard(self._root, self._shards[view][number], self.members)
-            if len(self._mapped) >= self._most_mapped:
-                oldest = next(iter(self._mapped))
-                del self._mapped[oldest]
-                self._looked_at.pop(oldest, None)
-            self._mapped[key] = self._looked_at[key] = shard
-        return shard
+def open_split(path: Place, split: str, fields: Iterable[str] | None, layout: str) -> OpenSplit:
+    root = find_dataset(path)
+    manifest = read_manifest(root)
+    if split not in manifest.splits:
+        raise UsageError(f"{root} has no split {split!r}. {suggest(split, manifest.splits)}")
+    check_choice("layout", layout, ("nchw", "nhwc"))
+    keys = chosen_keys(manifest.splits[split].layout, fields)
+    return OpenSplit(
+        root.absolute() if isinstance(root, Path) else root, manifest, split, keys, layout
+    )

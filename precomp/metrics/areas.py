@@ -7,7 +7,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from precomp.metrics.truth import Annotation, Truth
-from precomp.targets.known_skeletons import MASK_SHARE, KnownSkeleton
+from precomp.skeletons.known import MASK_SHARE, KnownSkeleton
 
 
 def with_areas(truths: Sequence[Truth], skeleton: KnownSkeleton | None) -> list[Truth]:

@@ -19,7 +19,7 @@ from precomp.metrics.outputs import is_half, take_outputs
 from precomp.metrics.passes import whole_pass
 from precomp.metrics.poses import PoseScorer
 from precomp.metrics.truth import Truth, read_truth
-from precomp.store.files import write_file
+from precomp.store.disk.files import write_file
 from precomp.store.members import ANNOTATIONS, SOURCE_LABELS, TO_SOURCE
 
 __all__ = ["Evaluator"]

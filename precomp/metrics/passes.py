@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from precomp.errors import UsageError
-from precomp.loading.ranks import gather_objects, joined_distributed
-from precomp.text import counted
+from precomp.loading.order.ranks import gather_objects, joined_distributed
+from precomp.text.formatting import counted
 
 Prediction = TypeVar("Prediction")
 

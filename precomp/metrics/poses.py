@@ -15,8 +15,8 @@ from precomp.metrics.limits import COCO_PEOPLE, detection_limit
 from precomp.metrics.outputs import Outputs
 from precomp.metrics.pck import pck
 from precomp.metrics.truth import Truth, class_numbering
-from precomp.targets.sigmas import oks_constants
-from precomp.targets.skeleton import make_rig
+from precomp.skeletons.rig import make_rig
+from precomp.skeletons.sigmas import oks_constants
 from precomp_schemas.manifest import Manifest, Skeleton
 
 _NOT_IN_PCKH = ("pelvis", "thorax")

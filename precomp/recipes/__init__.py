@@ -10,7 +10,7 @@ from typing import Any
 
 from precomp.errors import UsageError, suggest
 from precomp.recipes.checks import checked_recipe
-from precomp.textfiles import MAX_SMALL_BYTES, as_utf8
+from precomp.text.decoding import MAX_SMALL_BYTES, as_utf8
 from precomp_schemas.recipe import Recipe
 
 Changes = Mapping[str, Any] | Iterable[str]

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import inspect as types
 
 from precomp.errors import UsageError, suggest
-from precomp.text import tidy_name
+from precomp.text.formatting import tidy_name
 from precomp_schemas.recipe import (
     MAX_CANVAS,
     RECIPE_VERSION,

@@ -10,7 +10,7 @@ from precomp.errors import DataError
 from precomp.reports.summary import FORMAT_NAMES
 from precomp.store.manifest import MANIFEST, read_job, receipt_names
 from precomp.store.remote import Root
-from precomp.text import table
+from precomp.text.formatting import table
 from precomp_schemas.manifest import Job
 
 

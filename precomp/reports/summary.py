@@ -5,12 +5,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from precomp.describe import crop_text, left_out_lines, load_lines, recipe_lines
-from precomp.findings import all_warnings
-from precomp.statistics import lost_object_lines, split_statistics
 from precomp.store.keys import batch_keys
 from precomp.store.remote import Root
-from precomp.text import size_text, table
+from precomp.summary.description import crop_text, left_out_lines, load_lines, recipe_lines
+from precomp.summary.statistics import lost_object_lines, split_statistics
+from precomp.summary.warnings import all_warnings
+from precomp.text.formatting import size_text, table
 from precomp_schemas.manifest import Manifest, Split
 
 FORMAT_NAMES = {"wds": "WebDataset shards (wds)", "zarr": "zarr shards"}

@@ -12,13 +12,13 @@ import msgspec
 from tqdm import tqdm
 
 from precomp.errors import DataError
-from precomp.progress import BYTES, progress
-from precomp.store.files import crc32c
+from precomp.store.disk.files import crc32c
 from precomp.store.formats import STORES
 from precomp.store.manifest import JOB, RECEIPTS, LaterRelease, read_manifest, receipt_names
 from precomp.store.names import task_number
 from precomp.store.remote import Remote, RemoteError, Root
-from precomp.text import counted, size_text
+from precomp.text.formatting import counted, size_text
+from precomp.text.progress import BYTES, progress
 from precomp_schemas.manifest import FORMAT_VERSION, File, Job, Shard
 
 _THREADS = 8

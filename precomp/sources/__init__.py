@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from precomp.errors import DataError, UsageError
-from precomp.sources import aic, cam2bev, coco, folders, mpii, voc, yolo
-from precomp.sources.places import NothingHere
+from precomp.sources.files.listing import NoDatasetFound
+from precomp.sources.formats import aic, cam2bev, coco, folders, mpii, voc, yolo
 from precomp.sources.record import Dataset, Request
 
 READERS: dict[str, Callable[[Request], Dataset]] = {
@@ -44,7 +44,7 @@ def open_dataset(source: str, src: Path | None, request: Request) -> Dataset:
         try:
             if place.is_dir():
                 return READERS[source](replace(request, src=place))
-        except NothingHere:
+        except NoDatasetFound:
             continue
     raise DataError(
         f"There is no {source} dataset in {Path.cwd()}, nor in {', '.join(below)} below it. Name "

@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from precomp.arrays import Doubles
 from precomp.geometry import Box
-from precomp.photos import BadSample as BadSample
-from precomp.sources.classes import ClassTable
-from precomp.sources.terms import Terms
+from precomp.images.photos import BadSample as BadSample
+from precomp.sources.classes.table import ClassTable
+from precomp.sources.context import ReadContext
 from precomp.targets.choice import Vocabulary
 from precomp_schemas.manifest import Problem
 from precomp_schemas.recipe import Reads
@@ -129,6 +129,6 @@ class Dataset:
     path: Path
     offers: tuple[Reads, ...]
     default_recipe: str
-    read: Callable[[Terms], Source]
+    read: Callable[[ReadContext], Source]
     settings: dict[str, Any] = field(default_factory=dict)
     """Recipe keys that the dataset's own config sets."""

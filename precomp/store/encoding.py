@@ -3,8 +3,8 @@
 import simplejpeg
 
 from precomp.arrays import Array
-from precomp.planes import interleaved, planar
-from precomp.store.packed import pack
+from precomp.images.packed import pack
+from precomp.images.planes import interleaved, planar
 from precomp.store.sparse import sparse_cells
 from precomp_schemas.manifest import MapsField, PixelsField, StoredField
 

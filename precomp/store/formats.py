@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from precomp.arrays import Array
-from precomp.store import tar, zarr
+from precomp.store.disk import tar, zarr
+from precomp.store.disk.shard import MappedShard, ShardWriter
 from precomp.store.index import Index
 from precomp.store.members import Member
 from precomp.store.remote import Root
-from precomp.store.shard import MappedShard, ShardWriter
 from precomp_schemas.manifest import File, Job, Manifest, Shard
 
 

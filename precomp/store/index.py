@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from precomp.arrays import Array
-from precomp.store.files import crc32c
+from precomp.store.disk.files import crc32c
+from precomp.store.disk.shard import check_size, damaged
 from precomp.store.remote import Root
-from precomp.store.shard import check_size, damaged
 from precomp_schemas.manifest import File
 
 Index = tuple[Sequence[File], Array]

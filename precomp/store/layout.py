@@ -7,7 +7,7 @@ import numpy as np
 
 from precomp.store.keys import ALWAYS, batch_keys
 from precomp.store.members import layout_members
-from precomp.text import size_text
+from precomp.text.formatting import size_text
 from precomp_schemas.manifest import (
     BoxesField,
     Field,

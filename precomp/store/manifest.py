@@ -10,9 +10,9 @@ import msgspec
 
 from precomp.errors import DataError
 from precomp.store.consistency import check_manifest
-from precomp.store.files import crc32c, sync_folder, write_file
+from precomp.store.disk.files import crc32c, sync_folder, write_file
+from precomp.store.disk.shard import check_size, damaged
 from precomp.store.remote import CANCEL, Remote, RemoteError, Root, cancelled_by, is_url, parse_url
-from precomp.store.shard import check_size, damaged
 from precomp_schemas.manifest import FORMAT_VERSION, File, Job, Manifest, Split
 
 MANIFEST = "manifest.json"

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from precomp import simd
 from precomp.arrays import Array, Floats
-from precomp.jit import kernel
+from precomp.kernels import simd
+from precomp.kernels.jit import kernel
 
 _SMALLEST = np.float32(2.0**-14)
 

@@ -9,17 +9,17 @@ from typing import Literal
 
 from precomp.arrays import Doubles
 from precomp.errors import DataError
+from precomp.skeletons.pairs import class_partners, example
+from precomp.skeletons.rig import Rig, make_rig
+from precomp.skeletons.sides import UnclearSides, mirror_partners
+from precomp.skeletons.sigmas import oks_constants
 from precomp.targets.heatmaps import Heatmaps
 from precomp.targets.labels import Inputs, Labels
 from precomp.targets.loss_mask import LossMask
 from precomp.targets.own import OwnTarget
 from precomp.targets.pafs import Pafs
-from precomp.targets.pairs import class_partners, example
 from precomp.targets.plain import Boxes, Image, Keypoints
 from precomp.targets.scene import Target
-from precomp.targets.sides import UnclearSides, mirror_partners
-from precomp.targets.sigmas import oks_constants
-from precomp.targets.skeleton import Rig, make_rig
 from precomp_schemas.manifest import (
     Category,
     DerivedField,
@@ -53,7 +53,7 @@ class Vocabulary:
 
 
 @dataclass(frozen=True)
-class Choice:
+class TargetSet:
     recipe: Recipe
     vocabulary: Vocabulary
     own: tuple[OwnTarget, ...]
@@ -105,7 +105,7 @@ class Choice:
 
 def choose(
     recipe: Recipe, words: Vocabulary, own: Sequence[OwnTarget], people: Sequence[Doubles] = ()
-) -> Choice:
+) -> TargetSet:
     """`people` has each image's `(people, source joints, 3)`, which can rule out flipping."""
     if (
         recipe.labels
@@ -137,7 +137,7 @@ def choose(
     except UnclearSides as why:
         flip = False
         warnings.append(f"Flipping is off: {why}")
-    return Choice(recipe, words, tuple(own), rig, partners, inputs_flip, flip, tuple(warnings))
+    return TargetSet(recipe, words, tuple(own), rig, partners, inputs_flip, flip, tuple(warnings))
 
 
 def _check_sides_kept(words: Vocabulary, partners: tuple[int, ...]) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from precomp.arrays import Doubles, Floats, Ints
 from precomp.errors import UsageError, whole_number
-from precomp.jit import kernel
+from precomp.kernels.jit import kernel
 from precomp.targets.checks import checked_maps
 
 _ROUNDING = 0.001

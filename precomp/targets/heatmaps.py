@@ -7,7 +7,7 @@ import numpy as np
 
 from precomp.arrays import Array, Floats
 from precomp.errors import UsageError, check_choice
-from precomp.jit import kernel
+from precomp.kernels.jit import kernel
 from precomp.targets.heatmap_peaks import decode
 from precomp.targets.scene import Scene, checked_keypoints, map_shape
 from precomp_schemas.manifest import MapsField, MapsFlip

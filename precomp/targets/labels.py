@@ -7,7 +7,7 @@ import numpy as np
 
 from precomp.arrays import Array, Bytes, Doubles, Floats, as_array
 from precomp.errors import UsageError, whole_number
-from precomp.jit import kernel
+from precomp.kernels.jit import kernel
 from precomp.targets.checks import checked_numbers
 from precomp.targets.scene import Scene
 from precomp_schemas.manifest import LabelsField, LabelsFlip

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from precomp.arrays import Bytes, Doubles, Floats
-from precomp.jit import kernel
+from precomp.kernels.jit import kernel
 from precomp.targets.scene import Scene, map_shape
 from precomp_schemas.manifest import MapsField, MapsFlip
 

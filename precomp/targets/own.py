@@ -8,7 +8,7 @@ import numpy as np
 
 from precomp.arrays import Array, as_array
 from precomp.errors import UsageError
-from precomp.planes import interleaved
+from precomp.images.planes import interleaved
 from precomp.targets.fingerprint import fingerprint
 from precomp.targets.scene import Scene, Target
 from precomp_schemas.manifest import (

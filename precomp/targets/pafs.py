@@ -9,7 +9,7 @@ import numpy as np
 
 from precomp.arrays import Array, Doubles, Floats, Ints
 from precomp.errors import UsageError
-from precomp.jit import kernel
+from precomp.kernels.jit import kernel
 from precomp.targets.paf_people import People, decode
 from precomp.targets.scene import Scene, checked_keypoints, map_shape
 from precomp_schemas.manifest import MapsField, MapsFlip

@@ -7,7 +7,7 @@ import numpy as np
 
 from precomp.arrays import Array, Doubles, Floats, Ints
 from precomp.errors import UsageError, check_choice, whole_number
-from precomp.jit import kernel
+from precomp.kernels.jit import kernel
 from precomp.targets.checks import checked_maps, checked_numbers
 from precomp.targets.scene import map_shape
 

@@ -19,7 +19,8 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from precomp import DataError
-from precomp.building import executor, worker
+from precomp.building.executors import local as executor
+from precomp.building.executors import worker
 from tests.building import tiny
 
 KILLS = 30

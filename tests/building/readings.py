@@ -2,7 +2,7 @@
 
 import json
 
-from precomp.building.reading import Wanted, read
+from precomp.building.inputs.reading import ReadOptions, read
 from precomp.sources.record import Request
 
 
@@ -18,7 +18,7 @@ def reading(
 ):
     request = Request(splits=split)
     return read(
-        Wanted(source, src, request, recipe, set, (), limit, val_fraction, False, val_group)
+        ReadOptions(source, src, request, recipe, set, (), limit, val_fraction, False, val_group)
     )
 
 

@@ -5,9 +5,9 @@ import pytest
 from PIL import Image
 
 from precomp import DataError
-from precomp.building.anchors import fit_anchors, mean_iou
+from precomp.building.inputs.anchors import fit_anchors, mean_iou
 from precomp.recipes import load_recipe
-from precomp.sources.images import image_size, read_image
+from precomp.sources.files.images import image_size, read_image
 from precomp.sources.record import Record
 from tests.building.readings import boxed, listed, reading
 from tests.datasets import boxes_dataset, build, loader, manifest, picture, plain_batch, save

@@ -8,7 +8,7 @@ import pytest
 
 from precomp import DataError, UsageError
 from precomp.building import task
-from precomp.building.bucket import Bucket
+from precomp.building.output.bucket import Bucket
 from tests.building.tiny import FORMATS, TASKS, build, contents
 
 

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from precomp import DataError
-from precomp.building.executor import execute
+from precomp.building.executors.local import execute
 from tests.datasets import ROOT, SMALL
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it finds workers in /proc")

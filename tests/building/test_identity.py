@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from precomp import DataError
-from precomp.building import contents, fingerprint
+from precomp.building import fingerprint
+from precomp.building.inputs import contents
 from precomp_schemas.manifest import Inputs, Job
 from precomp_schemas.recipe import HeatmapSettings, Recipe
 from tests.datasets import build, digests, document, loader, manifest, save, write

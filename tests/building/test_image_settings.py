@@ -10,12 +10,13 @@ import tifffile
 from PIL import Image, ImageOps
 
 import precomp
-from precomp import DataError, Loader, Preprocessor, UsageError, geometry, photos
-from precomp.bands import fit_window, levels
-from precomp.building import renderer
-from precomp.image_headers import exif_orientation, read_header
+from precomp import DataError, Loader, Preprocessor, UsageError, geometry
+from precomp.building.rendering import renderer
+from precomp.images import photos
+from precomp.images.bands import fit_window, levels
+from precomp.images.headers import exif_orientation, read_header
 from precomp.recipes import built_in_text, load_recipe
-from precomp.sources.images import image_size, read_image
+from precomp.sources.files.images import image_size, read_image
 from precomp.sources.record import BadSample, Record
 from tests.building.readings import reading
 

@@ -11,7 +11,7 @@ import sys
 import pytest
 
 from precomp import DataError
-from precomp.store import files
+from precomp.store.disk import files
 from tests.building.tiny import FORMATS, TASKS, build, contents, stored
 from tests.datasets import ROOT, digests, loader
 

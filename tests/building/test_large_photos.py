@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageOps
 
-from precomp import geometry, photos
-from precomp.photos import BadSample, stored_photo
+from precomp import geometry
+from precomp.images import photos
+from precomp.images.photos import BadSample, stored_photo
 from precomp.recipes import load_recipe
 from tests.datasets import build, document, loader, person
 

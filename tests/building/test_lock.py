@@ -8,10 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from precomp import DataError
-from precomp.building import lock, task
-from precomp.building.bucket import Bucket
-from precomp.building.folder import Folder
-from precomp.building.schedule import Part
+from precomp.building import task
+from precomp.building.executors.schedule import Part
+from precomp.building.output import lock
+from precomp.building.output.bucket import Bucket
+from precomp.building.output.folder import Folder
 from precomp.store.remote import parse_url
 from tests.building.tiny import build, contents
 

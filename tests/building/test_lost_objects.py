@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from precomp.reports.summary import summary_lines
-from precomp.statistics import lost_object_lines, split_statistics
 from precomp.store.manifest import read_manifest
+from precomp.summary.statistics import lost_object_lines, split_statistics
 from tests.datasets import SMALL, build, plain_batch, stock_samples
 from tests.labelled import built, things
 

@@ -1,7 +1,7 @@
 import builtins
 import shutil
 
-from precomp.building.overlap import overlap_warnings
+from precomp.building.inputs.overlap import overlap_warnings
 from precomp.sources.record import Record
 from tests.labelled import built, things
 

@@ -10,8 +10,8 @@ import pytest
 import zarr
 
 from precomp import DataError
-from precomp.building.bucket import Bucket
-from precomp.building.folder import Folder
+from precomp.building.output.bucket import Bucket
+from precomp.building.output.folder import Folder
 from precomp.store.manifest import find_dataset
 from tests.building.test_bucket import objects, scratch  # noqa: F401
 from tests.building.test_kills import fail_at

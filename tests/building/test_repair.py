@@ -66,7 +66,7 @@ def test_all_views_are_remade_if_the_lost_one_comes_out_different(
     src, tmp_path, monkeypatch, format, images
 ):
     """The edit is hidden from the build, as a new version of an image library would be."""
-    monkeypatch.setattr("precomp.building.contents._digest", lambda path: None)
+    monkeypatch.setattr("precomp.building.inputs.contents._digest", lambda path: None)
     out = build(src, tmp_path / "out", format=format)
     changed = shutil.copytree(src, tmp_path / "src")
     for image in images:

@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from precomp import DataError, UsageError
-from precomp.building import lock, switch, task
+from precomp.building import task
+from precomp.building.output import lock, switch
 from tests.building.tiny import FORMATS, TASKS, build, contents, spoil, stamps
 from tests.datasets import document, loader, write
 

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from precomp.building.statistics import _count_ids
-from precomp.statistics import Totals, split_statistics
+from precomp.building.rendering.statistics import _count_ids
 from precomp.store.manifest import pretty_json, read_manifest
+from precomp.summary.statistics import Totals, split_statistics
 from tests.datasets import (
     SMALL,
     build,

@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 import pytest
 
 from precomp import DataError
-from precomp.building.bucket import Bucket
+from precomp.building.output.bucket import Bucket
 from precomp.store.manifest import check_files, read_manifest
 from precomp.store.remote import parse_url, retries
 from tests.building.tiny import build, contents

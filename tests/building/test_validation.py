@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageEnhance
 
 from precomp import DataError, UsageError
-from precomp.sources.image_names import group_name
+from precomp.sources.splits.image_names import group_name
 from tests.building.readings import files, reading
 
 

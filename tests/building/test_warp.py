@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from precomp import geometry
-from precomp.building.area import shrunk_part
-from precomp.building.warp import warp_planes
+from precomp.images.area import shrunk_part
+from precomp.images.warp import warp_planes
 
 
 def warp_one(image, matrix, canvas):

@@ -9,8 +9,9 @@ import pytest
 import torch
 
 from precomp import DataError, Loader
-from precomp.loading import device, loader
-from precomp.loading.ranks import gather_objects
+from precomp.loading import loader
+from precomp.loading.batches import device
+from precomp.loading.order.ranks import gather_objects
 from tests.datasets import build
 from tests.loading.test_damage import SHARD, copy, overwrite  # noqa: F401
 

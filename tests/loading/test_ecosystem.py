@@ -9,7 +9,7 @@ import webdataset
 from torch.utils.data import DataLoader
 
 from precomp import DataError, Dataset, Decoder, Loader, UsageError
-from precomp.loading.order import view_of
+from precomp.loading.order.sampler import view_of
 from tests.datasets import build, document, loader, write
 from tests.loading.test_damage import SHARD, overwrite
 from tests.loading.test_device import assert_same

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from precomp.loading.order import view_of
+from precomp.loading.order.sampler import view_of
 from tests import plain
 from tests.datasets import build, in_source, loader, random_dataset, stock_samples
 

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from benchmarks.scenes import write_scenes
-from precomp.loading.order import view_of
+from precomp.loading.order.sampler import view_of
 from precomp.targets import yolo
 from tests import plain
 from tests.datasets import (

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from precomp import Loader, UsageError, normalize
-from precomp.loading import labels
-from precomp.loading.buffers import Buffers
-from precomp.loading.prefetch import Prefetch
+from precomp.kernels import crop_labels as labels
+from precomp.loading.batches.buffers import Buffers
+from precomp.loading.batches.prefetch import Prefetch
 from tests.datasets import JOINTS, loader, stock_samples
 
 

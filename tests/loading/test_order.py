@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from precomp import UsageError
-from precomp.loading.order import view_of
+from precomp.loading.order.sampler import view_of
 from tests.datasets import loader, stock_samples
 
 

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from precomp import UsageError
-from precomp.loading import ranks, waits
-from precomp.loading.prefetch import Prefetch
+from precomp.loading.batches import waits
+from precomp.loading.batches.prefetch import Prefetch
+from precomp.loading.order import ranks
 from tests.datasets import loader
 from tests.loading.test_loader import threads_end
 from tests.loading.test_order import rows

@@ -8,8 +8,8 @@ import numba
 import numpy as np
 import pytest
 
-from precomp.loading import pixels
-from precomp.store.packed import pack
+from precomp.images.packed import pack
+from precomp.kernels import crop_pixels as pixels
 
 
 @pytest.mark.parametrize("width", [4, 12, 16, 60, 64, 68, 80, 128, 132, 368])

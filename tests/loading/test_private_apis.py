@@ -9,7 +9,7 @@ import numba
 import pytest
 from numba.core import event
 
-import precomp.jit  # noqa: F401
+import precomp.kernels.jit  # noqa: F401
 
 
 @pytest.mark.filterwarnings("ignore:This process")
@@ -39,7 +39,7 @@ def test_a_process_forked_while_a_thread_compiles_can_compile():
 def test_python_cancels_downloads_before_it_waits_for_their_threads():
     script = """
 import numpy as np
-from precomp.loading.remote_feed import Feed
+from precomp.loading.shards.remote_feed import Feed
 
 feed = Feed(None, np.zeros(1, np.int64))
 feed._pool.submit(lambda: print(feed.cancel.wait(60)))

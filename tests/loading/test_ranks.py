@@ -10,8 +10,8 @@ import torch
 import torch.distributed as distributed
 
 from precomp import Loader, UsageError, normalize
-from precomp.loading import agreement
-from precomp.loading.ranks import gather_objects
+from precomp.loading.order import agreement
+from precomp.loading.order.ranks import gather_objects
 from tests.datasets import build, loader
 
 

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from precomp.loading import readahead
+from precomp.loading.shards import readahead
 from tests.datasets import loader
 
 

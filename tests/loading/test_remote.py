@@ -14,9 +14,9 @@ import numpy as np
 import pytest
 
 from precomp import DataError, Evaluator, UsageError
-from precomp.loading import remote_feed
-from precomp.store import cache as cache_module
-from precomp.store.locks import FileLock
+from precomp.loading.shards import remote_feed
+from precomp.store.disk.locks import FileLock
+from precomp.store.remote import cache as cache_module
 from tests.datasets import build, document, loader, manifest, snippets, write
 from tests.servers import FAULTS, impatient
 

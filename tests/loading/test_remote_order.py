@@ -3,8 +3,8 @@ import itertools
 import numpy as np
 import pytest
 
-from precomp.loading.order import Order
-from precomp.loading.remote_order import remote_epoch, window
+from precomp.loading.order.remote import remote_epoch, window
+from precomp.loading.order.sampler import Order
 from precomp_schemas.manifest import Layout
 
 LAYOUT = Layout((64, 64), (96, 80), 4, True, "x", (), ())

@@ -8,7 +8,7 @@ import precomp
 from precomp import UsageError
 from precomp.metrics.areas import with_areas
 from precomp.metrics.truth import Annotation, Truth
-from precomp.targets.known_skeletons import SKELETONS
+from precomp.skeletons.known import SKELETONS
 from tests import plain
 from tests.datasets import JOINTS, document, loader, person, write
 from tests.metrics.scoring import build, evaluated, stock

@@ -5,9 +5,9 @@ from PIL import Image
 
 import precomp
 from benchmarks.scenes import write_scenes
-from precomp.reports import drawing
-from precomp.reports.colours import LEFT, RIGHT
-from precomp.reports.drawing import draw
+from precomp.reports.pictures import drawing
+from precomp.reports.pictures.colours import LEFT, RIGHT
+from precomp.reports.pictures.drawing import draw
 from precomp.targets import BoxesField, LabelsField, MapsField, PixelsField, PointsField
 from tests import labelled
 from tests.datasets import ROOT, build, folders_dataset, loader, snippets

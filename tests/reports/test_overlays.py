@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from PIL import ImageFont
 
-from precomp.reports import lettering, overlays
-from precomp.reports.colours import (
+from precomp.reports.pictures import lettering, overlays
+from precomp.reports.pictures.colours import (
     LEFT,
     MASKED,
     MIDDLE,

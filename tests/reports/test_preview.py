@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from precomp.reports import preview
-from precomp.reports.colours import LEFT, RIGHT
-from precomp.reports.page import page_html
-from precomp.reports.preview import choose_samples, close_ups, write_preview
+from precomp.reports.page.html import page_html
+from precomp.reports.pictures import preview
+from precomp.reports.pictures.colours import LEFT, RIGHT
+from precomp.reports.pictures.preview import choose_samples, close_ups, write_preview
 from precomp.store.manifest import find_dataset, read_manifest
 from tests.datasets import JOINTS, SMALL, build, loader
 

@@ -3,7 +3,8 @@ from types import SimpleNamespace
 import pytest
 from click.testing import CliRunner
 
-from precomp.reports import bench, timing
+from precomp.reports.bench import speed as bench
+from precomp.reports.bench import timing
 from precomp.store.manifest import read_manifest
 from precomp_cli.main import commands
 

@@ -6,7 +6,7 @@ from PIL import Image
 
 from benchmarks.scenes import CAMERAS, CLASSES, write_scenes
 from precomp import DataError
-from precomp.reports.preview import write_preview
+from precomp.reports.pictures.preview import write_preview
 from precomp.store.manifest import read_manifest
 from tests.building.readings import reading
 from tests.datasets import build, class_names, loader, manifest, plain_batch

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from precomp import DataError
-from precomp.sources.class_files import read_class_table, read_names
+from precomp.sources.classes.files import read_class_table, read_names
 
 SKY, ROAD = (70, 130, 180), (128, 64, 128)
 XML = '<SLabel Name="sky" fromColour=" 70 130 180" toValue=" 2"/>'

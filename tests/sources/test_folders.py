@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageFilter
 
 from precomp import DataError, UsageError
-from precomp.sources.classes import voc_colour
+from precomp.sources.classes.table import voc_colour
 from tests.datasets import (
     SMALL,
     blocks,

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageFile, ImageOps
 
 from precomp.recipes import load_recipe
-from precomp.sources.images import read_image
+from precomp.sources.files.images import read_image
 from precomp.sources.record import BadSample, Record
 from tests.datasets import SMALL, build, document, in_source, person, picture, stock_samples, write
 from tests.datasets import plain_batch as batch_of

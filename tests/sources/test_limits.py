@@ -13,8 +13,8 @@ import h5py
 import numpy as np
 import pytest
 
-from precomp.sources import jsonfile
-from precomp.sources.textfile import parse_xml, read_yaml
+from precomp.sources.files import jsonfile
+from precomp.sources.files.textfile import parse_xml, read_yaml
 from tests.building.readings import boxed
 from tests.datasets import build, document, folders_dataset, manifest, person, picture, save, write
 from tests.sources import test_mpii, test_voc, test_yolo

@@ -8,9 +8,9 @@ import pytest
 from PIL import Image
 
 from precomp import DataError
-from precomp.sources import label_tables
-from precomp.sources.label_images import read_label
-from precomp.sources.label_tables import find_table
+from precomp.sources.masks import tables as label_tables
+from precomp.sources.masks.decoding import read_label
+from precomp.sources.masks.tables import find_table
 from precomp.sources.record import BadSample, LabelFile
 from tests.datasets import save
 

@@ -5,8 +5,8 @@ import pytest
 from pycocotools import mask as coco_mask
 from pycocotools.coco import COCO
 
+from precomp.sources.objects.regions import region_mask
 from precomp.sources.record import Region
-from precomp.sources.regions import region_mask
 from tests import plain
 from tests.datasets import build, stock_samples
 

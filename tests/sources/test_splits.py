@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from precomp import DataError, UsageError
-from precomp.sources import path_index
+from precomp.sources.files import path_index
 from tests.building.readings import boxed, files, reading
 from tests.datasets import build, manifest, picture, save
 
@@ -230,7 +230,7 @@ def test_each_moved_path_is_compared_with_few_files(tmp_path, monkeypatch):
     lay_out(tmp_path, contents | {f"images/{name}": "" for name in names})
     calls = []
     monkeypatch.setattr(
-        "precomp.sources.locate.common_end",
+        "precomp.sources.files.locate.common_end",
         lambda *paths: calls.append(paths) or path_index.common_end(*paths),
     )
     assert files(reading(tmp_path)) == {"train": [f"images/{name}" for name in names]}

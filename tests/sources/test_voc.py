@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from precomp import DataError
-from precomp.sources.classes import voc_colour
+from precomp.sources.classes.table import voc_colour
 from tests.datasets import (
     blocks,
     build,

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from precomp import DataError, UsageError
-from precomp.store.cache import Cache, parse_size
-from precomp.store.files import write_file
+from precomp.store.disk.files import write_file
 from precomp.store.manifest import find_dataset
+from precomp.store.remote.cache import Cache, parse_size
 
 NEVER = threading.Event()
 FORK = multiprocessing.get_context("fork")

@@ -12,7 +12,7 @@ import pytest
 from precomp import DataError
 from precomp.building.estimate import STORAGES
 from precomp.recipes import built_in_names
-from precomp.store import files
+from precomp.store.disk import files
 from precomp.store.formats import STORES
 from precomp.store.manifest import read_manifest
 from precomp.store.members import layout_members, sample_members

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from precomp.planes import planar
-from precomp.store.packed import pack
+from precomp.images.packed import pack
+from precomp.images.planes import planar
 from tests import plain
 from tests.datasets import build, plain_batch
 

@@ -5,10 +5,10 @@ import pytest
 
 from precomp import UsageError
 from precomp.recipes import load_recipe
-from precomp.targets.midline import check_midline
-from precomp.targets.sides import UnclearSides, mirror_partners
-from precomp.targets.sigmas import oks_constants
-from precomp.targets.skeleton import make_rig
+from precomp.skeletons.midline import check_midline
+from precomp.skeletons.rig import make_rig
+from precomp.skeletons.sides import UnclearSides, mirror_partners
+from precomp.skeletons.sigmas import oks_constants
 from precomp_schemas.manifest import Skeleton
 
 PARTS = ["eye", "ear", "shoulder", "elbow", "wrist", "hip", "knee", "ankle"]

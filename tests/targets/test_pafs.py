@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from precomp import UsageError
+from precomp.skeletons.rig import OPENPOSE
 from precomp.targets import pafs
-from precomp.targets.skeleton import OPENPOSE
 from tests import plain
 
 LIMBS = [(0, 1), (1, 2), (3, 2), (0, 3)]

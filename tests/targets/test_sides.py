@@ -1,6 +1,6 @@
 import pytest
 
-from precomp.targets.sides import UnclearSides, left_first, mirror_partners
+from precomp.skeletons.sides import UnclearSides, left_first, mirror_partners
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 from precomp import UsageError
 from precomp.demo.figures import JOINTS
 from precomp.recipes import load_recipe
-from precomp.targets.skeleton import make_rig
+from precomp.skeletons.rig import make_rig
 from precomp_schemas.manifest import Skeleton
 
 

@@ -1,0 +1,1 @@
+"""Executors decide where and when tasks run."""

@@ -1,0 +1,1 @@
+"""The sources are read into the records that a build renders."""

@@ -1,0 +1,122 @@
+"""`yolo.anchors = "auto"`: k-means over the training boxes' shapes, with IoU as their likeness."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from precomp import geometry
+from precomp.arrays import Doubles
+from precomp.draws import uniform
+from precomp.errors import DataError
+from precomp.images.photos import BadSample
+from precomp.recipes import load_recipe
+from precomp.sources.files.images import image_size
+from precomp.sources.record import Record
+from precomp_schemas.recipe import Recipe, parse_size
+
+_MOST_IMAGES, _MOST_BOXES = 4000, 20_000
+"""More would cost time, and hardly move five anchors."""
+_STARTS, _STEPS = 8, 40
+
+
+def with_fitted_anchors(recipe: Recipe, records: Sequence[Record]) -> tuple[Recipe, str]:
+    """The recipe with numbers in place of "auto", and what the plan says of them."""
+    usual = load_recipe("yolov2").yolo
+    assert recipe.yolo and usual
+    shapes, defaults = box_shapes(recipe, records), np.array(usual.anchors)
+    if not len(shapes):
+        raise DataError(
+            "yolo.anchors=auto fits anchors to the boxes of the train split, and there are none. "
+            "Add them, or give the anchors as pairs."
+        )
+    anchors = fit_anchors(shapes, defaults)
+    pairs = tuple((width, height) for width, height in anchors.tolist())
+    fitted, before = mean_iou(shapes, anchors), mean_iou(shapes, defaults)
+    return replace(recipe, yolo=replace(recipe.yolo, anchors=pairs)), (
+        f"anchors fitted to {len(shapes):,} training boxes: "
+        f"{', '.join(f'{width:g}x{height:g}' for width, height in pairs)} cells. Their mean IoU is "
+        f"{fitted:.3f}, and the default anchors' {before:.3f}"
+    )
+
+
+def box_shapes(recipe: Recipe, records: Sequence[Record]) -> Doubles:
+    """`(N, 2)` widths and heights in cells, at the scale of view 0, in an order of their own."""
+    boxed = sorted(
+        (r for r in records if r.boxes is not None and len(r.boxes)), key=lambda r: r.file
+    )
+    output, shapes = parse_size(recipe.size), [np.zeros((0, 2))]
+    draw = geometry.draw_view(recipe.view, [0.5] * geometry.VIEW_DRAWS, plain=True)
+    for record in boxed[:: -(-len(boxed) // _MOST_IMAGES) or 1]:
+        assert record.boxes is not None
+        try:
+            size = record.size or image_size(record, recipe)
+        except BadSample:  # The build lists it.
+            continue
+        if recipe.view.fit == "crop":
+            matrix = geometry.centre_crop(size, output)
+        else:
+            matrix = geometry.window_view(size, output, output, recipe.view.fit, (), draw)
+        corners = (record.boxes[:, :4] * (size * 2 if record.in_shares else 1)).clip(0, size * 2)
+        sides = (corners[:, 2:] - corners[:, :2]) * matrix.diagonal()[:2]
+        shapes.append(np.minimum(sides, output) / recipe.stride)  # No crop holds more.
+    found = np.concatenate(shapes)
+    found = found[(found > 0).all(axis=1)]
+    found = found[np.lexsort((found[:, 0], found.prod(axis=1)))]
+    return found[:: -(-len(found) // _MOST_BOXES) or 1]
+
+
+def fit_anchors(shapes: Doubles, defaults: Doubles) -> Doubles:
+    """As many as `defaults`, or as there are different shapes, from small to large.
+
+    The defaults are one of the starts, so no fit is worse than they are.
+    """
+    best = np.unique(_rounded(shapes), axis=0)
+    if len(best) > len(defaults):
+        starts = [defaults, *(_spread(shapes, len(defaults), n) for n in range(_STARTS))]
+        best = max((_settled(shapes, start) for start in starts), key=lambda a: mean_iou(shapes, a))
+    ordered: Doubles = best[np.argsort(best.prod(axis=1), kind="stable")]
+    return ordered
+
+
+def mean_iou(shapes: Doubles, anchors: Doubles) -> float:
+    """Of each shape with the anchor that fits it best."""
+    return float(_ious(shapes, anchors).max(axis=0).mean())
+
+
+def _ious(shapes: Doubles, anchors: Doubles) -> Doubles:
+    """`(anchors, shapes)`, as if all had one centre."""
+    (widths, heights), (wide, tall) = shapes.T, anchors.T[..., None]
+    shared = np.minimum(widths, wide) * np.minimum(heights, tall)
+    ious: Doubles = shared / (widths * heights + wide * tall - shared)
+    return ious
+
+
+def _rounded(shapes: Doubles) -> Doubles:
+    return np.maximum(shapes.round(3), 0.001)
+
+
+def _spread(shapes: Doubles, count: int, start: int) -> Doubles:
+    """k-means++: each next one is likelier to be a shape that those before it fit badly."""
+    chosen: list[int] = []
+    weights = np.ones(len(shapes))
+    for draw in uniform(count, "anchors", start):
+        chosen.append(int(np.searchsorted(weights.cumsum(), draw * weights.sum())))
+        weights = (1 - _ious(shapes, shapes[chosen]).max(axis=0)) ** 2
+    return _rounded(shapes[np.minimum(chosen, len(shapes) - 1)])
+
+
+def _settled(shapes: Doubles, anchors: Doubles) -> Doubles:
+    """The best that is met while each anchor moves to the median of its shapes."""
+    best, highest = anchors, 0.0
+    for _ in range(_STEPS):
+        ious = _ious(shapes, anchors)
+        if (mean := float(ious.max(axis=0).mean())) > highest:
+            best, highest = anchors, mean
+        owners, moved = ious.argmax(axis=0), anchors.copy()
+        for n in np.unique(owners):
+            moved[n] = _rounded(np.median(shapes[owners == n], axis=0))
+        if (moved == anchors).all():
+            break
+        anchors = moved
+    return best

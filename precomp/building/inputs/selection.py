@@ -1,0 +1,181 @@
+"""Which of a split's records are built, from all of its sources."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from msgspec.structs import replace as changed
+
+from precomp.building.bad_samples import BadSampleCounter, stop_at
+from precomp.building.inputs.parts import Part
+from precomp.errors import DataError
+from precomp.sources.files.locate import FoundImages, find_images
+from precomp.sources.record import Record, SourceSplit
+from precomp.sources.splits.names import TRAIN
+from precomp_schemas.manifest import Problem
+from precomp_schemas.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Selection:
+    split: SourceSplit
+    """Without its records. Of several sources, it has the first one's file."""
+    images: FoundImages
+    skipped: dict[str, int]
+    """Images that are left out, and are not bad."""
+    strict: bool
+    parts: tuple["Selection", ...] = ()
+    """Each source's share, if there are several."""
+    held_out: bool = False
+
+    @property
+    def records(self) -> list[Record]:
+        return self.images.records
+
+    @property
+    def origins(self) -> list[str]:
+        """Where it comes from, for the plan."""
+        if self.parts:
+            return [f"{part.origins[0]}: {part.samples:,}" for part in self.parts]
+        file, folder = self.split.file, self.images.folder
+        images = "" if folder == file else f", images in {folder}"
+        return [f"{file}{', held out' * self.held_out}{images}"]
+
+    @cached_property
+    def samples(self) -> int:
+        return sum(record.samples for record in self.records)
+
+    @property
+    def most_rows(self) -> int:
+        """The most people or boxes in any sample."""
+        arrays = (a for r in self.records if not r.subjects for a in (r.people, r.boxes))
+        return max([1, *(len(array) for array in arrays if array is not None)])
+
+    def tally(self) -> BadSampleCounter:
+        """Of the samples that are known to be bad before any is decoded. Raises if too many are."""
+        total, parts = len(self.records) + len(self.images.bad), self.parts or (self,)
+        files = " and ".join(str(part.split.file) for part in parts)
+        folders = " and ".join(dict.fromkeys(str(part.images.folder) for part in parts))
+        tally = BadSampleCounter(files, folders, total, self.strict)
+        tally.add(self.images.bad)
+        return tally
+
+
+def select(
+    parts: Sequence[Part], images: Path | None, recipe: Recipe, limit: int | None, strict: bool
+) -> Selection:
+    needs_people = parts[0].split.name == TRAIN or recipe.person is not None
+    usable = [_usable(part.split.records, needs_people) for part in parts]
+    for part, records in zip(parts, usable, strict=True):
+        if strict and part.split.bad_annotations:
+            raise stop_at(part.split.bad_annotations[0], str(part.split.file))
+        # One side of a small source may well be empty, where others fill the split.
+        if not records and (part.split is part.whole or not any(usable)):
+            raise _nothing_in(part.whole)
+
+    chosen = []
+    shares = _shares([sum(record.samples for record in records) for records in usable], limit)
+    for part, records, share, mark in zip(parts, usable, shares, _id_marks(parts), strict=True):
+        split, taken = part.split, list(_first(records, share))
+        # Under a limit, only those before the last that is taken.
+        cut = taken and len(taken) < len(records)
+        end = _place(split.records, records[len(taken) - 1]) + 1 if cut else len(split.records)
+        unlabelled = end - len(taken) if taken or not records else 0
+        skipped = split.skipped | ({"no labelled person": unlabelled} if unlabelled else {})
+        found = _marked(find_images(taken, part.whole, part.root, images), part.prefix, mark)
+        problems = _prefixed(split.bad_annotations, part.prefix)
+        own = replace(split, records=[], bad_annotations=problems)
+        chosen.append(Selection(own, found, skipped, strict, (), split.name != part.whole.name))
+        if taken:
+            chosen[-1].tally()
+    return chosen[0] if len(chosen) == 1 else _joined(chosen)
+
+
+def _usable(records: list[Record], needs_people: bool) -> list[Record]:
+    if not needs_people:
+        return records
+    return [r for r in records if r.fault or r.people is None or len(r.people)]
+
+
+def _place(records: list[Record], record: Record) -> int:
+    return next(n for n, each in enumerate(records) if each is record)
+
+
+def _nothing_in(split: SourceSplit) -> DataError:
+    what = "has no image with a labelled keypoint" if split.records else "lists no images"
+    cause = f" {split.unknown_images[0].detail}" if split.unknown_images else ""
+    return DataError(
+        f"{split.file} {what}.{cause} Export it again, or choose other splits with --split."
+    )
+
+
+def _shares(samples: list[int], limit: int | None) -> list[int]:
+    """A limit is shared evenly, so that a trial build shows every source."""
+    shares, left = list(samples), limit or sum(samples)
+    for done, n in enumerate(sorted(range(len(samples)), key=samples.__getitem__)):
+        shares[n] = min(samples[n], -(-left // (len(samples) - done)))
+        left -= shares[n]
+    return shares
+
+
+def _first(records: list[Record], samples: int) -> Iterator[Record]:
+    for record in records:
+        if samples <= 0:
+            break
+        if record.people is not None and record.samples > samples:
+            yield changed(
+                record, people=record.people[:samples], subjects=record.subjects[:samples]
+            )
+        else:
+            yield record
+        samples -= record.samples
+
+
+def _id_marks(parts: Sequence[Part]) -> list[str]:
+    """What goes before each part's image ids: nothing, unless an earlier part has one of them."""
+    if len(parts) == 1:
+        return [""]
+    marks, taken = [], set[str]()
+    for part in parts:
+        ids = [_identity(record, part.prefix) for record in part.whole.records]
+        mark = ""
+        while not taken.isdisjoint(mark + each for each in ids):
+            mark += f"{part.number}:"
+        taken.update(mark + each for each in ids)
+        marks.append(mark)
+    return marks
+
+
+def _identity(record: Record, prefix: str) -> str:
+    return prefix + record.file if record.image_id is None else str(record.image_id)
+
+
+def _marked(found: FoundImages, prefix: str, mark: str) -> FoundImages:
+    for n, record in enumerate(found.records if prefix or mark else ()):
+        image_id = mark + _identity(record, prefix) if mark else record.image_id
+        found.records[n] = changed(record, file=prefix + record.file, image_id=image_id)
+    return replace(found, bad=_prefixed(found.bad, prefix))
+
+
+def _prefixed(problems: list[Problem], prefix: str) -> list[Problem]:
+    return [changed(problem, file=prefix + problem.file) for problem in problems]
+
+
+def _joined(parts: list[Selection]) -> Selection:
+    splits, images = [part.split for part in parts], [part.images for part in parts]
+    split = replace(
+        splits[0],
+        sha256=hashlib.sha256(" ".join(each.sha256 for each in splits).encode()).hexdigest(),
+        bad_annotations=[problem for each in splits for problem in each.bad_annotations],
+        unknown_images=[problem for each in splits for problem in each.unknown_images],
+    )
+    found = replace(
+        images[0],
+        records=[record for each in images for record in each.records],
+        bad=[problem for each in images for problem in each.bad],
+    )
+    skipped = sum((Counter(part.skipped) for part in parts), Counter[str]())
+    return Selection(split, found, dict(skipped), parts[0].strict, tuple(parts))

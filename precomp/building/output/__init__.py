@@ -1,0 +1,1 @@
+"""A build writes to a folder or a bucket, and leaves it whole at every step."""

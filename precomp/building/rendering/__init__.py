@@ -1,0 +1,1 @@
+"""A record is rendered into the members of its stored views."""

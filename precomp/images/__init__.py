@@ -1,0 +1,1 @@
+"""Images are decoded, warped and packed here."""

@@ -1,0 +1,1 @@
+"""Compiled code, and the tools that it is written with."""

@@ -1,0 +1,1 @@
+"""Batches are filled on threads and handed to a device."""

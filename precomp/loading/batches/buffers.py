@@ -1,0 +1,64 @@
+"""Memory for batches, used again once nothing refers to it.
+
+The system hands out fresh memory as pages that it must first fault in and zero, which costs more
+than making the batch.
+"""
+
+import math
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+
+from precomp.arrays import Array, Bytes
+from precomp.kernels.simd import LINE
+
+Allocate = Callable[[int], Bytes]
+
+
+def pageable(size: int) -> Bytes:
+    return np.empty(size, np.uint8)
+
+
+class _Lease:
+    """The base of an array. Every view of that array, and every tensor, keeps it alive."""
+
+    def __init__(
+        self, memory: Bytes, spare: deque[Bytes], shape: tuple[int, ...], dtype: str
+    ) -> None:
+        self._memory, self._spare = memory, spare
+        address = memory.__array_interface__["data"][0]
+        self.__array_interface__ = {
+            "data": (address + -address % LINE, False),
+            "shape": shape,
+            "typestr": dtype,
+            "version": 3,
+        }
+
+    def __del__(self) -> None:
+        self._spare.append(self._memory)
+
+
+class Buffers:
+    """For arrays whose rows have `shape`. At most `keep` unused ones are held."""
+
+    def __init__(
+        self, shape: tuple[int, ...], dtype: str, keep: int, allocate: Allocate = pageable
+    ) -> None:
+        self._shape, self._dtype, self._allocate = shape, np.dtype(dtype).str, allocate
+        self._row_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+        self._spare: deque[Bytes] = deque(maxlen=keep)
+
+    def take(self, rows: int) -> Array:
+        """An array whose contents are left over from an earlier one."""
+        size = rows * self._row_bytes + LINE
+        try:
+            memory = self._spare.pop()
+        except IndexError:
+            memory = None
+        if memory is None or len(memory) < size:
+            memory = self._allocate(size)
+        return np.asarray(_Lease(memory, self._spare, (rows, *self._shape), self._dtype))
+
+    def release(self) -> None:
+        self._spare = deque(maxlen=self._spare.maxlen)

@@ -1,0 +1,68 @@
+"""A rank's batches, epoch after epoch, as jobs for threads."""
+
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+
+from precomp.loading.batches.maker import Batch, BatchMaker
+from precomp.loading.batches.tensors import Destination
+from precomp.loading.order.agreement import Settings
+from precomp.loading.order.sampler import Order, Picks
+from precomp.loading.shards.local import ShardSource
+
+
+@dataclass(frozen=True)
+class Stream:
+    order: Order
+    batch_size: int
+    drop_last: bool
+    verify: bool
+    threads: int
+    supply: ShardSource
+    make: BatchMaker
+    destination: Destination
+    shared: Settings | None
+    """The ranks of torch.distributed must agree on these, if they share the epochs."""
+
+    @property
+    def step(self) -> int:
+        """How far a batch moves the position."""
+        return self.batch_size * self.order.world_size
+
+    def batches_left(self, position: int) -> int:
+        left = max(self.order.samples - position, 0)
+        return left // self.step if self.drop_last else -(-left // self.step)
+
+    def jobs(self, first_epoch: int, position: int) -> Iterator[Callable[[], Batch]]:
+        for epoch in count(first_epoch) if self.supply.across_epochs else [first_epoch]:
+            plan = _once(partial(self.supply.plan, self.order, epoch, position))
+            for number in range(self.batches_left(position)):
+                yield partial(self._batch, plan, number)
+            position = 0
+
+    def batch(self, picks: Picks) -> Batch:
+        at = self.supply.fetch(picks, self.make.columns, self.verify)
+        return self.destination.send(self.make(at, picks))
+
+    def _batch(self, plan: Callable[[], Picks], number: int) -> Batch:
+        return self.batch(plan().rows(number * self.batch_size, self.batch_size))
+
+
+def _once(plan: Callable[[], Picks]) -> Callable[[], Picks]:
+    """The first thread that needs an epoch's order shuffles it, so that the trainer need not."""
+    lock, made = threading.Lock(), list[Picks | Exception]()
+
+    def planned() -> Picks:
+        with lock:
+            if not made:
+                try:
+                    made.append(plan())
+                except Exception as error:  # Or each queued batch would wait for it to fail.
+                    made.append(error)
+        if isinstance(made[0], Exception):
+            raise made[0]
+        return made[0]
+
+    return planned

@@ -1,0 +1,1 @@
+"""Local and remote shards give the addresses of their samples."""

@@ -1,0 +1,110 @@
+"""Where the members of a batch's samples lie in memory, and that they are right."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numba
+import numpy as np
+
+from precomp.arrays import Bytes, Ints
+from precomp.errors import DataError
+from precomp.kernels import simd
+from precomp.kernels.checksum import checksum
+from precomp.kernels.jit import kernel
+from precomp.store.disk import guard
+from precomp.store.disk.shard import (
+    CHECKSUM,
+    FILE_WORDS,
+    FILES,
+    MARK,
+    MARK_VALUE,
+    OFFSET,
+    READ_BEFORE,
+    SIZE,
+    START,
+    TABLE,
+    MappedShard,
+)
+
+
+class Holder(Protocol):
+    """What keeps a sample's bytes in memory."""
+
+    def read(self, row: int, column: int) -> Bytes: ...
+
+    def damage(self, row: int, column: int, cause: str) -> DataError: ...
+
+
+@dataclass(frozen=True)
+class Addresses:
+    addresses: Ints
+    """`(members, samples)`."""
+    sizes: Ints
+    places: Sequence[tuple[Holder, int]]
+    """Each sample's shard, which stays mapped for as long as this lives, and its row there."""
+    check_whole: Callable[[], None] = lambda: None
+    """Call after reading. Raises if a shard was cut meanwhile."""
+
+    def read(self, sample: int, column: int) -> Bytes:
+        shard, row = self.places[sample]
+        return shard.read(row, column)
+
+    def damage(self, sample: int, column: int, cause: str) -> DataError:
+        self.check_whole()
+        shard, row = self.places[sample]
+        return shard.damage(row, column, cause)
+
+
+def locate(shards: Sequence[MappedShard], rows: Ints, verify: Sequence[int]) -> Addresses:
+    """A shard and a row for each sample.
+
+    On a sample's first read from that map, the members in `verify` are held to their checksums.
+    """
+    guard.arm()
+    handles = np.array([shard.handle for shard in shards], np.int64)
+    members = shards[0].table.shape[1]
+
+    def check_whole() -> None:
+        if (bad := _first_lost(handles, members)) >= 0:
+            raise shards[bad // members].loss(bad % members)
+
+    addresses, sizes = np.empty((2, members, len(rows)), np.int64)
+    bad = _find(handles, rows, np.array(verify, np.int64), addresses, sizes)
+    found = Addresses(addresses, sizes, list(zip(shards, rows.tolist(), strict=True)), check_whole)
+    if bad >= 0:
+        raise found.damage(bad // members, bad % members, "fails its checksum")
+    return found
+
+
+@kernel
+def _find(handles: Ints, rows: Ints, verify: Ints, addresses: Ints, sizes: Ints) -> int:
+    """Returns `sample * members + column` of a member that fails its checksum, or else -1."""
+    members = len(addresses)
+    for n in range(len(rows)):
+        shard = numba.carray(simd.pointer(handles[n]), FILES + FILE_WORDS * members, np.int64)
+        row = simd.pointer(shard[TABLE] + 12 * members * rows[n])
+        entries = numba.carray(row, (members, 3), np.uint32)
+        for column in range(members):
+            start = shard[FILES + FILE_WORDS * column + START]
+            addresses[column, n] = start + np.int64(entries[column, OFFSET])
+            simd.prefetch(addresses[column, n])  # Small members then wait for memory together.
+            sizes[column, n] = entries[column, SIZE]
+        read_before = numba.carray(simd.pointer(shard[READ_BEFORE] + rows[n]), 1, np.uint8)
+        if len(verify) and not read_before[0]:
+            for column in verify:
+                if checksum(addresses[column, n], sizes[column, n]) != entries[column, CHECKSUM]:
+                    return int(n * members + column)
+            read_before[0] = 1
+    return -1
+
+
+@kernel
+def _first_lost(handles: Ints, members: int) -> int:
+    for n in range(len(handles)):
+        files = numba.carray(simd.pointer(handles[n] + 8 * FILES), (members, FILE_WORDS), np.int64)
+        for column in range(members):
+            mark = numba.carray(simd.pointer(files[column, MARK]), 1, np.uint8)
+            if mark[0] != files[column, MARK_VALUE]:
+                return n * members + column
+    return -1

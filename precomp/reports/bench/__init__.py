@@ -1,0 +1,1 @@
+"""`precomp bench` times the loader beside a bare copy."""

@@ -1,0 +1,121 @@
+"""Time the loader on a dataset, beside the floor."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, count, cycle, islice
+from pathlib import Path
+
+import numpy as np
+
+from precomp.arrays import Ints
+from precomp.errors import check_choice, whole_number
+from precomp.loading.loader import Loader
+from precomp.reports.bench.floor import copy_steps, decode_steps
+from precomp.reports.bench.timing import Timing, median, settle, take_turn, timed
+from precomp.text.formatting import counted, size_text, table
+from precomp_schemas.manifest import Manifest
+
+_READ_AT_MOST = 2e9
+"""Bytes of shards. A larger dataset is timed on a part, so that it stays in the page cache."""
+_ROUNDS = 5
+
+
+@dataclass(frozen=True)
+class Speed:
+    split: str
+    storage: str
+    batch_size: int
+    samples: int
+    bytes_read: float
+    first_read: Timing
+    loader: Timing
+    floor: Timing
+    decode: Timing | None
+
+
+def measure(
+    root: Path,
+    manifest: Manifest,
+    split: str,
+    *,
+    batch_size: int = 32,
+    threads: int | None = None,
+    seconds: float = 3.0,
+) -> Speed:
+    """The contenders take turns on the same data, in rotating order. Each one's median counts."""
+    open_loader = partial(Loader, root, split, batch_size, threads=threads, world_size=1)
+    check_choice("split", split, manifest.splits)
+    stored = manifest.splits[split]
+    sample_bytes = stored.size / stored.samples / stored.views
+    most = max(1, int(_READ_AT_MOST / sample_bytes / whole_number("batch_size", batch_size, 1)))
+
+    def read(loader: Loader) -> Iterator[tuple[int, Ints]]:
+        """Each batch's view and indices, once over the data that is timed."""
+        if len(loader) * stored.views > most:
+            loader.set_epoch(0)  # Another epoch would read another part.
+        views = range(stored.views)
+        return islice(((v, np.asarray(batch["index"])) for v in views for batch in loader), most)
+
+    def first_read() -> Timing:
+        with open_loader() as fresh:
+            return timed((len(index) for _, index in read(fresh)), math.inf)
+
+    with open_loader() as loader:
+        picks = list(read(loader))  # Loads the kernels, and fills the page cache.
+        steps = copy_steps(root, manifest, split, picks)
+        for step in chain(*steps.values()):
+            step()  # Its pages are mapped here.
+        if "image.jpg" in stored.layout.members:
+            steps["decode"] = decode_steps(root, manifest, split, picks)
+        streams = {"loader": (len(index) for _ in count() for _, index in read(loader))}
+        streams |= {name: (step() for step in cycle(each)) for name, each in steps.items()}
+        samples, names = sum(len(index) for _, index in picks), list(streams)
+        timings: dict[str, list[Timing]] = {name: [] for name in names}
+        firsts: list[Timing] = []
+        for number in range(_ROUNDS):
+            if sum(each.wall for each in firsts) * samples < seconds / 2:
+                settle()
+                firsts.append(first_read())
+            first = number % len(names)
+            for name in names[first:] + names[:first]:
+                timings[name].append(take_turn(streams[name], seconds / _ROUNDS / len(names)))
+
+    medians = {name: median(each) for name, each in timings.items()}
+    return Speed(
+        split,
+        "label maps" if manifest.cameras else f"{manifest.image} pixels",
+        batch_size,
+        samples,
+        samples * sample_bytes,
+        median(firsts),
+        medians["loader"],
+        min(medians["numpy"], medians["kernel"], key=lambda timing: timing.cpu),
+        medians.get("decode"),
+    )
+
+
+def speed_lines(speed: Speed) -> list[str]:
+    rows = [["", "samples/s", "CPU a sample", "of the floor"]]
+    for name, timing in (
+        ("loader", speed.loader),
+        ("loader, first read", speed.first_read),
+        ("bare JPEG decode", speed.decode),
+        ("floor", speed.floor),
+    ):
+        if timing:
+            ratio = timing.cpu / speed.floor.cpu
+            rows.append(
+                [name, f"{1 / timing.wall:,.0f}", f"{timing.cpu * 1e6:,.1f} us", f"{ratio:.2f}x"]
+            )
+    lines = [
+        f"{speed.split}, {speed.storage}, batches of {speed.batch_size}: "
+        f"{counted(speed.samples, 'sample')} in {size_text(speed.bytes_read)}",
+        *table(rows),
+        "  The floor is one thread that copies a crop from a mapped file and zeroes the maps.",
+        "  A first read also maps the pages and checks checksums. All are from the page cache.",
+    ]
+    if speed.bytes_read < 1e9:
+        lines.append("  Below 1 GB, the CPU's caches and the start of each epoch sway the figures.")
+    return lines

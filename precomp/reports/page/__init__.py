@@ -1,0 +1,1 @@
+"""A dataset is shown as one HTML page."""

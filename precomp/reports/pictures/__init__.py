@@ -1,0 +1,1 @@
+"""Batches and predictions are drawn as pictures."""

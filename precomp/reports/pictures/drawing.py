@@ -1,0 +1,77 @@
+"""`precomp.draw`."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from precomp.arrays import Bytes, as_array
+from precomp.errors import UsageError, whole_number
+from precomp.reports.pictures.panels import LOSS_MASK, Info, Picture, Sample, pictures
+from precomp.reports.pictures.predictions import channels_first, predictions
+from precomp.reports.pictures.sheet import Card, panels, sheet
+
+__all__ = ["draw"]
+
+_PANELS_ACROSS = 6
+
+
+def draw(
+    batch: Any, info: Info, outputs: Any = None, *, samples: int = 4, size: int = 320
+) -> Bytes:
+    """The first `samples` of a batch with their targets over them, as uint8 `(H, W, 3)` RGB.
+
+    `info` is `loader.info`. `outputs` are a network's raw outputs for the batch, as a dict keyed
+    like it, or one array where there is one output. Each is drawn beside its target. Tensors may
+    lie on any device. `size` is a panel's longer side, in pixels.
+    """
+    if not (isinstance(batch, Mapping) and isinstance(info, Mapping) and "fields" in info):
+        raise UsageError("draw(batch, info) takes a loader's batch, and then loader.info.")
+    samples, size = whole_number("samples", samples, 1), whole_number("size", size, 32, 4096)
+    fields = {key: field for key, field in info["fields"].items() if key in batch}
+    keys = [key for key, field in fields.items() if field["kind"] not in (None, "weights")]
+    if not keys:
+        raise UsageError("The batch has no pixels or targets to draw. Check the Loader's fields.")
+    length = len(batch[keys[0]])
+    for key in keys:
+        if (shape := tuple(batch[key].shape)) != (length, *fields[key]["shape"]):
+            raise UsageError(
+                f'batch["{key}"] is {shape}, and info says {(length, *fields[key]["shape"])}. '
+                "Pass the batch as its loader gave it, with that loader's info."
+            )
+    chosen = np.ones(length, np.bool_)
+    if "valid" in batch and as_array(batch["valid"]).any():
+        chosen = as_array(batch["valid"]).astype(np.bool_)
+    chosen &= chosen.cumsum() <= samples
+    rows = np.flatnonzero(chosen).tolist()
+    arrays = {key: channels_first(as_array(batch[key][rows]), key, info) for key in keys}
+    predicted = [] if outputs is None else predictions(outputs, info, chosen)
+
+    cards = []
+    for n, row in enumerate(rows):
+        sample = {key: array[n] for key, array in arrays.items()}
+        shown = panels(pictures(sample, info, size))
+        if predicted:
+            shown = list(_beside(shown, _predicted_panels(sample, predicted[n], info, size)))
+        caption = f"sample {int(batch['index'][row])}" if "index" in batch else f"row {row}"
+        cards.append(
+            Card(caption + ", flipped" * bool("flipped" in batch and batch["flipped"][row]), shown)
+        )
+    return np.array(sheet((), [cards], _PANELS_ACROSS * (size + 16)))
+
+
+def _predicted_panels(sample: Sample, predicted: Sample, info: Info, size: int) -> list[Picture]:
+    photo = {"image": sample["image"]} if "image" in sample else {}
+    found = panels(pictures(photo | predicted, info, size))
+    return [panel for panel in found if panel.name != "image" or "image" in predicted]
+
+
+def _beside(targets: list[Picture], predicted: list[Picture]) -> Iterator[Picture]:
+    left = {
+        each.name: Picture(f"predicted {each.name}", each.pixels, each.layers) for each in predicted
+    }
+    for panel in targets:
+        yield panel
+        if (name := panel.name.removesuffix(f", {LOSS_MASK}")) in left:
+            yield left.pop(name)
+    yield from left.values()

@@ -1,0 +1,1 @@
+"""Skeletons name the joints, their limbs and their mirror partners."""

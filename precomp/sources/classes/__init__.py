@@ -1,0 +1,1 @@
+"""Class tables are read, and classes are numbered, here."""

@@ -1,0 +1,1 @@
+"""A dataset's files are found and parsed here."""

@@ -1,0 +1,176 @@
+"""Find a dataset's annotation files, where each holds one split."""
+
+import hashlib
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from precomp.errors import DataError
+from precomp.sources.files.jsonfile import id_key
+from precomp.sources.files.listing import NoDatasetFound, entries, subfolders
+from precomp.sources.files.path_index import path_parts
+from precomp.sources.files.textfile import read_text
+from precomp.sources.objects.document import Document, OtherFormat
+from precomp.sources.record import Request
+from precomp.sources.splits.lists import find_lists, listed_splits
+from precomp.sources.splits.names import (
+    TRAIN,
+    folder_splits,
+    is_trainval,
+    is_wanted,
+    lone_split,
+    pick_named,
+    pick_splits,
+    usual_split,
+)
+
+OFFICIAL = re.compile(r"(person_keypoints|instances|captions|stuff|panoptic|image_info)_")
+
+_ROBOFLOW = "_annotations.coco.json"
+_FOLDERS = ("annotations", "annot")
+_LIKELY = re.compile(r"keypoint|instances|annotation|coco|result|label", re.IGNORECASE)
+
+
+def dataset_root(src: Path) -> Path:
+    folder = src if src.is_dir() else src.parent
+    if folder.absolute().name.lower() not in _FOLDERS:
+        return folder
+    return folder.parent if folder.name else Path("..")
+
+
+def own_name(path: Path) -> str:
+    """Return what the dataset calls this file's split, as in `train2017` or `valid`."""
+    folder = dataset_root(path.absolute())
+    if path.name == _ROBOFLOW or (usual_split(folder.name) and not usual_split(path.stem)):
+        return folder.name
+    return OFFICIAL.sub("", path.stem, count=1)
+
+
+def candidates(src: Path, *suffixes: str) -> list[Path]:
+    """List the files in a folder, in its annotations/, and in those of its splits' folders."""
+    if not src.is_dir():
+        return [src]
+
+    def files(folder: Path) -> list[Path]:
+        places = [each for each in subfolders(folder) if each.name.lower() in _FOLDERS]
+        return [
+            p for place in (*places, folder) for p in entries(place) if p.suffix.lower() in suffixes
+        ]
+
+    found = files(src)
+    for folder in subfolders(src):
+        if usual_split(folder.name):
+            found += files(folder)
+        elif ".json" in suffixes and folder.name.lower() not in _FOLDERS:
+            found += folder.glob(_ROBOFLOW)
+    return found
+
+
+def read_files(
+    src: Path,
+    paths: list[Path],
+    wanted: Sequence[str],
+    parse: Callable[[Path, bytes], Document],
+    what: str,
+) -> tuple[list[Document], list[str], list[str]]:
+    """Return the documents, the own names of splits that were left unread, and warnings.
+
+    Any folder may hold other JSON. A fault stops the build only in a file that is plainly ours.
+    """
+    documents, unread, others = [], [], []
+    for path in paths:
+        name = own_name(path)
+        if len(paths) > 1 and usual_split(name) and not is_wanted(name, wanted):
+            unread.append(name)
+            continue
+        text = read_text(path)
+        placed = path == src or path.parent.name.lower() in _FOLDERS
+        named = _LIKELY.search(path.name) or usual_split(path.stem)
+        ours = placed or named or re.search(rb'"images"\s*:\s*\[\s*\{', text)
+        try:
+            documents.append(parse(path, text))
+        except OtherFormat as error:
+            others += [str(error)] if ours or error.known else []
+        except DataError:
+            if ours:
+                raise
+    if not documents and not unread:
+        raise NoDatasetFound(
+            others[0]
+            if others
+            else f"There are no {what} in {src}, its annotations/ folder, or its train/, val/ and "
+            "test/ folders. Name the annotation file with --src, or try `precomp demo`."
+        )
+    return documents, unread, [f"Passed over: {text}" for text in others[:3]]
+
+
+def pick_documents(
+    documents: list[Document], request: Request, unread: list[str]
+) -> dict[str, tuple[str, Document]]:
+    """Return each wanted split's own name and document."""
+    if len(documents) == 1 and not unread and (parts := _divided(documents[0], request)):
+        return parts
+    by_path = {document.path: document for document in documents}
+    own = {path: own_name(path) for path in by_path}
+    picked = pick_splits(own, request.splits, request.joined, unread)
+    return {name: (own[path], by_path[path]) for name, path in picked.items()}
+
+
+def _divided(document: Document, request: Request) -> dict[str, tuple[str, Document]]:
+    """Divide a dataset's only file by the lists beside it, or by its images' split folders."""
+    stem, root = document.path.stem, dataset_root(document.path)
+    if lone_split(own_name(document.path), request.joined) != TRAIN or not document.images:
+        return {}
+    files = [(image.file_name or "", n) for n, image in enumerate(document.images)]
+    # A file that is named for a split may well draw on the folders of several.
+    homes: dict[int, str | None] = dict.fromkeys(range(len(files)), TRAIN)
+    if not usual_split(stem) and not is_trainval(stem):
+        homes = _image_splits(files, request, root)
+    lists = find_lists(root, skip=[document.path])
+    if listed := listed_splits(lists, files, request, [], homes):
+        return {n: (s.own_name, _part(document, s.members)) for n, s in listed.items() if s.members}
+    names = {name for name in homes.values() if name}
+    if len(names) < 2 or (TRAIN in names and None in homes.values()):
+        return {}
+    places = {name: [n for n in homes if (homes[n] or TRAIN) == name] for name in {*names, TRAIN}}
+    picked = pick_named([name for name in places if places[name]], request.splits)
+    return {name: (name, _part(document, places[name])) for name in picked}
+
+
+def _image_splits(
+    files: list[tuple[str, int]], request: Request, root: Path
+) -> dict[int, str | None]:
+    """Find each image's split from the folders in its name, or from the one that it lies in."""
+    chains = {n: path_parts(name)[-4:-1] for name, n in files}
+    if not any(chains.values()):
+        tops = [request.images] if request.images else [root, root / "images"]
+        folders = [f for top in tops for f in subfolders(top) if usual_split(f.name)]
+        homes: dict[str, list[str]] = {}
+        for folder in folders:
+            for path in (*entries(folder), *entries(folder / "images")):
+                homes.setdefault(path.name, []).append(folder.name)
+        if all(len(each) == 1 for each in homes.values()):  # Else frames are numbered alike.
+            chains = {n: tuple(homes.get(name, ())) for name, n in files}
+    splits = folder_splits(chains.values())
+    return {n: splits[chain] for n, chain in chains.items()}
+
+
+def _part(document: Document, places: list[int]) -> Document:
+    """Keep some of a document's images. Annotations of unlisted images go with the first one."""
+    places = sorted(places)
+    ids = [None if image.id is None else id_key(image.id) for image in document.images]
+    kept, known = {ids[n] for n in places}, set(ids) - {None}
+    keys = (None if a.image_id is None else id_key(a.image_id) for a in document.annotations)
+    rows = [n for n, key in enumerate(keys) if (key in kept if key in known else places[0] == 0)]
+    origins = document.origins
+    return replace(
+        document,
+        sha256=hashlib.sha256(repr((document.sha256, places)).encode()).hexdigest(),
+        images=[document.images[n] for n in places],
+        annotations=[document.annotations[n] for n in rows],
+        origins=[
+            origins[n] if origins else f"annotations[{n}] of {document.path.name}" for n in rows
+        ],
+        faults={new: document.faults[n] for new, n in enumerate(places) if n in document.faults},
+    )

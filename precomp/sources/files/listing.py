@@ -1,0 +1,138 @@
+"""Looking through a dataset's folders."""
+
+import os
+import unicodedata
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from urllib.parse import unquote
+
+from precomp.errors import DataError
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".ppm", ".pgm")
+
+_YAML_ESCAPES = {
+    ord(char): f"\\{letter}"
+    for char, letter in zip("\0\a\b\t\n\v\f\r\x1b\x85\u2028\u2029", "0abtnvfreNLP", strict=True)
+}
+"""In YAML's double quotes, the backslash and letter of `images\\val` become one character."""
+
+
+class NoDatasetFound(DataError):
+    """A folder holds no dataset of this format, so another may be tried."""
+
+
+def is_litter(name: str) -> bool:
+    """Check whether a file is one that operating systems and notebooks leave behind."""
+    return name.startswith(".") or name in ("__MACOSX", "Thumbs.db")
+
+
+def folded(name: str) -> str:
+    """Return one spelling for every case and Unicode form of a name."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+@lru_cache(maxsize=4096)
+def loose(name: str) -> str:
+    """Fold a file's name, and undo the escapes of a URL, such as `%20`."""
+    return folded(unquote(name))
+
+
+def entries(folder: Path) -> list[Path]:
+    try:
+        return [folder / name for name in sorted(os.listdir(folder)) if not is_litter(name)]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        raise DataError(
+            f"Cannot read {folder}: {error.strerror}. Check its permissions."
+        ) from error
+
+
+def subfolders(folder: Path) -> list[Path]:
+    """List a folder's subfolders, which is quick even beside a hundred thousand images."""
+    try:
+        with os.scandir(folder) as found:
+            return sorted(folder / e.name for e in found if not is_litter(e.name) and e.is_dir())
+    except OSError:
+        return []
+
+
+def child(folder: Path, *names: str) -> Path | None:
+    """Return the first of `names` that is in `folder`, as it is spelled or else in any case."""
+    paths = entries(folder)
+    present = {path.name.lower(): path for path in paths} | {path.name: path for path in paths}
+    found = (present.get(name) or present.get(name.lower()) for name in names)
+    return next(filter(None, found), None)
+
+
+def walk(top: str | Path) -> Iterator[tuple[str, list[str]]]:
+    """Yield each folder below `top` and its files, in order, following links but not loops.
+
+    Python environments and precomp's own output are no part of a dataset.
+    """
+    seen: set[str] = set()
+    for folder, below, files in os.walk(top, followlinks=True):
+        built = ".precomp" in below or "pyvenv.cfg" in files or _is_output(folder, files)
+        if (real := os.path.realpath(folder)) in seen or (built and seen):
+            below.clear()
+            continue
+        seen.add(real)
+        below[:] = sorted(name for name in below if not is_litter(name))
+        yield folder, sorted(name for name in files if not is_litter(name))
+
+
+def _is_output(folder: str, files: list[str]) -> bool:
+    return "manifest.json" in files and any(Path(folder).glob("*/view00-00000*"))
+
+
+def files_below(top: Path, suffixes: tuple[str, ...] = IMAGE_SUFFIXES) -> list[Path]:
+    found = ((folder, name) for folder, names in walk(top) for name in names)
+    return [Path(folder, name) for folder, name in found if name.lower().endswith(suffixes)]
+
+
+def by_stem(files: list[Path]) -> dict[str, Path]:
+    """Key files by their folded stems, or by their own where two differ only in case."""
+    spellings: dict[str, set[str]] = {}
+    for file in files:
+        spellings.setdefault(folded(file.stem), set()).add(file.stem)
+    stems: dict[str, Path] = {}
+    for file in files:
+        key = folded(file.stem)
+        if (first := stems.setdefault(file.stem if len(spellings[key]) > 1 else key, file)) != file:
+            raise DataError(
+                f"{first} and {file} have the same stem, so it is unclear which is labelled. "
+                "Move one away."
+            )
+    return stems
+
+
+def relative(path: str | Path, *roots: str | Path | None) -> str:
+    """Return `path` below the first of `roots` that holds it, so that no prefix is stored."""
+    whole = os.path.abspath(path)
+    for root in roots:
+        if root and whole.startswith(start := os.path.abspath(root).rstrip(os.sep) + os.sep):
+            break
+    else:
+        start = whole.removesuffix(os.path.basename(whole))
+    return os.fsencode(whole[len(start) :]).decode(errors="replace")
+
+
+def as_written(name: str) -> str:
+    """Restore the backslashes of a Windows path that YAML has read as escapes."""
+    return name.rstrip("\n").translate(_YAML_ESCAPES)
+
+
+def rooted(name: str, *bases: Path) -> Path | None:
+    """Find the file or folder that a config names, or the longest end of it below a base."""
+    name = as_written(name)
+    parts = name.strip().replace("\\", "/").split("/")
+    if os.path.isabs(name.strip()):  # The dataset may be a copy, with the original still there.
+        tries = [base.joinpath(*parts[n:]) for n in range(1, len(parts) - 1) for base in bases]
+        tries += [Path(name.strip()), *(base / parts[-1] for base in bases)]
+    else:
+        # Roboflow writes ../train/images for the train/images that lies beside its config.
+        inside = [part for part in parts if part != ".."] if set(parts) - {"..", ".", ""} else parts
+        tails = [inside, *(parts[n:] for n in range(len(parts)))]
+        tries = [base.joinpath(*tail) for tail in tails for base in bases]
+    return next((path for path in tries if os.path.exists(path)), None)

@@ -1,0 +1,1 @@
+"""Each source format has a reader here."""

@@ -1,0 +1,199 @@
+"""Images and label images in folders, as CamVid, Cityscapes and labelme save them."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from precomp.errors import DataError
+from precomp.sources.context import ReadContext
+from precomp.sources.files.listing import NoDatasetFound, files_below, folded, loose, relative
+from precomp.sources.masks.pairing import Pairs, Place, bare_image_stem, pair_up, paired_split
+from precomp.sources.masks.tables import find_table
+from precomp.sources.record import Dataset, Request, Source
+from precomp.sources.splits.lists import ListedSplit, find_lists, listed_splits
+from precomp.sources.splits.names import TRAIN, folder_splits, lone_split, pick_named, usual_split
+from precomp.text.formatting import counted
+
+_LABEL_WORDS = r"annot(ations?)?|labels?|masks?|gtfine|gtcoarse|segmentationclass|ground_?truth"
+_LABEL_FOLDER = re.compile(
+    rf"{_LABEL_WORDS}|(^|[_ -])(gts?|ann|segs?|segmentations?)([_ -]|$)", re.I
+)
+_IMAGE_FOLDER = re.compile(r"images?|imgs?|jpegimages", re.IGNORECASE)
+_LABEL_STEM = re.compile(r"[_.-](L|(?i:masks?|labels?|lab|gt|seg|segmentation))$")
+_LABEL_WORD = re.compile(r"(?i)(?<![a-z])(masks?|labels?|gt|seg|segmentation)(?![a-z])")
+_NUMBER = re.compile(r"[_ -]?\(?\d+\)?$")
+_NEITHER = re.compile(r"segmentationobject|visuali[sz]ation|instanceids", re.IGNORECASE)
+
+
+def open_dataset(request: Request) -> Dataset:
+    root = request.src
+    if not root.is_dir():
+        raise DataError(f"{root} is a file. Name the dataset's folder with --src.")
+    images, labels, places = _sorted_files(request)
+    pairs = pair_up(images, labels, places)
+    if not pairs.labels:
+        raise NoDatasetFound(
+            f"No label image in {request.labels or root} has the stem of an image in "
+            f"{request.images or root} ({counted(len(labels), 'label')} and "
+            f"{counted(len(images), 'image')} were found). Name their folders with --images and "
+            "--labels."
+        )
+
+    def read(context: ReadContext) -> Source:
+        warnings = list(pairs.warnings)
+        homes = {
+            image: places[image].split or places[pairs.labels.get(image, (image,))[0]].split
+            for image in sorted(images)
+        }
+        found = _by_lists(homes, pairs, request, warnings) or _by_folders(homes, pairs, request)
+        splits = {n: s for n, s in found.items() if any(i in pairs.labels for i in s.members)}
+        if not splits:
+            file = next(iter(found.values())).file
+            raise DataError(f"None of the images in {file} has a label image. Fix the list.")
+        if idle := [name for name in found if name not in splits]:
+            warnings.append(f"Passed over, for having no label images: {', '.join(idle)}.")
+
+        label_files = [label for own in pairs.labels.values() for label in own]
+        beside = [request.labels, request.labels.parent] if request.labels else [root]
+        assert context.recipe.labels
+        folders, ignore = [*beside, label_files[0].parent], context.recipe.labels.ignore
+        table, notes = find_table(request.classes, folders, label_files, ignore=ignore)
+        table = context.labelled(table, request.labels or root)
+        parts, counted_files = [], []
+        for name in splits:
+            members = splits[name].members
+            unlabelled = [image for image in members if image not in pairs.labels]
+            own = {
+                name,
+                splits[name].own_name,
+                *([None] if name == TRAIN or len(splits) == 1 else ()),
+            }
+            lone = [label for label in pairs.lone_labels if places[label].split in own]
+            counted_files += unlabelled + lone
+            parts.append(
+                paired_split(
+                    name,
+                    splits[name].own_name,
+                    splits[name].file,
+                    [(image, pairs.labels[image]) for image in members if image in pairs.labels],
+                    (root, request.images, request.labels),
+                    lone,
+                    len(unlabelled),
+                    table,
+                )
+            )
+        return Source(root, parts, warnings, notes, files=counted_files)
+
+    return Dataset(request.labels or root, ("label maps",), "segmentation", read)
+
+
+def _by_lists(
+    homes: dict[Path, str | None], pairs: Pairs, request: Request, warnings: list[str]
+) -> dict[str, ListedSplit[Path]] | None:
+    """Sort the images by the dataset's lists, which may name an image or its label."""
+    root = request.src
+    if request.images and request.labels and root == Path():
+        root = request.labels.parent
+        if root != request.images.parent:
+            return None
+
+    def names() -> Iterator[tuple[str, Path]]:
+        for image in homes:
+            name = relative(image, root, request.images)
+            yield name, image
+            stems = (bare_image_stem(name), *(p.stem for p in pairs.labels.get(image, ())[:1]))
+            for stem in stems:
+                if loose(stem) != loose(image.stem):
+                    yield os.path.join(os.path.dirname(name), f"{stem}.png"), image
+
+    return listed_splits(find_lists(root, masks=True), names(), request, warnings, homes)
+
+
+def _by_folders(
+    homes: dict[Path, str | None], pairs: Pairs, request: Request
+) -> dict[str, ListedSplit[Path]]:
+    groups: dict[str | None, list[Path]] = defaultdict(list)
+    for image, home in homes.items():
+        groups[home].append(image)
+    labelled = {homes[image] for image in pairs.labels}
+    names = {key: key or TRAIN for key in groups if key or key in labelled}
+    if len(labelled) == 1:
+        (key,) = labelled
+        own = key or (request.images or request.src).absolute().name
+        names[key] = lone_split(own, request.joined)
+    elif {None, TRAIN} <= labelled:
+        stray = next(image for image in groups[None] if image in pairs.labels)
+        raise DataError(
+            f"{stray} is in no split's folder, and others are. Move it, or name the folders with "
+            "--images and --labels."
+        )
+    # A labelled group wins its name from one that has no labels.
+    keys = {names[key]: key for key in sorted(names, key=labelled.__contains__)}
+    pick_named([names[key] for key in labelled], request.splits)
+    where = request.labels or request.src
+    return {
+        name: ListedSplit(keys[name] or name, where, groups[keys[name]])
+        for name in pick_named(keys, request.splits)
+    }
+
+
+def _sorted_files(request: Request) -> tuple[list[Path], list[Path], dict[Path, Place]]:
+    """Return the images, the labels, and what each one's folders say."""
+    places: dict[Path, Place] = {}
+
+    def below(top: Path) -> dict[Path, tuple[str, ...]]:
+        found = {path: path.parts[len(top.parts) :] for path in files_below(top)}
+        chains = {
+            p: parts[:-1] for p, parts in found.items() if not _NEITHER.search("/".join(parts))
+        }
+        bare = {chain: tuple(map(_without_label_word, chain)) for chain in set(chains.values())}
+        splits = folder_splits(bare.values())
+        said = {chain: Place(splits[bare[chain]], _groups(chain)) for chain in bare}
+        places.update((path, said[chain]) for path, chain in chains.items())
+        return chains
+
+    pictures = below(request.images or request.src)
+    if request.labels and request.labels.resolve() != (request.images or request.src).resolve():
+        labels = list(below(request.labels))
+    else:
+        among = pictures if request.labels or not request.images else below(request.src)
+        labels = _labels_among(among, places)
+    taken = {path.absolute() for path in labels}
+    return [path for path in pictures if path.absolute() not in taken], labels, places
+
+
+def _without_label_word(folder: str) -> str:
+    """Set a word apart, as in CamVid's `valannot`."""
+    return re.sub(_LABEL_WORDS, " labels ", folder, flags=re.IGNORECASE)
+
+
+def _groups(folders: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(
+        folded(name)
+        for name in folders
+        if not (_LABEL_FOLDER.search(name) or _IMAGE_FOLDER.fullmatch(name) or usual_split(name))
+    )
+
+
+def _labels_among(files: dict[Path, tuple[str, ...]], places: dict[Path, Place]) -> list[Path]:
+    """Find the labels by their folders, or else by their stems. `images/with_mask/` has images."""
+
+    @cache
+    def says_label(folders: tuple[str, ...]) -> bool:
+        last = max((n for n, f in enumerate(folders) if _IMAGE_FOLDER.fullmatch(f)), default=-1)
+        if last < 0:
+            return any(map(_LABEL_FOLDER.search, folders))
+        return any(map(_LABEL_FOLDER.fullmatch, folders[last + 1 :]))
+
+    labels = [path for path, folders in files.items() if says_label(folders)]
+    settled = {places[path].split for path in labels}
+    rest = [path for path in files if not settled & {None, places[path].split}]
+    if ended := [path for path in rest if _LABEL_STEM.search(path.stem)]:
+        # A numbered mask needs a first one, since face_mask_1.jpg may be a photo.
+        firsts = {(path.parent, path.stem) for path in ended}
+        stems = ((path, _NUMBER.sub("", path.stem)) for path in rest)
+        return labels + [path for path, stem in stems if (path.parent, stem) in firsts]
+    return labels or [path for path in rest if _LABEL_WORD.search(path.stem)]

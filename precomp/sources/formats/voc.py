@@ -1,0 +1,216 @@
+"""PASCAL VOC: one XML file of boxes an image, and palette masks."""
+
+from collections import Counter, defaultdict
+from pathlib import Path
+
+from precomp.errors import DataError
+from precomp.sources.classes.table import voc_table
+from precomp.sources.context import ReadContext
+from precomp.sources.files.listing import (
+    NoDatasetFound,
+    child,
+    entries,
+    files_below,
+    relative,
+    subfolders,
+)
+from precomp.sources.files.path_index import without_suffix
+from precomp.sources.formats.voc_boxes import read_documents
+from precomp.sources.formats.voc_images import image_finder
+from precomp.sources.masks.pairing import paired_split
+from precomp.sources.masks.tables import find_table
+from precomp.sources.objects.convert import read_source
+from precomp.sources.record import Dataset, Request, Source
+from precomp.sources.splits.lists import (
+    ListedSplit,
+    SplitList,
+    find_lists,
+    listed_splits,
+    read_lists,
+)
+from precomp.sources.splits.names import TRAIN, folder_splits, pick_splits, usual_split
+from precomp_schemas.recipe import Reads
+
+_MASKS = ("SegmentationClassPNG", "SegmentationClass")
+"""Older labelme keeps arrays in the second."""
+
+
+def open_dataset(request: Request) -> Dataset:
+    root = _find_root(request.src)
+    masks = child(root, *_MASKS)
+    boxed = _xml_folders(root)
+    present: dict[Reads, object] = {"boxes": boxed, "label maps": masks}
+    offers = tuple(kind for kind, found in present.items() if found)
+    if request.src.parent.name == "Segmentation":
+        offers = offers[::-1]
+
+    def read(context: ReadContext) -> Source:
+        if context.recipe.labels and masks:
+            return _read_masks(root, masks, request, context)
+        return _read_boxes(root, boxed, request, context)
+
+    return Dataset(root, offers, "yolov2" if offers[0] == "boxes" else "segmentation", read)
+
+
+def _find_root(src: Path) -> Path:
+    if not src.is_dir():
+        sets = [folder for folder in src.absolute().parents if folder.name.lower() == "imagesets"]
+        if not sets and src.suffix.lower() != ".txt":
+            raise DataError(f"{src} is no list of images. Name the dataset's folder with --src.")
+        return sets[0].parent if sets else _find_root(src.parent)
+    if src.absolute().name.lower() == "annotations":
+        return src.absolute().parent
+    kit = child(src, "VOCdevkit")
+    years = [f for f in subfolders(kit or src) if kit or f.name.upper().startswith("VOC")]
+    for places in ([src], years):
+        roots = [place for place in places if _xml_folders(place) or child(place, *_MASKS)]
+        if len(roots) > 1:
+            raise DataError(
+                f"{src} holds both {roots[0]} and {roots[1]}. Name one or each with --src."
+            )
+        if roots:
+            return roots[0]
+    raise NoDatasetFound(
+        f"There is no Annotations/ or SegmentationClass/ in {src}, nor any XML file in it or in "
+        "its train/, val/ and test/ folders. Name the dataset's folder with --src."
+    )
+
+
+def _xml_files(folder: Path) -> list[Path]:
+    if folder.name.lower() == "annotations":  # CVAT keeps the images' subfolders.
+        return files_below(folder, (".xml",))
+    return [path for path in entries(folder) if path.suffix.lower() == ".xml"]
+
+
+def _xml_folders(root: Path) -> list[Path]:
+    """Find the dataset's one folder of XML files, or one for each split."""
+
+    def within(folder: Path) -> list[Path]:
+        places = [
+            f
+            for f in subfolders(folder)
+            if f.name.lower() in ("annotations", "labels", "xml", "xmls")
+        ]
+        inner = [f for place in places for f in subfolders(place) if usual_split(f.name)]
+        return [f for f in inner if _xml_files(f)] or [
+            f for f in (*places, folder) if _xml_files(f)
+        ][:1]
+
+    parts = [f for folder in subfolders(root) if usual_split(folder.name) for f in within(folder)]
+    return parts or within(root)
+
+
+def _own_name(folder: Path, root: Path) -> str:
+    parts = (root.absolute().name, *folder.relative_to(root).parts)
+    return next((part for part in reversed(parts) if usual_split(part)), "default")
+
+
+def _image_folder(xmls: Path, root: Path, request: Request) -> Path:
+    own = _own_name(xmls, root)
+    if request.images:
+        places = [request.images / own, request.images]
+    else:
+        found = filter(None, (child(top, "JPEGImages", "images") for top in (xmls.parent, root)))
+        places = [xmls, *(place for folder in found for place in (folder / own, folder))]
+    filled = (f for f in places if files_below(f))
+    return next(filled, request.images or root)
+
+
+def _lists(root: Path, src: Path, masks: bool) -> list[SplitList]:
+    return find_lists(root, masks) if src.is_dir() else read_lists(src, any_name=True)
+
+
+def _ids(files: list[Path], unmatched: list[str], root: Path) -> dict[str, Path | None]:
+    """Key label files by their stems, or by their paths where stems repeat."""
+    counts = Counter(file.stem for file in files)
+    ids: dict[str, Path | None] = {
+        file.stem if counts[file.stem] == 1 else without_suffix(relative(file, root)): file
+        for file in files
+    }
+    return ids | {name: None for name in map(without_suffix, unmatched) if name not in ids}
+
+
+def _folder_splits(labels: list[Path], top: Path, images: Path) -> dict[Path, str | None]:
+    """Find the split that each label file's folders name, or else those of its image."""
+    chains = {file: file.parent.parts[len(top.parts) :] for file in labels}
+    in_splits = any(usual_split(folder.name) for folder in subfolders(images))
+    if in_splits and not any(folder_splits(chains.values()).values()):
+        find = image_finder(images, {str(file): file for file in labels}, top)
+        found = {file: Path(find(str(file), "")) for file in labels}
+        chains = {f: i.parent.parts if (images / i).is_file() else () for f, i in found.items()}
+    splits = folder_splits(chains.values())
+    return {file: splits[chain] for file, chain in chains.items()}
+
+
+def _by_folders(
+    homes: dict[Path, str | None], own_name: str, folder: Path, request: Request
+) -> dict[str, ListedSplit[Path]]:
+    groups: dict[str, list[Path]] = defaultdict(list)
+    rest = TRAIN if any(homes.values()) else own_name
+    for file, home in homes.items():
+        groups[home or rest].append(file)
+    picked = pick_splits({own: own for own in groups}, request.splits, request.joined)
+    return {name: ListedSplit(own, folder, groups[own]) for name, own in picked.items()}
+
+
+def _read_boxes(root: Path, boxed: list[Path], request: Request, context: ReadContext) -> Source:
+    # Every file counts for the classes, so that no choice of splits changes their numbers.
+    files = {folder: _xml_files(folder) for folder in boxed}
+    top = request.images or child(root, "JPEGImages", "images") or root
+    top = top if len(boxed) > 1 else _image_folder(boxed[0], root, request)
+    homes = _folder_splits([path for found in files.values() for path in found], root, top)
+    warnings: list[str] = []
+    named = ((relative(path, root), path) for path in homes)
+    parts = listed_splits(_lists(root, request.src, False), named, request, warnings, homes)
+    if not parts and len(boxed) == 1 and len(set(homes.values())) > 1:
+        parts = _by_folders(homes, TRAIN, boxed[0], request)
+    if parts:
+        images = dict.fromkeys(parts, top)
+    else:
+        own = {folder: _own_name(folder, root) for folder in boxed}
+        picked = pick_splits(own, request.splits, request.joined)
+        parts = {name: ListedSplit(own[f], f, files[f]) for name, f in picked.items()}
+        images = {name: _image_folder(folder, root, request) for name, folder in picked.items()}
+    splits = {
+        name: (part.file, _ids(part.members, part.unmatched, root), images[name])
+        for name, part in parts.items()
+    }
+    documents = read_documents(splits, list(homes), root, request)
+    chosen = {name: (parts[name].own_name, document) for name, document in documents.items()}
+    used = [file for name in documents for file in parts[name].members]
+    return read_source(root, chosen, context, warnings, used)
+
+
+def _read_masks(root: Path, folder: Path, request: Request, context: ReadContext) -> Source:
+    place = request.images or child(root, "JPEGImages", "images") or root / "JPEGImages"
+    masks = _folder_splits(files_below(folder), folder, place)
+    if not masks:
+        raise DataError(f"{folder} holds no masks. Choose a recipe of boxes, such as yolov2.")
+    warnings: list[str] = []
+    named = ((relative(mask, folder), mask) for mask in masks)
+    parts = listed_splits(_lists(root, request.src, True), named, request, warnings, masks)
+    parts = parts or _by_folders(masks, root.absolute().name, folder, request)
+    assert context.recipe.labels
+    ignore = context.recipe.labels.ignore
+    table, notes = find_table(request.classes, [root], list(masks), voc_table(), ignore)
+    table = context.labelled(table, root)
+    splits = []
+    for name, part in parts.items():
+        if name != TRAIN and not part.members:
+            warnings.append(f"Passed over: none of the images in {part.file} has a mask.")
+            continue
+        labels = _ids(part.members, part.unmatched, folder)
+        find = image_finder(place, labels, folder)
+        pairs: list[tuple[Path, tuple[Path, ...]]] = []
+        lone = []
+        for key, mask in labels.items():
+            image = find(key, "")
+            # The build reports a listed image that has no mask.
+            if (place / image).is_file() and (mask or without_suffix(image) == key):
+                pairs.append((place / image, (mask or folder / f"{key}.png",)))
+            else:
+                lone.append(mask or folder / f"{key}.png")
+        splits.append(
+            paired_split(name, part.own_name, part.file, pairs, (root, place), lone, 0, table)
+        )
+    return Source(root, splits, warnings, notes)

@@ -1,0 +1,107 @@
+"""YOLO's text labels, as Ultralytics, Roboflow and Darknet lay them out."""
+
+import hashlib
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from precomp.errors import DataError
+from precomp.sources.context import ReadContext
+from precomp.sources.files.jsonfile import number
+from precomp.sources.files.listing import relative
+from precomp.sources.files.textfile import lines, read_text
+from precomp.sources.formats.yolo_config import MOST_CLASSES, Config, find_config, unnamed
+from precomp.sources.formats.yolo_files import LabelFiles, SplitImages, find_labels, find_splits
+from precomp.sources.formats.yolo_rows import LabelRows
+from precomp.sources.objects.convert import read_source
+from precomp.sources.objects.document import Annotation, CategoryEntry, Document, ImageEntry
+from precomp.sources.record import Dataset, Request, Source
+from precomp.sources.splits.names import TRAIN
+from precomp_schemas.manifest import Problem
+
+_SOUGHT = (
+    "Each is sought as STEM.txt beside its image, and in the labels/ or annotations/ folder that "
+    "stands in place of images/."
+)
+
+
+def open_dataset(request: Request) -> Dataset:
+    config = find_config(request)
+
+    def read(context: ReadContext) -> Source:
+        warnings, rows = list(config.warnings), LabelRows(config.posed)
+        wanted = splits = find_splits(config, request, warnings)
+        if request.splits and not config.names:  # Every split then counts for the classes.
+            splits = find_splits(config, replace(request, splits=()), []) | wanted
+        labels = {name: find_labels(split.images) for name, split in splits.items()}
+        documents = {n: _read_split(config, splits[n], labels[n], rows) for n in splits}
+        context.unused += rows.finish()
+        for name in wanted:
+            images = len(documents[name].images)
+            empty = images - len({a.image_id for a in documents[name].annotations})
+            if empty == images > 0 and name == TRAIN:
+                raise DataError(f"No image of {documents[name].path} has a label. {_SOUGHT}")
+            if 2 * empty > images:
+                warnings.append(
+                    f"{empty:,} of the {images:,} images of {name} have no label. {_SOUGHT}"
+                )
+        used = (number(a.category_id) for d in documents.values() for a in d.annotations)
+        names = config.names or unnamed(min(int(max(used, default=0)) + 1, MOST_CLASSES))
+        if not config.names:
+            warnings.append(
+                f"{config.path} gives no class names, so the {len(names):,} classes are named by "
+                "their numbers. To name them, add --classes FILE."
+            )
+        for document in documents.values():
+            document.categories.extend(CategoryEntry(n, name) for n, name in names.items())
+        files = list(config.files)
+        for name in wanted:
+            files += [*labels[name].by_image.values(), *_strays(splits[name], labels[name])]
+        chosen = {name: (name, documents[name]) for name in wanted}
+        return read_source(config.root, chosen, context, warnings, files)
+
+    return Dataset(config.path, ("boxes",), "yolov2", read)
+
+
+def _strays(split: SplitImages, labels: LabelFiles) -> list[Path]:
+    """Return the label files of no image. Those beside a list's may be another split's."""
+    return labels.strays if split.place.is_dir() else []
+
+
+def _read_split(
+    config: Config, split: SplitImages, labels: LabelFiles, rows: LabelRows
+) -> Document:
+    root = config.root
+    unique = len({file.stem for file in split.images}) == len(split.images)
+    annotations: list[Annotation] = []
+    images, origins, faults = [], [], {}
+    digest = hashlib.sha256(msgspec.json.encode(list(config.names.items())))
+    for place, file in enumerate(split.images):
+        image_id = file.stem if unique else relative(file, root)
+        images.append(ImageEntry(image_id, os.path.relpath(file, root)))
+        if not (label := labels.by_image.get(file)):
+            continue
+        text, name = read_text(label, small=True), relative(label, root)
+        if other := labels.shared.get(file):
+            detail = f"{name} could be for {file.name} or {other.name}. Rename or remove one."
+            faults[place] = Problem(relative(file, root), "label file of two images", detail)
+        digest.update(b"%d %d %b" % (place, len(text), text))
+        for n, line in lines(text, label):
+            where = f"{label}, line {n}"
+            annotations.append(rows.annotation(line, where, len(annotations) + 1, image_id))
+            origins.append(f"line {n} of {name}")
+    strays = [relative(path, root) for path in _strays(split, labels)]
+    return Document(
+        split.place,
+        digest.hexdigest(),
+        images,
+        annotations,
+        [],
+        origins,
+        faults,
+        folder=root,
+        in_shares=True,
+        unknown_images=[Problem(name, "unknown image", f"{name} has no image.") for name in strays],
+    )

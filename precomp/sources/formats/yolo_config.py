@@ -1,0 +1,188 @@
+"""Where a YOLO dataset's images are, and what its classes are called."""
+
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from precomp.errors import DataError
+from precomp.sources.classes.files import read_names
+from precomp.sources.classes.table import VOC_OBJECTS
+from precomp.sources.files.jsonfile import number
+from precomp.sources.files.listing import (
+    NoDatasetFound,
+    as_written,
+    child,
+    entries,
+    rooted,
+    subfolders,
+)
+from precomp.sources.files.path_index import path_parts, stem_key
+from precomp.sources.files.textfile import lines, read_text, read_yaml
+from precomp.sources.record import Request
+from precomp.sources.splits.lists import find_lists, read_lists
+from precomp.sources.splits.names import TRAIN, VAL, is_plain, usual_split
+from precomp.text.formatting import counted
+
+MOST_CLASSES = 65536
+
+_NAME_FILES = ("obj.names", "classes.txt", "classes.names", "_darknet.labels", "data.yaml")
+_NAMES_A_SPLIT = re.compile(rb"(?mi)(?:^|\r)[ \t]*[\"']?(train|val|valid|validation|test)\b")
+
+
+@dataclass(frozen=True)
+class Config:
+    """A dataset's config, or what its folders say in place of one."""
+
+    path: Path
+    root: Path
+    places: dict[str, list[Path]]
+    """Each split's folders of images, or lists of them, if the config names them."""
+    names: dict[int, str] = field(default_factory=dict)
+    posed: bool = False
+    """Whether keypoints follow each box."""
+    warnings: list[str] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)
+    """The files of class names, and the lists of images, that the config names."""
+    top: Path = Path()
+    folders: list[Path] = field(default_factory=list)
+    """Without `places`, the folders at or below `top` that hold the images."""
+
+
+def find_config(request: Request) -> Config:
+    src = request.src
+    files = [src]
+    if src.is_dir():
+        files = [p for p in entries(src) if p.suffix.lower() in (".yaml", ".yml", ".data")]
+        files = [p for p in files if _NAMES_A_SPLIT.search(read_text(p, small=True))]
+        files = [p for p in files if not read_lists(p)]
+    if len(files) > 1:
+        raise DataError(f"{src} has both {files[0].name} and {files[1].name}. Name one with --src.")
+    values = _values(files[0]) if files else {}
+    config = _from_values(values, files[0], request.images) if files else _by_layout(request)
+    config = replace(config, posed="kpt_shape" in values)
+    if request.classes == "voc":
+        return replace(config, names=dict(enumerate(VOC_OBJECTS)))
+    if request.classes:
+        return _with_names_in(config, Path(request.classes).expanduser())
+    if files:
+        return _with_names(config, values, files[0])
+    places = (src, src / "labels", *(f for f in subfolders(config.top) if usual_split(f.name)))
+    file = next(filter(None, (child(place, *_NAME_FILES) for place in places)), None)
+    return _with_names_in(config, file) if file else config
+
+
+def is_label(text_file: Path) -> bool:
+    name = text_file.name.lower()
+    return name not in _NAME_FILES and "readme" not in name and not usual_split(text_file.stem)
+
+
+def find_place(name: str, bases: list[Path]) -> Path | None:
+    """Find a path of the config, but never by an end that has lost the name of its split."""
+    place = rooted(name, *bases)
+    return place if place and keeps_split(name, place) else None
+
+
+def keeps_split(name: str, place: Path) -> bool:
+    """Check that `place` lies in the last split's folder near the end of `name`, if any."""
+    parts = [part for part in path_parts(as_written(name))[-3:] if usual_split(part)][-1:]
+    return not parts or stem_key(parts[0]) in map(stem_key, place.absolute().parts)
+
+
+def _values(path: Path) -> dict[str, Any]:
+    if path.suffix.lower() != ".data":
+        return read_yaml(path)
+    pairs = (line.partition("=") for _, line in lines(read_text(path, small=True), path))
+    return {key.strip(): value.strip() for key, _, value in pairs}
+
+
+def _from_values(values: dict[str, Any], path: Path, images: Path | None) -> Config:
+    root = images or rooted(str(values.get("path") or "."), path.parent) or path.parent
+    places: dict[str, list[Path]] = {}
+    warnings = []
+    for key, value in values.items():
+        split = usual_split(key) if is_plain(key) else None
+        if not split or value in ("", "null", "~", []):
+            continue
+        given = [as_written(str(n)) for n in (value if isinstance(value, list) else [value])]
+        found = [find_place(name, [root] if images else [root, path.parent]) for name in given]
+        if None not in found:
+            places.setdefault(split, []).extend(filter(None, found))
+        elif split in (TRAIN, VAL):
+            raise DataError(
+                f"{path} gives {given[found.index(None)]} as {key}, which is not there. Fix the "
+                "path, or name the folder that it starts from with --images."
+            )
+        elif split == "test":
+            warnings.append(f"Passed over: {path} gives {given[0]} as test, which is not there.")
+    if not places:
+        raise DataError(f"{path} names no train or val images. Add those keys.")
+    if TRAIN in places and places[TRAIN] == places.get(VAL):
+        warnings.append(f"{path.name} gives the same images as train and as val.")
+    lists = [p for each in places.values() for p in each if p.is_file() and p.stat().st_size]
+    return Config(path, root, places, warnings=warnings, files=lists)
+
+
+def unnamed(count: int) -> dict[int, str]:
+    return {n: f"class_{n}" for n in range(count)}
+
+
+def _by_layout(request: Request) -> Config:
+    root = request.src
+    top = request.images or child(root, "images", "JPEGImages", "imgs", "img") or root
+    folders = [folder for folder in subfolders(root) if usual_split(folder.name)]
+    if top != root or not folders:
+        beside = (p.with_suffix(".txt").exists() for p in entries(root) if p.suffix != ".txt")
+        if top == root and not any(beside) and not find_lists(root):
+            raise NoDatasetFound(
+                f"{root} has no data.yaml, obj.data, images/ folder or images with labels beside "
+                "them. Name the dataset's folder or its config with --src."
+            )
+        folders = [top]
+    return Config(root, root, {}, top=top, folders=folders)
+
+
+def _with_names(config: Config, values: dict[str, Any], path: Path) -> Config:
+    """Add the classes that a config gives, and check them against its count."""
+    given, key = values.get("names"), "nc" if "nc" in values else "classes"
+    if isinstance(given, str) and re.match(r"\d+:", given):  # `0:cat` is one word to YAML.
+        words = re.split(r"(?:^|,?\s)(\d+):", given)
+        given = dict(zip(words[1::2], map(str.strip, words[2::2]), strict=True))
+    if isinstance(given, str) and given:
+        file = rooted(given, path.parent)
+        if not file or not file.is_file() or file.suffix.lower() in (".yaml", ".yml"):
+            raise DataError(
+                f"{path} gives names as {given[:60]!r}, which is neither a list nor a file of "
+                "names. Write `names: [cat, dog]`, or fix the path."
+            )
+        config = _with_names_in(config, file)
+    else:
+        pairs = given.items() if isinstance(given, dict) else enumerate(given or ())
+        names = {number(n): name for n, name in pairs}
+        if not all(n.is_integer() and isinstance(name, str) for n, name in names.items()):
+            raise DataError(f"{path} has names that are no list or `number: name` lines. Fix them.")
+        config = replace(config, names={int(n): name for n, name in names.items()})
+
+    config = replace(config, posed=config.posed or "kpt_shape" in values)
+    count = number(values.get(key))
+    if not count.is_integer():
+        return config
+    if not config.names:
+        return replace(config, names=unnamed(int(count)) if count <= MOST_CLASSES else {})
+    if count not in (len(config.names), max(config.names) + 1):
+        shown = ", ".join(map(repr, list(config.names.values())[:8]))
+        raise DataError(
+            f"{path} gives {key} as {count:g} and has {counted(len(config.names), 'class name')} "
+            f"({shown}{', ...' * (len(config.names) > 8)}). A lost comma or line would shift every "
+            f"later class. Fix the names or {key}."
+        )
+    return config
+
+
+def _with_names_in(config: Config, file: Path) -> Config:
+    if file.suffix.lower() in (".yaml", ".yml"):
+        return _with_names(config, read_yaml(file), file)
+    names, warnings = read_names(file)
+    return replace(
+        config, names=names, warnings=config.warnings + warnings, files=[*config.files, file]
+    )

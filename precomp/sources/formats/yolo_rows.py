@@ -1,0 +1,195 @@
+"""The rows of YOLO's label files, whose form is decided once for a dataset.
+
+After the class comes a box, a box with keypoints, or a polygon. Predictions then add a confidence,
+and trackers a track id.
+"""
+
+import math
+from collections import Counter
+from typing import NamedTuple
+
+from precomp.errors import DataError
+from precomp.sources.objects.document import Annotation, Id, as_raw
+from precomp.text.formatting import counted
+
+_SLIGHTLY_PAST = 0.5
+"""Values further than this outside 0..1 are taken to be pixels."""
+_SLACK = 0.02
+"""How far a box or a keypoint may reach past its bounds and still count as inside."""
+_POSED = "If keypoints follow each box, add kpt_shape to the dataset's YAML."
+_LOST = {
+    "keypoints": "the keypoints of {} of YOLO labels, whose boxes alone are read",
+    "polygon": "the polygons of {} of YOLO labels: each became the box around it",
+    "oriented": "the angles of {} of oriented YOLO boxes: each became the upright box around it",
+    "confidence": "the confidences of {} of YOLO labels: each box counts, however low its own",
+    "track": "the track ids of {} of YOLO labels",
+}
+
+
+class _Row(NamedTuple):
+    annotation: Annotation
+    values: list[float]
+    """The numbers after the class."""
+    line: str
+    where: str
+
+    def error(self, cause: str, way_out: str) -> DataError:
+        return DataError(f"{self.where} {cause}: {self.line[:60]!r}. {way_out}")
+
+
+class LabelRows:
+    """Collects all of a dataset's rows. Their boxes are complete once `finish` has run."""
+
+    def __init__(self, posed: bool) -> None:
+        """`posed` says that the dataset's config declares keypoints after each box."""
+        self._posed = posed
+        self._first = ""
+        self._lengths: Counter[int] = Counter()
+        self._lost: Counter[str] = Counter()
+        self._flagged = self._surrounded = 0
+        self._odd: list[_Row] = []
+        """Rows with one value after the shape."""
+        self._even: list[_Row] = []
+        """Rows that may end in a confidence and a track id, or in a polygon's last point."""
+
+    def annotation(self, line: str, where: str, annotation_id: int, image_id: Id) -> Annotation:
+        """Parses one row. `where` names its file and line, for errors."""
+        category, values = _parse(line, where)
+        row = _Row(Annotation(annotation_id, image_id, category), values, line, where)
+        self._first = self._first or where
+        self._lengths[len(values)] += 1
+        if self._posed or len(values) == 4:
+            self._lost["keypoints"] += len(values) > 4
+            self._set_box(row, values[:4])
+            return row.annotation
+        if _has_flags(values):
+            if len(values) % 2 or 2 in values[6::3]:
+                raise row.error("is neither a box nor a polygon", _POSED)
+            self._flagged += 1
+        if len(self._lengths) == 1:
+            self._surrounded += _box_surrounds_points(values)
+        if len(values) % 2:
+            self._odd.append(row)
+        elif _is_id(values[-1]) and 0 < values[-2] <= 1:
+            self._even.append(row)
+        else:
+            self._set_box(row, values)
+        return row.annotation
+
+    def finish(self) -> list[str]:
+        """Decides the rows that have two readings, and returns a sentence on each thing dropped."""
+        rows = self._lengths.total()
+        numbers = sum(length * n for length, n in self._lengths.items())
+        # A few short polygons can look like keypoints by chance.
+        if self._flagged == rows > 0 or (numbers >= 40 and 2 * self._surrounded > rows):
+            raise DataError(
+                f"Every row, from {self._first} on, could be a polygon or a box. {_POSED}"
+            )
+        self._read_odd_rows()
+        self._read_even_rows()
+        return [text.format(counted(n, "row")) for k, text in _LOST.items() if (n := self._lost[k])]
+
+    def _read_odd_rows(self) -> None:
+        """Reads the last value as a confidence or a track id, and refuses what is neither."""
+        usual = "Write `class x y width height`, and any confidence or track id after it."
+        fives = [row for row in self._odd if len(row.values) == 5]
+        misfits = [row for row in fives if not _fits(row.values[:4])]
+        if 10 * len(misfits) > len(fives) and all(_fits(row.values[1:]) for row in fives):
+            raise misfits[0].error("seems to have a confidence or track id before its box", usual)
+        tracked = all(row.values[-1].is_integer() for row in self._odd)
+        for row in self._odd:
+            self._set_box(row, row.values[:-1])
+            if not (tracked or 0 <= row.values[-1] <= 1):
+                raise row.error(
+                    "ends in a value that is no confidence, in a dataset without track ids",
+                    "If it is an angle, give the box's four corners instead.",
+                )
+        self._lost["track" if tracked else "confidence"] += len(self._odd)
+
+    def _read_even_rows(self) -> None:
+        """Separates trackers' rows from polygons that end on the image's top or bottom edge."""
+        short = [row for row in self._even if len(row.values) == 6]
+        long = [row for row in self._even if len(row.values) > 6]
+        polygons = sum(n for length, n in self._lengths.items() if length > 6 and length % 2 == 0)
+        for rows, total in ((short, self._lengths[6]), (long, polygons)):
+            highest = max((row.values[-1] for row in rows), default=0)
+            tracked = len(rows) == total and highest > 1
+            if rows is short and len(rows) == total > 0 and highest <= 1 and not polygons:
+                if self._lengths[4]:
+                    raise rows[0].error(
+                        "could be a triangle, or a box with a confidence and a track id",
+                        "Remove those two values, or repeat the triangle's first point at its end.",
+                    )
+                tracked = True
+            for row in rows:
+                # No polygon's point lies a whole image below the image.
+                has_id = tracked or row.values[-1] > 1
+                self._set_box(row, row.values[:-2] if has_id else row.values)
+                self._lost.update(("confidence", "track") * has_id)
+
+    def _set_box(self, row: _Row, shape: list[float]) -> None:
+        """Stores the box of a shape as x, y, width, height in shares of the image."""
+        if any(abs(value - 0.5) > 0.5 + _SLIGHTLY_PAST for value in shape):
+            raise row.error("has values in pixels", "Divide them by the image's width and height.")
+        if len(shape) == 4:
+            x, y, width, height = shape
+            row.annotation.bbox = as_raw([x - width / 2, y - height / 2, width, height])
+        elif not math.isnan(sum(shape)):
+            xs, ys = shape[0::2], shape[1::2]
+            row.annotation.bbox = as_raw([min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)])
+            if len(set(zip(xs, ys, strict=True))) != 4 or len(set(xs)) + len(set(ys)) > 4:
+                self._lost["oriented" if _is_parallelogram(xs, ys) else "polygon"] += 1
+
+
+def _parse(line: str, where: str) -> tuple[int, list[float]]:
+    try:
+        category, *values = map(float, line.partition("#")[0].split())
+    except ValueError:
+        cause = "has commas" if "," in line else "has words"
+        raise DataError(
+            f"{where} {cause}: {line[:60]!r}. Give numbers with decimal points, between spaces."
+        ) from None
+    if not _is_id(category) or len(values) < 4:
+        raise DataError(
+            f"{where} is neither `class x y width height` nor a class and a polygon's points: "
+            f"{line[:60]!r}. Fix that row."
+        )
+    return int(category), values
+
+
+def _is_id(value: float) -> bool:
+    return value.is_integer() and value >= 0
+
+
+def _has_flags(values: list[float]) -> bool:
+    """Returns whether every third value after the first four could be a keypoint's flag."""
+    return len(values) % 3 == 1 and all(value in (0, 1, 2) for value in values[6::3])
+
+
+def _fits(box: list[float]) -> bool:
+    """Returns whether a centre, width and height lie inside the image."""
+    x, y, width, height = box
+    return max(abs(x - 0.5) + width / 2, abs(y - 0.5) + height / 2) <= 0.5 + _SLACK
+
+
+def _box_surrounds_points(values: list[float]) -> bool:
+    """Returns whether the first four values are a close box around the points that follow."""
+    x, y, width, height = values[:4]
+    if not _fits(values[:4]):
+        return False
+    for step in (2, 3):
+        end = len(values) - (len(values) - 4) % step  # A confidence or a track id may follow.
+        xs, ys = (list(filter(None, values[n:end:step])) for n in (4, 5))  # 0 is unlabelled.
+        if all(
+            side
+            and max(abs(value - centre) for value in side) <= size / 2 + _SLACK
+            and max(side) - min(side) > 0.4 * size
+            for side, centre, size in ((xs, x, width), (ys, y, height))
+        ):
+            return True
+    return False
+
+
+def _is_parallelogram(xs: list[float], ys: list[float]) -> bool:
+    """Returns whether the points are a rectangle's corners, which shares of two sides shear."""
+    return len(xs) == 4 and all(abs(a + c - b - d) < 0.005 for a, b, c, d in (xs, ys))

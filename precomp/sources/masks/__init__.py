@@ -1,0 +1,1 @@
+"""Label images are paired with their images and decoded here."""

@@ -1,0 +1,202 @@
+"""Records of people, or of anything else that has keypoints."""
+
+import math
+from array import array
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from precomp.arrays import Doubles
+from precomp.geometry import Box
+from precomp.sources.context import ReadContext
+from precomp.sources.files.jsonfile import given_id, number
+from precomp.sources.objects.attributes import apply_fields
+from precomp.sources.objects.by_image import (
+    FARTHEST,
+    AnnotationIndex,
+    category_key,
+    flag,
+    for_scoring,
+    given_box,
+    numbers,
+)
+from precomp.sources.objects.categories import SharedClasses
+from precomp.sources.objects.document import Annotation, Document, as_raw
+from precomp.sources.objects.keypoint_categories import Categories, read_categories
+from precomp.sources.record import Record, Region, SourceSplit, Subject
+from precomp.sources.splits.names import TRAIN
+
+_IMAGES_AT_ONCE = 512
+_HALF_PIXEL = np.array([0.5, 0.5, 0])
+_SMALLEST_WINDOW = 32.0
+"""Pixels, for a person who has no box and whose few joints span next to nothing."""
+
+
+def read_keypoints(
+    splits: dict[str, tuple[str, Document]], context: ReadContext
+) -> tuple[list[SourceSplit], list[str]]:
+    warnings = apply_fields((document for _, document in splits.values()), context)
+    found = {name: read_categories(d, context) for name, (_, d) in splits.items()}
+    orders = {
+        name: context.fit_joints(c.skeleton, splits[name][1].path) for name, c in found.items()
+    }
+    shared = SharedClasses({name: (splits[name][1], c.posed) for name, c in found.items()})
+    ids = context.classes.ids(context.classes.add(shared.classes, shared.path, shared.unused))
+    if not any(_marks_hidden(splits[name][1], len(order)) for name, order in orders.items()):
+        for _, document in splits.values():
+            _make_visible(document)
+    parts = []
+    for name, (own_name, document) in splits.items():
+        listing = AnnotationIndex(document)
+        own = {key: ids[n] for key, n in shared.numbers[name].items()}
+        scoring, one_person = context.scoring(name, splits), context.recipe.person is not None
+        records = _records(
+            listing, found[name], orders[name], own, name == TRAIN, scoring, one_person
+        )
+        parts.append(listing.split(name, own_name, records))
+    return parts, [*warnings, *next(iter(found.values())).warnings]
+
+
+def _marks_hidden(document: Document, joints: int) -> bool:
+    """Returns whether a flag of 1 means hidden, as it does in COCO, where 2 means visible."""
+    rows = (numbers(annotation.keypoints) for annotation in document.annotations)
+    return document.coco_flags or any(
+        v > 1 for row in rows if len(row) == 3 * joints for v in row[2::3]
+    )
+
+
+def _make_visible(document: Document) -> None:
+    """Gives every labelled joint the flag 2, for a dataset whose flags say only labelled or not."""
+    for annotation in document.annotations:
+        values = numbers(annotation.keypoints)
+        values[2::3] = [2.0 if v > 0 else v for v in values[2::3]]
+        annotation.keypoints = as_raw(values)
+
+
+def _records(
+    listing: AnnotationIndex,
+    categories: Categories,
+    order: list[int],
+    source_ids: dict[str | None, int | str | None],
+    training: bool,
+    scoring: Callable[[str], bool],
+    one_person: bool,
+) -> list[Record]:
+    by_image: list[list[int]] = [[] for _ in listing.document.images]
+    for n, place in listing.annotations(categories.others):
+        by_image[place].append(n)
+    images = partial(_by_image, listing.document.annotations, by_image, order)
+    # A test set may have boxes alone.
+    by_box = one_person and not training and not any(r[3] for rows in images() for r in rows)
+
+    records = []
+    for place, rows in enumerate(images()):
+        people, subjects, ignored, scored, problem = [], [], [], [], None
+        is_scored = scoring(listing.file(place))
+        for position, (n, keypoints, fault, labelled) in enumerate(rows):
+            annotation = listing.document.annotations[n]
+            category = source_ids.get(category_key(annotation.category_id))
+            if category is None:
+                fault = "unknown category", f"has the unlisted category {annotation.category_id!r}"
+            if fault:
+                problem = listing.drop(n, place, *fault)
+                keypoints[:] = 0
+            usable = given_box(annotation) if by_box else labelled
+            if usable and not fault and not flag(annotation.iscrowd):
+                people.append(keypoints)
+                if one_person:
+                    box = given_box(annotation) or _window(_continuous(keypoints))
+                    subjects.append(Subject(position, _plain_id(annotation), box))
+            elif not one_person:
+                ignored.append(Region(bytes(annotation.segmentation), given_box(annotation)))
+            if is_scored:
+                scored.append(_for_scoring(annotation, category, keypoints))
+        record = listing.record(
+            place,
+            people=_continuous(np.array(people).reshape(-1, len(order), 3)),
+            subjects=tuple(subjects),
+            ignored=tuple(ignored),
+            annotations=msgspec.json.encode(scored),
+            # An image that its bad annotations leave empty is lost, and counts as a bad sample.
+            fault=problem if not people and (one_person or not is_scored) else None,
+        )
+        records.append(record)
+    return records
+
+
+def _by_image(
+    annotations: list[Annotation], by_image: list[list[int]], order: list[int]
+) -> Iterator[list[tuple[int, Doubles, tuple[str, str] | None, bool]]]:
+    """Yields each image's annotations as index, keypoints, fault, and whether any is labelled.
+
+    A few images are parsed at a time, since all keypoints as numbers can outweigh the file.
+    """
+    for start in range(0, len(by_image), _IMAGES_AT_ONCE):
+        some = by_image[start : start + _IMAGES_AT_ONCE]
+        places = [n for image in some for n in image]
+        keypoints, faults = _keypoints([annotations[n] for n in places], len(order))
+        labelled = (keypoints[..., 2].max(axis=1) > 0).tolist()
+        found = map(faults.get, range(len(places)))
+        rows = zip(places, keypoints[:, order], found, labelled, strict=True)
+        yield from (list(islice(rows, len(image))) for image in some)
+
+
+def _continuous(keypoints: Doubles) -> Doubles:
+    """Labelled joints are given as pixel indices."""
+    moved: Doubles = keypoints + (keypoints[..., 2:] > 0) * _HALF_PIXEL
+    return moved
+
+
+def _keypoints(
+    annotations: list[Annotation], joints: int
+) -> tuple[Doubles, dict[int, tuple[str, str]]]:
+    """Returns `(annotations, joints, 3)`, and for each bad row a reason and a description."""
+    faults: dict[int, tuple[str, str]] = {}
+    flat, nothing = array("d"), [0.0] * (3 * joints)
+    for row, annotation in enumerate(annotations):
+        values = numbers(annotation.keypoints)
+        if values and len(values) != 3 * joints:
+            detail = f"has {len(values)} keypoint values, and {joints} joints take {3 * joints}"
+            faults[row] = "wrong number of keypoints", detail
+        flat.fromlist(values if len(values) == 3 * joints else nothing)
+    keypoints = np.frombuffer(flat).reshape(-1, joints, 3)
+
+    x, y, v = keypoints.transpose(2, 0, 1)
+    near = (abs(x) < FARTHEST) & (abs(y) < FARTHEST) & (v < FARTHEST)
+    unflagged = np.isnan(v) & ((abs(x) > 0) | (abs(y) > 0))
+    for row in np.flatnonzero((((v > 0) & ~near) | unflagged).any(axis=1)).tolist():
+        faults[row] = "keypoint not a number", "has a joint whose x, y or v is no usable number"
+    keypoints[~(v > 0)] = 0
+    return keypoints, faults
+
+
+def _plain_id(annotation: Annotation) -> int | str | None:
+    return given_id(annotation.id) if isinstance(annotation.id, int | float | str) else None
+
+
+def _extent(keypoints: Doubles) -> Box:
+    points = keypoints[keypoints[:, 2] > 0, :2]
+    if not len(points):
+        return 0.0, 0.0, 0.0, 0.0
+    (x, y), (width, height) = points.min(0).tolist(), np.ptp(points, 0).tolist()
+    return x, y, width, height
+
+
+def _window(keypoints: Doubles) -> Box:
+    x, y, width, height = _extent(keypoints)
+    wide, tall = max(width, _SMALLEST_WINDOW), max(height, _SMALLEST_WINDOW)
+    return x - (wide - width) / 2, y - (tall - height) / 2, wide, tall
+
+
+def _for_scoring(
+    annotation: Annotation, category: int | str | None, keypoints: Doubles
+) -> dict[str, Any]:
+    return for_scoring(annotation, category, given_box(annotation) or _extent(keypoints)) | {
+        "area_given": 0 < number(annotation.area) < math.inf,
+        "num_keypoints": int((keypoints[:, 2] > 0).sum()),
+        "keypoints": keypoints.ravel().tolist(),
+    }

@@ -1,0 +1,150 @@
+"""Records of boxes, or of the outlines that a label map is painted from."""
+
+import msgspec
+import numpy as np
+
+from precomp.geometry import Box
+from precomp.sources.classes.numbering import ClassList, is_background
+from precomp.sources.context import ReadContext
+from precomp.sources.objects.attributes import apply_fields
+from precomp.sources.objects.by_image import (
+    AnnotationIndex,
+    category_key,
+    flag,
+    for_scoring,
+    given_box,
+    numbers,
+)
+from precomp.sources.objects.categories import SharedClasses, as_category, listed_categories
+from precomp.sources.objects.document import Annotation, Document
+from precomp.sources.objects.regions import has_outline, outline_box
+from precomp.sources.record import Record, Region, SourceSplit
+from precomp_schemas.manifest import Category
+from precomp_schemas.recipe import IGNORE
+
+_Object = tuple[int, Annotation, int | None]
+"""Its place in the document, itself, and which of the source's classes it has, if any."""
+
+
+def read_objects(
+    splits: dict[str, tuple[str, Document]], context: ReadContext
+) -> tuple[list[SourceSplit], list[str]]:
+    warnings = apply_fields((document for _, document in splits.values()), context)
+    shared = SharedClasses(
+        {
+            name: (d, {key: as_category(e) for key, e in listed_categories(d).items()})
+            for name, (_, d) in splits.items()
+        }
+    )
+    yolo, classes = context.recipe.yolo, context.classes
+    if yolo:
+        chosen = classes.add(shared.classes, shared.path, shared.unused)
+        kinds = list(zip(chosen, classes.ids(chosen), strict=True))
+    else:
+        labels = _with_background(shared, classes)
+    parts = []
+    for name, (own_name, document) in splits.items():
+        listing, own, scoring = (
+            AnnotationIndex(document),
+            shared.numbers[name],
+            context.scoring(name, splits),
+        )
+        dropped = {key for key, n in own.items() if classes.drops(shared.classes[n].name)}
+        by_image: list[list[_Object]] = [[] for _ in document.images]
+        for n, place in listing.annotations(dropped):
+            annotation = document.annotations[n]
+            category = own.get(category_key(annotation.category_id))
+            if category is None:
+                what = f"has the unlisted category {annotation.category_id!r}"
+                listing.drop(n, place, "unknown category", what)
+            by_image[place].append((n, annotation, category))
+        records = [
+            _boxes(listing, place, found, kinds, scoring(listing.file(place)), yolo.keep_difficult)
+            if yolo
+            else _outlines(listing, place, found, labels)
+            for place, found in enumerate(by_image)
+        ]
+        parts.append(listing.split(name, own_name, records))
+    notes = [_disagreement(document) for _, document in splits.values() if yolo]
+    return parts, [*warnings, *filter(None, notes)]
+
+
+def _disagreement(document: Document) -> str | None:
+    """Converters get boxes wrong in ways that outlines show, such as corners in place of sizes."""
+    some = document.annotations[:: len(document.annotations) // 200 + 1]
+    pairs = [(box, other) for a in some if (box := given_box(a)) and (other := _derived_box(a))]
+    wrong = sum(
+        abs(np.subtract(box, other)).max() > 0.25 * max(other[2:]) + 2 for box, other in pairs
+    )
+    if 2 * wrong <= len(pairs):
+        return None
+    return (
+        f"In {document.path.name}, {wrong} of {len(pairs)} boxes that were compared do not fit "
+        'their outlines. The boxes are used as given; without "bbox", they are made from the '
+        "outlines."
+    )
+
+
+def _with_background(shared: SharedClasses, classes: ClassList) -> list[int]:
+    """Returns the label of each of the source's classes, and last that of the background."""
+    given = [each for each in shared.classes if is_background(each.name)][:1]
+    taken = any(str(each.source_id) == "0" for each in shared.classes)
+    background = given[0] if given else Category("background", -1 if taken else 0)
+    listed = (background, *(each for each in shared.classes if each != background))
+    labels = dict(zip(listed, classes.labels(listed, shared.path), strict=True))
+    return [IGNORE if (n := labels[each]) is None else n for each in (*shared.classes, background)]
+
+
+def _outlines(
+    listing: AnnotationIndex, place: int, found: list[_Object], labels: list[int]
+) -> Record:
+    regions = [Region(b"", None, labels[-1])]  # The background.
+    for n, annotation, category in found:
+        outline = bytes(annotation.segmentation)
+        if category is not None and not has_outline(outline):
+            listing.drop(n, place, "no outline", "has no polygon or RLE, so its box is ignored")
+        label = IGNORE if category is None or flag(annotation.iscrowd) else labels[category]
+        regions.append(Region(outline, given_box(annotation), label))
+    return listing.record(place, regions=tuple(regions))
+
+
+def _boxes(
+    listing: AnnotationIndex,
+    place: int,
+    found: list[_Object],
+    kinds: list[tuple[int | None, int | str | None]],
+    is_scored: bool,
+    keep_difficult: bool,
+) -> Record:
+    """`kinds` has the number and the id of what each of the source's classes becomes."""
+    in_shares = listing.document.in_shares
+    size = (1, 1) if in_shares else listing.size(place)
+    rows, scored = [], []
+    for n, annotation, category in found:
+        if category is None:
+            continue
+        box = given_box(annotation)
+        if box is None and not numbers(annotation.bbox):
+            box = _derived_box(annotation)
+        if box is None:
+            listing.drop(n, place, "empty box", "has no box of four numbers with an area")
+            continue
+        x, y, width, height = box
+        if x + width <= 0 or y + height <= 0 or (size and (x >= size[0] or y >= size[1])):
+            listing.drop(n, place, "box outside the image", "lies wholly outside its image")
+            continue
+        if not flag(annotation.iscrowd) and (keep_difficult or not flag(annotation.difficult)):
+            rows.append((x, y, x + width, y + height, kinds[category][0]))
+        if is_scored:
+            scored.append(for_scoring(annotation, kinds[category][1], box))
+    return listing.record(
+        place,
+        boxes=np.array(rows, np.float64).reshape(-1, 5),
+        in_shares=in_shares,
+        annotations=msgspec.json.encode(scored),
+    )
+
+
+def _derived_box(annotation: Annotation) -> Box | None:
+    box = outline_box(bytes(annotation.segmentation))
+    return box if box and box[2] > 0 and box[3] > 0 else None

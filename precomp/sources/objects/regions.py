@@ -1,0 +1,145 @@
+"""COCO's polygons, RLE and boxes, as a mask or a label map."""
+
+import math
+import re
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+import msgspec
+import numpy as np
+from pycocotools import mask as coco_mask
+
+from precomp.arrays import Bytes, Doubles
+from precomp.geometry import Box
+from precomp.images.photos import MAX_PIXELS
+from precomp.sources.limits import MAX_OUTLINE
+from precomp.sources.record import Region
+from precomp_schemas.recipe import IGNORE
+
+_RLE_TEXT = re.compile(r"(?:[P-o]{0,6}[0-O])+")
+_MALFORMED = ValueError, TypeError, LookupError, OverflowError, RecursionError
+
+
+def region_mask(regions: Sequence[Region], size: tuple[int, int]) -> Bytes | None:
+    """`(height, width)`, with 1 on the regions. A box serves where an outline cannot."""
+    if not regions:
+        return None
+    width, height = size
+    outlines = [_encoded(region.outline, width, height) for region in regions]
+    mask = np.zeros((height, width), np.uint8)
+    if runs := [rle for outline in outlines for rle in outline]:
+        cv2.transpose(_decoded(coco_mask.merge(runs)).T, mask)  # Its masks are column-major.
+    for region, outline in zip(regions, outlines, strict=True):
+        if region.box and not outline:
+            mask[_window(region.box)] = 1
+    return mask
+
+
+def paint(regions: Sequence[Region], size: tuple[int, int], counts: Counter[str]) -> Bytes:
+    """A label map. The first region is the background, and of the others the smaller come last.
+
+    Where an outline cannot be used, its box is ignored.
+    """
+    width, height = size
+    shapes: list[tuple[float, Region, Any]] = []
+    for region in regions[1:]:
+        if runs := _encoded(region.outline, width, height):
+            rle = coco_mask.merge(runs)
+            shapes.append((float(coco_mask.area(rle)), region, rle))
+        else:
+            counts["outlines that could not be decoded, whose boxes are ignore"] += has_outline(
+                region.outline
+            )
+            shapes.append((math.inf, region, None))
+    labels = np.full((height, width), regions[0].label, np.uint8)
+    for _, region, rle in sorted(shapes, key=lambda shape: -shape[0]):
+        if rle:
+            x, y, w, h = coco_mask.toBbox(rle).tolist()
+            window = _window((x, y, w, h))
+            labels[window][_decoded(rle)[window] != 0] = region.label
+        elif region.box:
+            labels[_window(region.box)] = IGNORE
+    return labels
+
+
+def has_outline(outline: bytes) -> bool:
+    """Whether it is RLE, or has as many numbers as a triangle. Nothing is decoded."""
+    return outline.startswith(b"{") or outline.count(b",") >= 5
+
+
+def outline_box(outline: bytes) -> Box | None:
+    """The box around polygons or RLE."""
+    try:
+        value = msgspec.json.decode(outline)
+        if isinstance(value, dict):
+            height, width = map(int, value["size"])
+            runs = _checked_rle(value, width, height) if 0 < width * height <= MAX_PIXELS else []
+            x, y, w, h = coco_mask.toBbox(runs[0]).tolist()
+            return x, y, w, h
+        points = np.concatenate(_point_lists(value)).reshape(-1, 2)
+    except _MALFORMED:
+        return None
+    (x, y), (w, h) = points.min(axis=0).tolist(), np.ptp(points, axis=0).tolist()
+    return (x, y, w, h) if np.isfinite(points).all() else None
+
+
+def _window(box: Box) -> tuple[slice, slice]:
+    """The pixels whose centres lie in the box."""
+    x, y, w, h = box
+    left, top, right, bottom = (max(math.ceil(edge - 0.5), 0) for edge in (x, y, x + w, y + h))
+    return slice(top, bottom), slice(left, right)
+
+
+def _decoded(rle: Any) -> Bytes:
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        return coco_mask.decode(rle)
+
+
+def _encoded(outline: bytes, width: int, height: int) -> list[Any]:
+    """pycocotools trusts what it is given, and can crash or read stray memory. So check first."""
+    try:
+        value = msgspec.json.decode(outline)
+        if isinstance(value, dict):
+            return _checked_rle(value, width, height)
+        return _polygons(value, width, height) if isinstance(value, list) and value else []
+    except _MALFORMED:
+        return []
+
+
+def _point_lists(value: list[Any]) -> list[Doubles]:
+    parts = value if isinstance(value[0], list) else [value]
+    polygons = [np.array(part, np.float64).ravel() for part in parts]
+    return [polygon for polygon in polygons if len(polygon) >= 6]
+
+
+def _polygons(value: list[Any], width: int, height: int) -> list[Any]:
+    polygons = _point_lists(value)
+    reach = 10 * max(width, height)
+    if not polygons or not all(len(p) % 2 == 0 and (abs(p) < reach).all() for p in polygons):
+        return []
+    edges = (p.reshape(-1, 2) - np.roll(p, 2).reshape(-1, 2) for p in polygons)
+    if sum(map(len, polygons)) * reach > MAX_OUTLINE and (
+        sum(abs(each).max(axis=1).sum() for each in edges) > MAX_OUTLINE
+    ):
+        return []
+    points: list[Any] = [polygon.tolist() for polygon in polygons]
+    return list(coco_mask.frPyObjects(points, height, width))
+
+
+def _checked_rle(value: dict[str, Any], width: int, height: int) -> list[Any]:
+    if np.array(value["size"], np.float64).tolist() != [height, width]:
+        return []
+    counts = value["counts"]
+    rle: Any = {"size": [height, width], "counts": counts}
+    if isinstance(counts, str):
+        # Only runs that cover the image exactly come back the same.
+        whole = _RLE_TEXT.fullmatch(counts) and coco_mask.encode(_decoded(rle))["counts"]
+        return [rle] if whole == counts.encode() else []
+    runs = np.array(counts, np.float64)
+    if runs.ndim != 1 or runs.sum() != width * height or (runs < 0).any() or (runs % 1).any():
+        return []
+    rle["counts"] = runs.astype(int).tolist()
+    return [coco_mask.frPyObjects(rle, height, width)]

@@ -1,0 +1,1 @@
+"""A dataset's splits come from its names, its lists or `--val-fraction`."""

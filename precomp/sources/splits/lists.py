@@ -1,0 +1,237 @@
+"""The lists in which a dataset names the images of each split, such as `train.txt`."""
+
+import csv
+import json
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import zip_longest
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from precomp.errors import DataError
+from precomp.sources.files.listing import IMAGE_SUFFIXES, child, entries, subfolders
+from precomp.sources.files.path_index import StemIndex
+from precomp.sources.files.textfile import lines, read_text, read_yaml
+from precomp.sources.record import Request
+from precomp.sources.splits.names import (
+    TRAIN,
+    is_plain,
+    is_trainval,
+    pick_splits,
+    split_name,
+    usual_split,
+)
+
+T = TypeVar("T")
+
+_TEXT, _TABLES = (".txt", ".lst", ".list"), (".csv", ".tsv")
+_VALUES = (".json", ".yaml", ".yml")
+_LIST_FOLDER = re.compile(r"(image_?|data_?)?(sets|splits?|lists?)|meta(data)?", re.IGNORECASE)
+_ALL_SPLITS = re.compile(r"split|partition|^meta(data)?$", re.IGNORECASE)
+_LABEL_ROW = re.compile(r"[\d.]+(\s+[-\d.e]+){4}")
+_FIRST_IMAGE = re.compile(rf"(?i)(.*?\.(?:{'|'.join(s[1:] for s in IMAGE_SUFFIXES)}))[\s,;]")
+
+
+@dataclass(frozen=True, eq=False)
+class SplitList:
+    """One split's rows. Any one column of them may hold the images' names."""
+
+    path: Path
+    own_name: str
+    rows: Sequence[Sequence[str]]
+    headed: bool = False
+    """Whether the first row may hold headings."""
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def names(self, is_known: Callable[[str], bool]) -> list[str]:
+        """Return the column that has the most known names."""
+        sample = self.rows[:: len(self.rows) // 200 + 1]
+        scores = [
+            (sum(map(is_known, column)), column[-1].lower().endswith(IMAGE_SUFFIXES))
+            for column in zip_longest(*sample, fillvalue="")
+        ]
+        best = max(range(len(scores)), key=scores.__getitem__, default=0)
+        names = [row[best] for row in self.rows if len(row) > best and row[best]]
+        heading = self.headed and names and not is_known(names[0])
+        return list(dict.fromkeys(names[bool(heading) :]))
+
+
+@dataclass(frozen=True)
+class ListedSplit(Generic[T]):
+    """The files of one split, and the names in its list that match no file."""
+
+    own_name: str
+    file: Path
+    members: list[T]
+    unmatched: list[str] = field(default_factory=list)
+
+
+def find_lists(root: Path, masks: bool = False, skip: Collection[Path] = ()) -> list[SplitList]:
+    """Read the lists in `ImageSets/`, or else in a folder such as `splits/`, or at the top."""
+    folders = [folder for folder in subfolders(root) if _LIST_FOLDER.fullmatch(folder.name)]
+    tasks = ("Segmentation", "Main") if masks else ("Main", "Segmentation")
+    places = [child(folder, task) for task in tasks for folder in folders]
+    beside = [folder for folder in subfolders(root) if folder.name.lower() == "annotations"]
+    for place in filter(None, (*places, *folders, root, *beside)):
+        files = [file for file in entries(place) if file not in skip]
+        if found := [each for file in files for each in read_lists(file)]:
+            return found
+    return []
+
+
+def read_lists(file: Path, any_name: bool = False) -> list[SplitList]:
+    """Read the lists in a file, if its name says that it has any or `any_name` is set."""
+    suffix, stem = file.suffix.lower(), file.stem
+    if not any_name and suffix not in (*_TEXT, *_TABLES, *_VALUES):
+        return []
+    one = any_name or bool(usual_split(stem)) or is_trainval(stem) or stem.lower() == "default"
+    if not any_name and one and any(file.with_suffix(s).exists() for s in IMAGE_SUFFIXES[:3]):
+        return []  # It is the label file of an image such as test.jpg.
+    try:
+        if suffix in _TABLES:
+            return _from_table(file, one) if one or _ALL_SPLITS.search(stem) else []
+        if suffix in _VALUES:
+            return _from_values(file, one) if one or _ALL_SPLITS.search(stem) else []
+        return _from_text(file, any_name or is_plain(stem)) if one else []
+    except (DataError, ValueError, RecursionError, csv.Error):
+        if suffix in _TEXT and (any_name or is_plain(stem)):
+            raise
+        return []  # It is some other file, and the summary names it as unused.
+
+
+def _from_text(file: Path, may_be_empty: bool) -> list[SplitList]:
+    text = [line for _, line in lines(read_text(file), file)]
+    is_list = not _LABEL_ROW.match(text[0]) if text else may_be_empty
+    return [SplitList(file, file.stem, list(map(_columns, text)))] if is_list else []
+
+
+def _columns(line: str) -> tuple[str, ...]:
+    """A name may hold spaces, and may be followed by its label's name or by a flag."""
+    image = _FIRST_IMAGE.match(line)
+    names = image[1] if image else line, line.rsplit(None, 1)[0], re.split(r"[\s,;]", line)[0]
+    return tuple(name.strip("\"'") for name in names)
+
+
+def _from_table(file: Path, one: bool) -> list[SplitList]:
+    text = [line for _, line in lines(read_text(file), file)]
+    separator = max(",;\t", key="".join(text[-20:]).count)
+    rows = [[cell.strip() for cell in row] for row in csv.reader(text, delimiter=separator)]
+    rows = [row for row in rows if any(row)]
+    for column, cells in enumerate(zip_longest(*rows, fillvalue="")):
+        named = [n for n, cell in enumerate(cells) if is_plain(cell)]
+        # A column of classes may have a few that are called train or test.
+        if len({usual_split(cells[n]) for n in named}) > 1 and 2 * len(named) > len(rows) - 5:
+            splits: dict[str, list[list[str]]] = {}
+            for n, (cell, row) in enumerate(zip(cells, rows, strict=True)):
+                if cell and (n > named[0] or usual_split(cell)):  # Titles and headings come first.
+                    name = usual_split(cell) or cell.lower()
+                    splits.setdefault(name, []).append(row[:column] + row[column + 1 :])
+            return [SplitList(file, name, rows) for name, rows in splits.items()]
+    return [SplitList(file, file.stem, rows, headed=True)] if one else []
+
+
+def _from_values(file: Path, one: bool) -> list[SplitList]:
+    """JSON and YAML hold a list of names, or such a list under each split's name."""
+    if file.suffix.lower() != ".json":
+        values = read_yaml(file) if _ALL_SPLITS.search(file.stem) else {}
+    else:
+        values = json.loads(read_text(file, small=True))
+    if not isinstance(values, dict):
+        values = {file.stem: values} if one else {}
+    return [
+        SplitList(file, key, [(str(name),) for name in names])
+        for key, names in values.items()
+        if usual_split(key) or is_trainval(key)
+        if isinstance(names, list) and all(isinstance(name, str | int) for name in names)
+    ]
+
+
+def listed_splits(
+    lists: Sequence[SplitList],
+    files: Iterable[tuple[str, T]],
+    request: Request,
+    warnings: list[str],
+    folder_splits: dict[T, str | None] | None = None,
+) -> dict[str, ListedSplit[T]] | None:
+    """Sort files into the wanted splits, or return None if no list applies to them.
+
+    `files` are as for `StemIndex`. A file in no list goes to the split that its folder names, or
+    to `train`, unless that split has a list.
+    """
+    if not lists:
+        return None
+    files, homes = list(files), folder_splits or {}
+    index = StemIndex(files)
+    names = {each: each.names(index.knows) for each in lists}
+    named_by_user = request.src == lists[0].path
+    if not named_by_user:
+        lists = [e for e in lists if is_plain(e.own_name) or any(map(index.knows, names[e]))]
+    if not request.splits or all(map(is_plain, request.splits)):
+        # Beside train.txt, train_aug.txt and dog_train.txt are lists for other purposes.
+        plain = {_role(each) for each in lists if is_plain(each.own_name)}
+        lists = [e for e in lists if is_plain(e.own_name) or _role(e) not in plain]
+    found = _members(lists, names, index)
+    filled = {_role(each) for each, split in found.items() if split.members}
+    if filled <= {TRAIN} and not named_by_user:
+        # A table of labels is often called train.csv, and may date from before the folders.
+        tables = all(each.path.suffix.lower() in _TABLES for each in lists)
+        if tables or set(homes.values()) - {None, TRAIN if filled else None}:
+            return None
+    if not filled:
+        what = f"names {n[0]}, which is not there" if (n := names[lists[0]]) else "lists no images"
+        raise DataError(
+            f"{lists[0]} {what}, and no list names any of the dataset's images, so its splits are "
+            "unknown. Fix the lists, or remove them."
+        )
+
+    covered = set(map(_role, lists))
+    listed = {member for split in found.values() for member in split.members}
+    rest: dict[str, list[T]] = {}
+    for value in () if named_by_user else dict.fromkeys(value for _, value in files):
+        if value not in listed and (name := homes.get(value) or TRAIN) not in covered:
+            rest.setdefault(name, []).append(value)
+    for name, members in rest.items():
+        folder = lists[0].path.parent
+        found[SplitList(folder, name, ())] = ListedSplit(name, folder, members)
+
+    empty = [each for each, split in found.items() if not split.members and not split.unmatched]
+    warnings += [f"Passed over: {each} lists no images." for each in empty]
+    own = {each: each.own_name for each in found if each not in empty}
+    picked = pick_splits(own, request.splits, request.joined, [each.own_name for each in empty])
+    return {name: found[each] for name, each in picked.items()}
+
+
+def _role(each: SplitList) -> str:
+    name = each.own_name
+    if is_trainval(name) or name.lower() == "default":
+        return TRAIN
+    return usual_split(name) or split_name(name)
+
+
+def _members(
+    lists: Sequence[SplitList], names: dict[SplitList, list[str]], index: StemIndex[T]
+) -> dict[SplitList, ListedSplit[T]]:
+    asked = [(name, usual_split(each.own_name)) for each in lists for name in names[each]]
+    matches = iter(index.match(asked))
+    found = {}
+    for each in lists:
+        members, unmatched = [], []
+        for name, candidates in zip(names[each], matches, strict=False):
+            if len(candidates) > 1:
+                raise DataError(
+                    f"{each} names {name}, which could be {candidates[0]} or {candidates[1]}. "
+                    "Give each name with its folder and its suffix."
+                )
+            members += candidates
+            unmatched += [] if candidates else [name]
+        found[each] = ListedSplit(each.own_name, each.path, list(dict.fromkeys(members)), unmatched)
+
+    # Where trainval serves as train, it must not bring the held-out images with it.
+    held = {member for each in lists if _role(each) != TRAIN for member in found[each].members}
+    for each in lists:
+        if is_trainval(each.own_name) and TRAIN not in (usual_split(e.own_name) for e in lists):
+            found[each].members[:] = [m for m in found[each].members if m not in held]
+    return found

@@ -1,0 +1,1 @@
+"""Shards are written and mapped as tar files or zarr groups."""

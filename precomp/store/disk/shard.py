@@ -1,0 +1,153 @@
+"""What every store offers: a writer, and a mapped shard whose bounds have been checked."""
+
+import errno
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from precomp.arrays import Array, Bytes
+from precomp.errors import DataError
+from precomp.store.disk.files import crc32c
+from precomp.store.disk.mapping import map_file
+from precomp.store.members import Member
+from precomp_schemas.manifest import File
+
+OFFSET, SIZE, CHECKSUM = range(3)
+
+TABLE, READ_BEFORE, FILES = range(3)
+"""A shard's `handle` has the addresses of its table and of a flag a sample, and then its files."""
+START, MARK, MARK_VALUE, FILE_WORDS = range(4)
+"""For each member's file: its address, and the address and value of its last byte that is not 0.
+
+A cut that loses anything turns that byte to 0, so one load tells whether a map is still whole.
+"""
+
+
+class ShardWriter(Protocol):
+    def add(self, key: str, values: Sequence[Array | bytes]) -> None:
+        """Append one sample: a value for each member."""
+
+    def commit(self) -> tuple[File, ...]:
+        """Sync the files, and give them their names."""
+
+    def discard(self) -> None:
+        """Remove whatever was not committed."""
+
+
+def damaged(path: Path | str, cause: str) -> DataError:
+    return DataError(
+        f"{path} {cause}. Copy it again, or delete it and run the same build command, "
+        "which remakes only what is missing."
+    )
+
+
+def check_size(path: Path | str, size: int) -> os.stat_result:
+    try:
+        found = os.stat(path)
+    except FileNotFoundError:
+        raise damaged(path, "is missing") from None
+    except OSError as error:
+        raise damaged(path, f"cannot be read ({error.strerror})") from error
+    if found.st_size != size:
+        raise damaged(path, f"has {found.st_size:,} bytes, but the manifest says {size:,}")
+    return found
+
+
+def first_misfit(
+    table: Array, members: Sequence[Member], file_sizes: Sequence[int]
+) -> tuple[int, int] | None:
+    """The row and column of the first member that a kernel could not safely read."""
+    limits = [
+        (m.unit, m.most_rows is None, m.most_rows or 1, np.dtype(m.dtype).itemsize) for m in members
+    ]
+    units, least, most, alignments = np.array(limits, np.int64).T
+    offsets, sizes = table[..., OFFSET].astype(np.int64), table[..., SIZE]
+    rows, rest = np.divmod(sizes, units)
+    right = (rest == 0) & (least <= rows) & (rows <= most)
+    right &= (offsets + sizes <= file_sizes) & (offsets % alignments == 0)
+    return None if right.all() else divmod(int(right.argmin()), len(members))
+
+
+class MappedShard:
+    """A shard's members in memory.
+
+    `table` is `(samples, members, 3)`: each member's offset in its file, size and CRC-32C.
+    `files` has one entry a member, and they may all be the same file.
+    """
+
+    def __init__(
+        self, root: Path, files: Sequence[File], table: Array, members: Sequence[Member]
+    ) -> None:
+        self.table = np.ascontiguousarray(table, np.uint32)
+        self._members = members
+        self._paths = [f"{root}/{file.path}" for file in files]
+        self._sizes = dict(zip(self._paths, (file.size for file in files), strict=True))
+        self._stamps = self._stamp_files()
+        try:
+            maps = {path: map_file(path) for path in self._sizes}
+        except OSError as error:
+            if error.errno == errno.ENOMEM:
+                raise DataError(
+                    f"Cannot map {error.filename}, as this process may map no more. Close other "
+                    "loaders, or raise `ulimit -v` or the system's vm.max_map_count."
+                ) from error
+            raise damaged(error.filename, f"cannot be read ({error.strerror})") from error
+        self._data = [maps[path] for path in self._paths]
+        starts = {path: data.ctypes.data for path, data in maps.items()}
+        marks = {path: _last_set_byte(data) for path, data in maps.items()}
+        self._marks = [marks[path] for path in self._paths]
+        self._stamp_files()  # A cut before this would have moved the marks.
+        self._read_before = np.zeros(len(table), np.uint8)
+        words = [self.table.ctypes.data, self._read_before.ctypes.data]
+        for path, (place, value) in zip(self._paths, self._marks, strict=True):
+            if not value:
+                raise damaged(path, "holds only zeros, or its disk failed")
+            words += starts[path], starts[path] + place, value
+        self._words = np.array(words, np.int64)
+        self.handle: int = self._words.ctypes.data
+        """The address of all that a kernel needs to know of this shard."""
+        if misfit := first_misfit(self.table, members, list(map(len, self._data))):
+            raise self.damage(*misfit, "does not fit its index")
+
+    def _stamp_files(self) -> list[tuple[int, int]]:
+        found = (check_size(path, size) for path, size in self._sizes.items())
+        return [(status.st_ino, status.st_mtime_ns) for status in found]
+
+    def is_current(self) -> bool:
+        """False if a file was written to or replaced since it was mapped. Raises if it is cut."""
+        return self._stamp_files() == self._stamps and all(map(self._whole, range(len(self._data))))
+
+    def _whole(self, column: int) -> bool:
+        place, value = self._marks[column]
+        return bool(self._data[column][place] == value)
+
+    def loss(self, column: int) -> DataError:
+        """For a map that is no longer whole."""
+        self._stamp_files()
+        return damaged(self._paths[column], "changed while it was being read, or its disk failed")
+
+    def read(self, row: int, column: int) -> Bytes:
+        offset, size, _ = self.table[row, column].tolist()
+        return self._data[column][offset : offset + size]
+
+    def read_checked(self, row: int, column: int) -> bytes:
+        data = self.read(row, column).tobytes()
+        if crc32c(data) != self.table[row, column, CHECKSUM]:
+            raise self.damage(row, column, "fails its checksum")
+        return data
+
+    def damage(self, row: int, column: int, cause: str) -> DataError:
+        name = self._members[column].name
+        return damaged(self._paths[column], f"is damaged: {name} of its sample {row} {cause}")
+
+
+def _last_set_byte(data: Bytes) -> tuple[int, int]:
+    """Its place and value. The value is 0 if there is none."""
+    for end in range(len(data), 0, -4096):
+        start = max(end - 4096, 0)
+        if rest := data[start:end].tobytes().rstrip(b"\0"):
+            return start + len(rest) - 1, rest[-1]
+    return 0, 0

@@ -1,0 +1,1 @@
+"""A dataset's description, statistics and warnings come from its manifest alone."""
