@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test schemas
+.PHONY: demo test test-slow schemas
 
 demo: $(READY)
 	$(BIN)/precomp demo
@@ -11,7 +11,10 @@ test: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 -m "not slow"
+
+test-slow: $(READY)
+	$(BIN)/pytest --numprocesses 2 -m slow
 
 schemas: $(READY)
 	$(BIN)/python -m precomp_schemas
