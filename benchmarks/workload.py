@@ -11,7 +11,8 @@ from typing import Any
 import precomp
 from benchmarks.part import Setup
 from benchmarks.peers.job import BATCH
-from precomp.building.inputs.reading import BuildInputs, ReadOptions, read
+from precomp.building.inputs.reading import BuildInputs, read
+from precomp.building.options import ReadOptions
 from precomp.demo.dataset import write_dataset
 from precomp.sources.record import Request
 from precomp.store.manifest import read_manifest
@@ -64,7 +65,7 @@ def make_workload(
 
 def read_training(src: Path, images: Path | None, recipe: str) -> BuildInputs:
     request = Request(splits=["train"], images=images)
-    return read(ReadOptions("coco", [src], request, recipe, (), (), None, None, False))
+    return read(ReadOptions(source="coco", src=[src], request=request, recipe=recipe))
 
 
 def shards(setup: Setup, recipe: str, image: str, times: int = 1) -> Path:

@@ -3,7 +3,7 @@
 .PHONY: test-cluster
 
 ISOLATED := unshare --map-root-user --net --pid --kill-child --mount-proc
-CLUSTER_TESTS := $(BIN)/pytest tests/building/test_cluster.py
+CLUSTER_TESTS := $(BIN)/pytest tests/building/executors/test_cluster.py
 
 test-cluster: $(READY)
 	if $(ISOLATED) ip link set lo up; then \

@@ -1,1 +1,1 @@
-"""The `precomp` command: one file a subcommand, which parses, calls the library and prints."""
+"""Each subcommand of `precomp` is one file, which parses, calls the library and prints."""

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from precomp.errors import UsageError
-from precomp_cli.output import remark, say
+from precomp_cli.output import notify, say
 
 
 @click.command()
@@ -31,5 +31,5 @@ def bench(path: str | None, split: str | None, batch_size: int, threads: int | N
         )
     manifest = read_manifest(root)
     split = split or next(iter(manifest.splits))
-    remark(f"Timing {root} ...")
+    notify(f"Timing {root} ...")
     say(speed_lines(measure(root, manifest, split, batch_size=batch_size, threads=threads)))

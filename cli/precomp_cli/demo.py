@@ -4,7 +4,7 @@ import click
 
 import precomp
 from precomp.text.formatting import shell_word
-from precomp_cli.output import remark, say
+from precomp_cli.output import notify, say
 
 
 @click.command()
@@ -29,7 +29,7 @@ def demo(out: Path) -> None:
 
     data, shards, preview = out / "data", out / "shards", out / "preview.png"
     claim_folder(out)
-    remark(f"Drawing figures in {data}.")
+    notify(f"Drawing figures in {data}.")
     write_dataset(data)
     precomp.build("coco", src=data, out=shards, views=4, image="packed", overwrite=True)
     manifest = read_manifest(shards)

@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from precomp.errors import DataError, UsageError
-from precomp_cli.output import remark, say
+from precomp_cli.output import notify, say
 
 
 @click.command()
@@ -76,7 +76,7 @@ def inspect(
     else:
         say(summary_lines(root, manifest))
     for warning in all_warnings(manifest):
-        remark(f"Warning: {warning}")
+        notify(f"Warning: {warning}")
 
     if preview or html:
         from precomp.reports.page.html import page_html
@@ -85,13 +85,13 @@ def inspect(
         shown = choose_samples(root, manifest, split, sample)
         if preview:
             write_report(preview, preview_png(manifest, shown, whole=sample is not None))
-            remark(f"Wrote {preview}")
+            notify(f"Wrote {preview}")
         if html:
             write_report(html, page_html(root, manifest, shown))
-            remark(f"Wrote {html}")
+            notify(f"Wrote {html}")
 
 
 def _check_name(file: Path | None, what: str, *suffixes: str) -> None:
-    """So that a slip never writes over a file of another kind."""
+    """Refuse another suffix, so that a typo never overwrites a file of another kind."""
     if file and file.suffix.lower() not in suffixes:
         raise UsageError(f"{what}. Name it {file.stem or 'preview'}{suffixes[0]}.")

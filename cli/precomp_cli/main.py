@@ -1,4 +1,4 @@
-"""The command's entry point, and what it makes of errors."""
+"""This is the command's entry point, which turns errors into messages and exit statuses."""
 
 import signal
 import sys
@@ -35,7 +35,7 @@ _debug_option = click.option(
 
 @contextmanager
 def _printable_usage_errors() -> Iterator[None]:
-    """Makes click's own errors safe to show, since they quote arguments as they were typed."""
+    """Make click's own errors safe to show, since they quote arguments as they were typed."""
     try:
         yield
     except click.exceptions.NoArgsIsHelpError:

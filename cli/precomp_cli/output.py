@@ -11,5 +11,5 @@ def say(lines: Iterable[str]) -> None:
     click.echo("\n".join(map(printable, lines)))
 
 
-def remark(line: str) -> None:
+def notify(line: str) -> None:
     click.echo(printable(line), err=True)

@@ -1,1 +1,1 @@
-"""A build: the plan, the task, and the executor that only schedules."""
+"""A build plans its tasks, has an executor run them, and publishes their shards."""

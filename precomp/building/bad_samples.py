@@ -1,4 +1,4 @@
-"""When bad samples stop a build."""
+"""Too many bad samples stop a build."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ _TOLERATED_SHARE, _TOLERATED_COUNT = 0.05, 5
 
 
 def count_reasons(problems: Iterable[Problem]) -> dict[str, int]:
-    """The commonest first."""
+    """Return how often each reason occurs, the most common first."""
     return dict(Counter(problem.reason for problem in problems).most_common())
 
 
@@ -22,7 +22,7 @@ def stop_at(problem: Problem, file: str) -> DataError:
 
 @dataclass
 class BadSampleCounter:
-    """A split's bad samples so far. Many of them nearly always mean a wrong path or setting."""
+    """This counts a split's bad samples. Many nearly always mean a wrong path or setting."""
 
     file: str
     folder: str

@@ -1,10 +1,11 @@
-"""`precomp.build`: check the arguments, plan, and say what came of it."""
+"""`precomp.build` checks its arguments, makes a plan, runs it, and reports the result."""
 
 import os
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from numbers import Real
 from pathlib import Path
 from typing import Literal
 
@@ -12,14 +13,15 @@ from precomp.building.console import Console, part_lines, plan_lines, summary_li
 from precomp.building.estimate import STORAGES
 from precomp.building.executors.local import Executor, execute
 from precomp.building.executors.schedule import Schedule, make_schedule
-from precomp.building.inputs.reading import ReadOptions, read
+from precomp.building.inputs.reading import read
+from precomp.building.options import ReadOptions, WriteOptions
 from precomp.building.output import lock
 from precomp.building.output.bucket import Bucket
 from precomp.building.output.destination import Destination
 from precomp.building.output.folder import Folder
 from precomp.building.output.preflight import check_allowed
-from precomp.building.output.status import BuildStatus, survey
-from precomp.building.plan import Options, Plan, make_plan
+from precomp.building.output.status import BuildStatus, read_status
+from precomp.building.plan import Plan, make_plan
 from precomp.building.run import run_build
 from precomp.errors import DataError, UsageError, check_choice, whole_number
 from precomp.kernels.cores import usable_cores
@@ -79,32 +81,42 @@ def build(
     check_choice("format", format, STORES)
     check_choice("image storage", image, ("auto", *STORAGES))
     check_choice("on-error mode", on_error, ("skip", "fail"))
+    if val_group is not None and not val_fraction:
+        raise UsageError("--val-group says what --val-fraction keeps together. Add that too.")
     schedule = make_schedule(part, workers, executor, ray_address)
     destination = _destination(out)
-    views = None if views is None else whole_number("views", views, 1, MAX_VIEWS)
-    limit = None if limit is None else whole_number("limit", limit, 1)
-    seed, own = whole_number("seed", seed), tuple(map(own_target, targets))
-    changes = set if isinstance(set, Mapping | str) else list(set)
-    request = Request(
-        splits=[split] if isinstance(split, str) else list(split or ()),
-        images=None if images is None else _folder("images", images, must_exist=True),
-        labels=None if labels is None else _folder("labels", labels, must_exist=True),
-        classes=None if classes is None else os.fspath(classes),
+    writing = WriteOptions(
+        out=destination,
+        format=format,
+        image=image,
+        views=None if views is None else whole_number("views", views, 1, MAX_VIEWS),
+        seed=whole_number("seed", seed),
+        overwrite=overwrite or delete_first,
+        delete_first=delete_first,
+        dry_run=dry_run,
     )
-    named = [src] if isinstance(src, str | os.PathLike) else list(src or ())
-    sources = [_local("src", path) for path in named]
-    strict = on_error == "fail"
-    wanted = ReadOptions(
-        source, sources, request, recipe, changes, own, limit, val_fraction, strict, val_group
+    sources = [src] if isinstance(src, str | os.PathLike) else src or ()
+    reading = ReadOptions(
+        source=source,
+        src=[_local("src", path) for path in sources],
+        request=Request(
+            splits=[split] if isinstance(split, str) else list(split or ()),
+            images=None if images is None else _folder("images", images, must_exist=True),
+            labels=None if labels is None else _folder("labels", labels, must_exist=True),
+            classes=None if classes is None else os.fspath(classes),
+        ),
+        recipe=recipe,
+        changes=set if isinstance(set, Mapping | str) else list(set),
+        targets=tuple(map(own_target, targets)),
+        limit=None if limit is None else whole_number("limit", limit, 1),
+        val_fraction=None if val_fraction is None else _fraction(val_fraction),
+        val_group=val_group,
+        strict=on_error == "fail",
     )
     console = Console(quiet)
     try:
-        console.remark("Planning. A first run also compiles the kernels, once.")
-        overwrite = overwrite or delete_first
-        options = Options(
-            destination, views, format, image, seed, overwrite, delete_first, schedule
-        )
-        _build(make_plan(read(wanted), options, console.progress), dry_run, console, start)
+        console.notify("Planning. A first run also compiles the kernels, once.")
+        _build(make_plan(read(reading), writing, schedule, console.progress), console, start)
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -112,29 +124,29 @@ def build(
             destination if isinstance(destination, Folder) else destination.staging.folder
         )
         raise DataError(
-            f"{where}: {error.strerror or error}. Put that right and run the same command, which "
-            "goes on where this one stopped."
+            f"{where}: {error.strerror or error}. Fix that and run the same command, which "
+            "resumes where this one stopped."
         ) from error
     return destination.root if isinstance(destination.root, Path) else str(destination)
 
 
-def _build(plan: Plan, dry_run: bool, console: Console, start: float) -> None:
-    found = survey(plan)
-    console.say(plan_lines(plan, found))
-    console.warn(_warnings(plan, found))
-    if dry_run:
+def _build(plan: Plan, console: Console, start: float) -> None:
+    status = read_status(plan)
+    console.say(plan_lines(plan, status))
+    console.warn(_warnings(plan, status))
+    if plan.options.dry_run:
         try:
-            check_allowed(plan, found)
+            check_allowed(plan, status)
         except DataError as error:
             console.warn([str(error)])
         console.say(["This was a dry run, and nothing was written."])
-    elif found.finished:
+    elif status.finished:
         lock.clear_dead(plan.options.out)
-        console.say(summary_lines(plan, found.finished, None))
-        console.warn(data_warnings(found.finished))
+        console.say(summary_lines(plan, status.finished, None))
+        console.warn(data_warnings(status.finished))
     else:
-        check_allowed(plan, found)
-        with _executor(plan.options.schedule) as executor:
+        check_allowed(plan, status)
+        with _executor(plan.schedule) as executor:
             result = run_build(plan, executor, console)
         if isinstance(result, BuildStatus):
             console.say(part_lines(plan, result))
@@ -160,6 +172,14 @@ def _destination(out: PathLike) -> Destination:
     return Bucket(remote)
 
 
+def _fraction(value: object) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise UsageError(
+            f"--val-fraction takes a share above 0 and below 1, as in 0.2, not {value!r}."
+        )
+    return float(value)
+
+
 def _local(name: str, path: PathLike) -> Path:
     text = os.fspath(path)
     if "://" in text or not text:  # A URL is not quoted, since it may hold a password.
@@ -174,8 +194,8 @@ def _folder(name: str, path: PathLike, must_exist: bool) -> Path:
     return place
 
 
-def _warnings(plan: Plan, found: BuildStatus) -> list[str]:
-    warnings = [*plan.reading.warnings, *plan.warnings, *found.warnings]
+def _warnings(plan: Plan, status: BuildStatus) -> list[str]:
+    warnings = [*plan.inputs.warnings, *plan.warnings, *status.warnings]
     others = [split for split in plan.source.splits if split.name not in (TRAIN, "val", "test")]
     if TRAIN not in plan.job.inputs and others:
         warnings.append(
@@ -184,7 +204,7 @@ def _warnings(plan: Plan, found: BuildStatus) -> list[str]:
         )
     if plan.choice.recipe.view.fit == "crop" and (plan.options.views or 1) > 1:
         warnings.append("This recipe draws nothing at random, so it stores one view.")
-    if found.finished and plan.options.overwrite:
+    if status.finished and plan.options.overwrite:
         warnings.append(
             "With --part, --overwrite replaces only a build from other settings or sources. To "
             "build this one afresh, choose another --out, or leave out --part."

@@ -1,4 +1,4 @@
-"""What a build says: results on standard output, progress and warnings on standard error."""
+"""A build prints results to standard output, and progress and warnings to standard error."""
 
 import sys
 from collections.abc import Callable, Iterable
@@ -25,7 +25,7 @@ class Console:
             text, encoding = "\n".join(map(printable, lines)), sys.stdout.encoding or "utf-8"
             print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
-    def remark(self, line: str) -> None:
+    def notify(self, line: str) -> None:
         if not self.quiet:
             print(printable(line), file=sys.stderr, flush=True)
 
@@ -36,56 +36,56 @@ class Console:
     def progress(
         self, doing: str, done: int, total: int
     ) -> AbstractContextManager[Callable[[], object]]:
-        """Gives the function to call for each image."""
+        """Show a progress bar, and yield the function to call for each image."""
         return nullcontext(lambda: None) if self.quiet else progress(doing, done, total, "images")
 
 
-def plan_lines(plan: Plan, found: BuildStatus) -> list[str]:
-    recipe, words = plan.choice.recipe, plan.source.vocabulary
-    storages = () if words.cameras else STORAGES
+def plan_lines(plan: Plan, status: BuildStatus) -> list[str]:
+    recipe, vocabulary = plan.choice.recipe, plan.source.vocabulary
+    storages = () if vocabulary.cameras else STORAGES
     rows = [["split", "samples", "views", "size", *storages]]
     origins = []
     for name, split in plan.splits.items():
-        counts = f"{split.chosen.samples:,}", str(split.views)
+        counts = f"{split.selection.samples:,}", str(split.views)
         sizes = [size_text(split.total_bytes(storage)) for storage in storages]
         rows.append([name, *counts, crop_text(split.renderer.layout), *sizes])
-        origins += [f"  {name} from {origin}" for origin in split.chosen.origins]
+        origins += [f"  {name} from {origin}" for origin in split.selection.origins]
     why = " (auto: raw up to 2 GiB, then packed)" if plan.options.image == "auto" else ""
     skeleton = plan.choice.rig.skeleton if plan.choice.rig else None
     layout = next(iter(plan.splits.values())).renderer.layout
     lines = [
-        f"Recipe {recipe.name}{plan.reading.why_recipe}",
-        *recipe_lines(recipe, layout, skeleton, words.classes, words.cameras),
-        *(f"  {remark}" for remark in plan.reading.remarks),
+        f"Recipe {recipe.name}{plan.inputs.why_recipe}",
+        *recipe_lines(recipe, layout, skeleton, vocabulary.classes, vocabulary.cameras),
+        *(f"  {remark}" for remark in plan.inputs.remarks),
         "Plan",
         *origins,
         *table(rows),
         *([f"  {plan.storage} pixels{why}"] if storages else []),
         f"  about {size_text(plan.total_bytes(plan.storage))} in {plan.options.out}"
-        f"{_room_text(plan, found)}",
+        f"{_room_text(plan, status)}",
     ]
-    part, tasks = plan.options.schedule.part, counted(len(plan.tasks), "task")
+    part, tasks = plan.schedule.part, counted(len(plan.tasks), "task")
     if not part.whole:
         lines.append(f"  part {part} takes {len(part.share(plan.tasks))} of {tasks}")
-    if found.done and not found.finished:
-        lines.append(f"  {len(found.done)} of {tasks} already done")
-    if lost := sum(len(repair.lost) for repair in found.repairs.values()):
-        lines.append(f"  {counted(lost, 'missing or cut file')} to remake")
+    if status.done and not status.finished:
+        lines.append(f"  {len(status.done)} of {tasks} already done")
+    if lost := sum(len(repair.lost) for repair in status.repairs.values()):
+        lines.append(f"  {counted(lost, 'missing or truncated file')} to remake")
     return lines
 
 
-def _room_text(plan: Plan, found: BuildStatus) -> str:
+def _room_text(plan: Plan, status: BuildStatus) -> str:
     out = plan.options.out
-    needed, free = room(plan, found)
+    needed, free = room(plan, status)
     if isinstance(out, Folder):
         return f", with {size_text(free)} free"
     return f", by way of {size_text(needed)} in {out.staging.folder}" if needed else ""
 
 
-def part_lines(plan: Plan, found: BuildStatus) -> list[str]:
-    """For a part that is not the last to end."""
-    part = plan.options.schedule.part
-    left = [place for place, task in enumerate(plan.tasks) if task.name not in found.done]
+def part_lines(plan: Plan, status: BuildStatus) -> list[str]:
+    """Return the closing lines of a part that is not the last to end."""
+    part = plan.schedule.part
+    left = [place for place, task in enumerate(plan.tasks) if task.name not in status.done]
     others = sorted({part.owner(place) for place in left})
     return [
         f"Part {part} is done. {plan.options.out} is whole once these parts have ended too, with "
@@ -94,7 +94,7 @@ def part_lines(plan: Plan, found: BuildStatus) -> list[str]:
 
 
 def summary_lines(plan: Plan, manifest: Manifest, seconds: float | None) -> list[str]:
-    """`seconds` is None if there was nothing to do."""
+    """Return the closing lines of a build. `seconds` is None if there was nothing to do."""
     out = plan.options.out.root
     splits = manifest.splits
     size = size_text(sum(split.size for split in splits.values()))

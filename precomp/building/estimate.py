@@ -1,4 +1,4 @@
-"""How large a split will be, from a few samples rendered in each storage."""
+"""A split's size is estimated from a few samples, rendered in each pixel storage."""
 
 import dataclasses
 from collections import Counter
@@ -19,15 +19,15 @@ _PROBES = 12
 
 
 def sample_bytes(
-    renderer: Renderer, records: list[Record], views: int, store: Store, tally: BadSampleCounter
+    renderer: Renderer, records: list[Record], views: int, store: Store, counter: BadSampleCounter
 ) -> dict[Storage, float]:
-    """The mean size of one stored view. This also compiles the kernels, once for all workers."""
+    """Return the mean bytes of a stored view. This also compiles the kernels for all workers."""
     renderers = [dataclasses.replace(renderer, storage=storage) for storage in STORAGES]
     stride = -(-len(records) // _PROBES)
     sizes: list[list[int]] = []
-    # Evenly spread, and on through the others while samples are bad.
+    # The probes are evenly spread, and their neighbours stand in for bad ones.
     for record in (record for start in range(stride) for record in records[start::stride]):
-        if sample := _loaded(renderer, record, tally):
+        if sample := _loaded(renderer, record, counter):
             rendered = (next(each.render(sample, [len(sizes) % views])) for each in renderers)
             sizes.append([store.sample_size(values) for _, values in rendered])
             if len(sizes) == _PROBES:
@@ -35,9 +35,9 @@ def sample_bytes(
     return dict(zip(STORAGES, np.mean(sizes, axis=0).tolist(), strict=True))
 
 
-def _loaded(renderer: Renderer, record: Record, tally: BadSampleCounter) -> Sample | None:
+def _loaded(renderer: Renderer, record: Record, counter: BadSampleCounter) -> Sample | None:
     try:
         return renderer.load(record, Counter())[0]
     except BadSample as error:
-        tally.add([Problem(record.file, error.reason, error.detail)])
+        counter.add([Problem(record.file, error.reason, error.detail)])
         return None

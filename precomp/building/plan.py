@@ -1,10 +1,9 @@
-"""Decide everything about a build before anything is written."""
+"""A plan decides everything about a build before anything is written."""
 
 import dataclasses
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from precomp.building.inputs.contents import Progress, record_digests
 from precomp.building.inputs.overlap import overlap_warnings
 from precomp.building.inputs.reading import BuildInputs
 from precomp.building.inputs.selection import Selection
-from precomp.building.output.destination import Destination
+from precomp.building.options import WriteOptions
 from precomp.building.output.existing import sound_manifest
 from precomp.building.rendering.renderer import Renderer
 from precomp.building.task import Task
@@ -27,7 +26,7 @@ from precomp.store.formats import STORES
 from precomp.store.layout import check_layout
 from precomp.store.members import member_axes
 from precomp.targets.choice import TargetSet
-from precomp_schemas.manifest import FORMAT_VERSION, Format, Inputs, Job, Storage
+from precomp_schemas.manifest import FORMAT_VERSION, Inputs, Job, Storage
 from precomp_schemas.recipe import Recipe
 
 RAW_UP_TO = 2 * 2**30
@@ -37,22 +36,8 @@ MIXED_ABOVE = 64
 
 
 @dataclass(frozen=True)
-class Options:
-    """The arguments of `build` that say what is written, where and how."""
-
-    out: Destination
-    views: int | None
-    format: Format
-    image: Storage | Literal["auto"]
-    seed: int
-    overwrite: bool
-    delete_first: bool
-    schedule: Schedule
-
-
-@dataclass(frozen=True)
 class SplitPlan:
-    chosen: Selection
+    selection: Selection
     renderer: Renderer
     views: int
     sample_bytes: dict[Storage, float]
@@ -62,20 +47,21 @@ class SplitPlan:
     """Each covers a record's name, its samples and the contents of its files."""
 
     def total_bytes(self, storage: Storage) -> float:
-        return self.sample_bytes[storage] * self.chosen.samples * self.views
+        return self.sample_bytes[storage] * self.selection.samples * self.views
 
     @property
     def task_count(self) -> int:
-        """Enough to keep shards small, and to keep many workers busy on a small dataset."""
-        samples = self.chosen.samples
+        """Return enough tasks to keep shards small, and many workers busy on a small dataset."""
+        samples = self.selection.samples
         by_size = math.ceil(self.sample_bytes[self.renderer.storage] * samples / SHARD_BYTES)
-        return min(len(self.chosen.records), max(by_size, min(16, math.ceil(samples / 32))))
+        return min(len(self.selection.records), max(by_size, min(16, math.ceil(samples / 32))))
 
 
 @dataclass(frozen=True)
 class Plan:
-    options: Options
-    reading: BuildInputs
+    inputs: BuildInputs
+    options: WriteOptions
+    schedule: Schedule
     storage: Storage
     splits: dict[str, SplitPlan]
     warnings: tuple[str, ...]
@@ -85,11 +71,11 @@ class Plan:
 
     @property
     def source(self) -> Source:
-        return self.reading.source
+        return self.inputs.source
 
     @property
     def choice(self) -> TargetSet:
-        return self.reading.choice
+        return self.inputs.choice
 
     def total_bytes(self, storage: Storage) -> float:
         return sum(split.total_bytes(storage) for split in self.splits.values())
@@ -98,16 +84,16 @@ class Plan:
         samples = sum(record.samples for record in task.records)
         return self.splits[task.split].sample_bytes[self.storage] * samples * task.views
 
-    def tallies(self) -> dict[str, BadSampleCounter]:
-        return {name: split.chosen.tally() for name, split in self.splits.items()}
+    def counters(self) -> dict[str, BadSampleCounter]:
+        return {name: split.selection.tally() for name, split in self.splits.items()}
 
     @cached_property
     def job(self) -> Job:
-        options, wanted = self.options, self.reading.wanted
+        options, read = self.options, self.inputs.options
         inputs = {
             name: Inputs(
-                split.chosen.split.sha256,
-                digest([(record.file, record.file_size) for record in split.chosen.records]),
+                split.selection.split.sha256,
+                digest([(record.file, record.file_size) for record in split.selection.records]),
                 split.views,
                 split.task_count,
                 member_axes(split.renderer.layout),
@@ -120,15 +106,15 @@ class Plan:
         return Job(
             FORMAT_VERSION,
             options.format,
-            wanted.source,
+            read.source,
             self.choice.recipe,
-            {target.field.name: target.fingerprint for target in wanted.targets},
+            {target.field.name: target.fingerprint for target in read.targets},
             self.storage,
             options.seed,
-            wanted.limit,
-            wanted.val_fraction,
+            read.limit,
+            read.val_fraction,
             {name: inputs[name] for name in sorted(inputs, key=train_first)},
-            wanted.val_group,
+            read.val_group,
         )
 
     @property
@@ -156,14 +142,16 @@ class Plan:
 
 
 def default_views(samples: int) -> int:
-    """A small dataset gets the variety that it lacks, and a large one stays small on disk."""
+    """Return more views for a small dataset, which lacks variety and costs little disk."""
     return min(max(round(200_000 / samples), 4), 32)
 
 
-def make_plan(reading: BuildInputs, options: Options, progress: Progress) -> Plan:
-    choice = reading.choice
-    splits = {name: _plan_split(name, reading, options, progress) for name in reading.splits}
-    old = sound_manifest(options.out) if reading.wanted.request.splits else None
+def make_plan(
+    inputs: BuildInputs, options: WriteOptions, schedule: Schedule, progress: Progress
+) -> Plan:
+    choice = inputs.choice
+    splits = {name: _plan_split(name, inputs, options, progress) for name in inputs.splits}
+    old = sound_manifest(options.out) if inputs.options.request.splits else None
     kept = {name: each for name, each in old.inputs.items() if name not in splits} if old else {}
     storage = options.image
     if storage == "auto" and old and kept:
@@ -175,29 +163,33 @@ def make_plan(reading: BuildInputs, options: Options, progress: Progress) -> Pla
         renderer = dataclasses.replace(split.renderer, storage=storage)
         splits[name] = dataclasses.replace(split, renderer=renderer)
     warnings = choice.warnings + _warnings(choice.recipe)
-    records = {name: each.records for name, each in reading.splits.items()}
-    warnings += tuple(overlap_warnings(records, bool(reading.wanted.val_fraction)))
-    return Plan(options, reading, storage, splits, warnings, kept)
+    records = {name: each.records for name, each in inputs.splits.items()}
+    warnings += tuple(overlap_warnings(records, bool(inputs.options.val_fraction)))
+    return Plan(inputs, options, schedule, storage, splits, warnings, kept)
 
 
-def _plan_split(name: str, reading: BuildInputs, options: Options, progress: Progress) -> SplitPlan:
-    chosen, recipe = reading.splits[name], reading.choice.recipe
+def _plan_split(
+    name: str, inputs: BuildInputs, options: WriteOptions, progress: Progress
+) -> SplitPlan:
+    selection, recipe = inputs.splits[name], inputs.choice.recipe
     varies = name == TRAIN and recipe.view.fit != "crop"
-    views = (options.views or default_views(chosen.samples)) if varies else 1
-    renderer = reading.renderer(name, STORAGES[0], options.seed)
+    views = (options.views or default_views(selection.samples)) if varies else 1
+    renderer = inputs.renderer(name, STORAGES[0], options.seed)
     try:
         check_layout(renderer.layout)
     except ValueError as error:
         raise UsageError(f"The targets cannot be stored: {error}.") from error
-    sizes = sample_bytes(renderer, chosen.records, views, STORES[options.format], chosen.tally())
-    records = chosen.records
-    contents = record_digests(records, chosen.images.folder, progress)
+    sizes = sample_bytes(
+        renderer, selection.records, views, STORES[options.format], selection.tally()
+    )
+    records = selection.records
+    contents = record_digests(records, selection.images.folder, progress)
     digests = [digest([r.file, r.samples, own]) for r, own in zip(records, contents, strict=True)]
     order = list(range(len(records)))
-    if name == TRAIN and chosen.samples > MIXED_ABOVE:
+    if name == TRAIN and selection.samples > MIXED_ABOVE:
         order.sort(key=lambda n: _mixing_key(records[n]))
     records, digests = [records[n] for n in order], [digests[n] for n in order]
-    return SplitPlan(chosen, renderer, views, sizes, records, digests)
+    return SplitPlan(selection, renderer, views, sizes, records, digests)
 
 
 def _mixing_key(record: Record) -> str:

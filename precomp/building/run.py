@@ -22,7 +22,7 @@ from precomp.building.output.existing import (
 )
 from precomp.building.output.manifest import make_manifest
 from precomp.building.output.preflight import check_allowed
-from precomp.building.output.status import BuildStatus, survey
+from precomp.building.output.status import BuildStatus, read_status
 from precomp.building.output.switch import (
     begin_switch,
     discard_pending,
@@ -37,25 +37,25 @@ from precomp_schemas.manifest import Manifest, Problem
 
 
 def run_build(plan: Plan, execute: Executor, console: Console) -> Manifest | BuildStatus:
-    """Return the manifest, or a survey if other parts have tasks left."""
-    out, part = plan.options.out, plan.options.schedule.part
-    with lock.claim(out, plan.digest, part, console.remark) as mark:
-        course = _Run(plan, part.share(plan.tasks), mark, execute, console)
-        found = course.begin()
-        if found.finished:  # Only a switch was left, or another build ended meanwhile.
-            return found.finished
-        names = {task.name for task in course.tasks}
+    """Return the manifest, or the status if other parts have tasks left."""
+    out, part = plan.options.out, plan.schedule.part
+    with lock.claim(out, plan.digest, part, console.notify) as mark:
+        run = _BuildRun(plan, part.share(plan.tasks), mark, execute, console)
+        status = run.begin()
+        if status.finished:  # Only a switch was left, or another build ended meanwhile.
+            return status.finished
+        names = {task.name for task in run.tasks}
         out.staging.sweep(names)
         try:
-            course.run(run_task, "Building", course.tasks, found)
+            run.run(run_task, "Building", run.tasks, status)
         finally:
             with suppress(OSError):
                 out.staging.sweep(names)
-        return course.end()
+        return run.end()
 
 
 @dataclass(frozen=True)
-class _Run:
+class _BuildRun:
     plan: Plan
     tasks: Sequence[Task]
     """These are this part's tasks."""
@@ -65,61 +65,61 @@ class _Run:
 
     def begin(self) -> BuildStatus:
         plan, out = self.plan, self.plan.options.out
-        if not plan.options.schedule.part.whole:
-            found = survey(plan)
-            begun = found.old == plan.job and JOB in found.sizes and MANIFEST not in found.sizes
-            if begun and found.resumes and not found.stale:
-                return found  # Most parts find all set up, and need not queue.
-        with lock.turn(out, self.console.remark):
-            found = survey(plan)
-            if found.switching and found.manifest:
-                finish_switch(out, found.manifest, self._check_lock)
-                found = survey(plan, afresh=False)
-            if not found.finished:
-                check_allowed(plan, found)
-                if found.deletes_first and found.old_bytes:
-                    self.run(check_task, "Checking", plan.tasks, found)
+        if not plan.schedule.part.whole:
+            status = read_status(plan)
+            begun = status.old == plan.job and JOB in status.sizes and MANIFEST not in status.sizes
+            if begun and status.resumes and not status.stale:
+                return status  # Most parts find all set up, and need not queue.
+        with lock.turn(out, self.console.notify):
+            status = read_status(plan)
+            if status.switching and status.manifest:
+                finish_switch(out, status.manifest, self._check_lock)
+                status = read_status(plan, afresh=False)
+            if not status.finished:
+                check_allowed(plan, status)
+                if status.deletes_first and status.old_bytes:
+                    self.run(check_task, "Checking", plan.tasks, status)
                     self._check_lock()
-                self._clear(found)
-                self._set_up(found)
-            return found
+                self._clear(status)
+                self._set_up(status)
+            return status
 
-    def _clear(self, found: BuildStatus) -> None:
+    def _clear(self, status: BuildStatus) -> None:
         """Delete what is to go before the tasks run."""
         out = self.plan.options.out
-        if not found.resumes:
-            if found.stopped:
-                discard_pending(out, found.stopped)
+        if not status.resumes:
+            if status.stopped:
+                discard_pending(out, status.stopped)
             out.staging.sweep()
-        if found.old and found.deletes_first and found.pending:
-            out.remove(list(shard_paths(found.old, self.plan.kept)))
-        elif found.old and found.deletes_first:
-            out.write({JOB: pretty_json(found.old), REPLACING: b""})
+        if status.old and status.deletes_first and status.pending:
+            out.remove(list(shard_paths(status.old, self.plan.kept)))
+        elif status.old and status.deletes_first:
+            out.write({JOB: pretty_json(status.old), REPLACING: b""})
             out.remove([MANIFEST])
-            out.remove([*dataset_paths(found.old), *receipt_paths(found.old)])
+            out.remove([*dataset_paths(status.old), *receipt_paths(status.old)])
 
-    def _set_up(self, found: BuildStatus) -> None:
+    def _set_up(self, status: BuildStatus) -> None:
         plan, out = self.plan, self.plan.options.out
-        notes = {PENDING_JOB if found.pending else JOB: pretty_json(plan.job)}
-        if found.manifest and found.resumes and not found.pending:
-            receipts = found.done | {name: each.receipt for name, each in found.repairs.items()}
+        notes = {PENDING_JOB if status.pending else JOB: pretty_json(plan.job)}
+        if status.manifest and status.resumes and not status.pending:
+            receipts = status.done | {name: each.receipt for name, each in status.repairs.items()}
             notes |= {task.receipt_path: pretty_json(receipts[task.name]) for task in plan.tasks}
         out.write(notes)
-        out.remove([*found.stale, REPLACING, SWITCHING])
-        if not found.pending:
+        out.remove([*status.stale, REPLACING, SWITCHING])
+        if not status.pending:
             out.remove([MANIFEST])
 
     def _check_lock(self) -> None:
         lock.check_held(self.plan.options.out, self.mark)
 
-    def run(self, routine: Routine, doing: str, tasks: Sequence[Task], found: BuildStatus) -> None:
-        tallies = self._tallies(found.done)
+    def run(self, routine: Routine, doing: str, tasks: Sequence[Task], status: BuildStatus) -> None:
+        counters = self._counters(status.done)
         left = [
             replace(
-                task, mark=self.mark, repair=found.repairs.get(task.name), pending=found.pending
+                task, mark=self.mark, repair=status.repairs.get(task.name), pending=status.pending
             )
             for task in tasks
-            if task.name not in found.done
+            if task.name not in status.done
         ]
         if not left:
             return
@@ -128,49 +128,49 @@ class _Run:
 
             def listen(task: Task, problem: Problem | None) -> None:
                 if problem:
-                    tallies[task.split].add([problem])
+                    counters[task.split].add([problem])
                 step()
 
             self.execute(routine, left, listen)
 
     def end(self) -> Manifest | BuildStatus:
-        """Each part looks after its last receipt is written, so the last of them sees all."""
+        """Write the manifest if all tasks are done. Each part checks after its last receipt."""
         plan, out = self.plan, self.plan.options.out
-        if not plan.options.schedule.part.whole:
-            found = survey(plan, ending=True)
+        if not plan.schedule.part.whole:
+            status = read_status(plan, ending=True)
             # This part's files may seem lost while another part switches datasets.
-            if not found.whole and not self._lost(found):
-                self._tallies(found.done)
-                return found
-        with lock.turn(out, self.console.remark):
-            found = survey(plan, ending=True)
-            if found.finished:
-                return found.finished
-            if found.switching and found.manifest:
-                return finish_switch(out, found.manifest, self._check_lock)
-            if lost := self._lost(found):
+            if not status.whole and not self._lost(status):
+                self._counters(status.done)
+                return status
+        with lock.turn(out, self.console.notify):
+            status = read_status(plan, ending=True)
+            if status.finished:
+                return status.finished
+            if status.switching and status.manifest:
+                return finish_switch(out, status.manifest, self._check_lock)
+            if lost := self._lost(status):
                 raise DataError(
                     f"Files of the task {lost[0]} were deleted from {out} while the build ran, or "
                     "were changed. Run the same command to go on."
                 )
-            self._tallies(found.done)
-            if not found.whole:
-                return found
+            self._counters(status.done)
+            if not status.whole:
+                return status
             out.staging.sweep()
-            manifest = make_manifest(plan, found.done, found.manifest)
+            manifest = make_manifest(plan, status.done, status.manifest)
             self._check_lock()
-            if not (found.pending and found.old):
+            if not (status.pending and status.old):
                 return publish_manifest(out, manifest)
-            begin_switch(out, found.old, manifest)
+            begin_switch(out, status.old, manifest)
             return finish_switch(out, manifest, self._check_lock)
 
-    def _lost(self, found: BuildStatus) -> list[str]:
-        return [task.name for task in self.tasks if task.name not in found.done]
+    def _lost(self, status: BuildStatus) -> list[str]:
+        return [task.name for task in self.tasks if task.name not in status.done]
 
-    def _tallies(self, done: dict[str, Receipt]) -> dict[str, BadSampleCounter]:
+    def _counters(self, done: dict[str, Receipt]) -> dict[str, BadSampleCounter]:
         """Count the bad samples of every part's finished tasks, and raise if they are too many."""
-        tallies = self.plan.tallies()
+        counters = self.plan.counters()
         for task in self.plan.tasks:
             if task.name in done:
-                tallies[task.split].add(done[task.name].bad_samples)
-        return tallies
+                counters[task.split].add(done[task.name].bad_samples)
+        return counters

@@ -1,4 +1,4 @@
-"""The one routine that turns a run of records into shards, wherever it runs."""
+"""A task turns a run of records into shards, by the same routine wherever it runs."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -23,11 +23,11 @@ from precomp.store.names import pending_path
 from precomp_schemas.manifest import File, Problem, Shard
 
 Report = Callable[[Problem | None], None]
-"""Called once a record, with the problem if it is bad. It may raise, to stop the task."""
+"""This is called once a record, with the problem if it is bad. It may raise, to stop the task."""
 
 
 class Receipt(Struct, frozen=True):
-    """Written last, and so the proof that a task is done. It has no shards if all were bad."""
+    """A receipt is written last, and proves a task done. It has no shards if all were bad."""
 
     job: str
     shards: tuple[Shard, ...]
@@ -40,7 +40,7 @@ class Receipt(Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Repair:
-    """A task that was done, and the files of it that have since been lost or cut."""
+    """A repair names the files of a finished task that have since been lost or truncated."""
 
     receipt: Receipt
     lost: frozenset[str]
@@ -56,10 +56,10 @@ class Task:
     views: int
     number: int
     first: int
-    """The place of its first sample in the split."""
+    """This is the position of the task's first sample in the split."""
     records: list[Record]
     mark: str = ""
-    """The path of its build's lock. Without that, a task publishes nothing."""
+    """This is the path of the build's lock, without which a task publishes nothing."""
     repair: Repair | None = None
     pending: bool = False
     """The task writes beside an older dataset, and not under the usual names."""
@@ -87,7 +87,7 @@ class Task:
         return [path for view in range(self.views) for path in self.shard_paths(view)]
 
     def can_read(self, problems: Iterable[Problem]) -> Record | None:
-        """The first of these bad samples that is not bad here and now."""
+        """Return the first of these bad samples that can be read after all."""
         bad = {problem.file for problem in problems}
         for record in [record for record in self.records if record.file in bad] if bad else ():
             with suppress(BadSample):
@@ -139,7 +139,7 @@ def _render(task: Task, views: Sequence[int], stage: Path, report: Report) -> Re
     members = layout_members(task.renderer.layout)
     bad: list[Problem] = []
     counts: Counter[str] = Counter()
-    gatherer = StatisticsCollector(task.renderer)
+    collector = StatisticsCollector(task.renderer)
     writers: dict[int, ShardWriter] = {}
     with ExitStack() as cleanup:
         for view in views:
@@ -152,10 +152,10 @@ def _render(task: Task, views: Sequence[int], stage: Path, report: Report) -> Re
             for view, (scene, values) in zip(views, rendered, strict=True):
                 writers[view].add(f"{place:09d}", values)
                 if view == 0:
-                    gatherer.add(sample, scene)
+                    collector.add(sample, scene)
                 else:
-                    gatherer.add_view(scene)
-        notes = dict(sorted(counts.items())), gatherer.result()
+                    collector.add_view(scene)
+        notes = dict(sorted(counts.items())), collector.result()
         shards = tuple(
             Shard(view, count, writer.commit(), *(({}, None) if view else notes))
             for view, writer in writers.items()

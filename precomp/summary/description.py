@@ -109,13 +109,13 @@ def left_out_lines(manifest: Manifest) -> list[str]:
     if any(split.bad_samples or split.bad_annotations for split in splits.values()):
         lines.append("  `precomp inspect --json` lists each one.")
     lines += [f"  not used: {what}" for what in manifest.unused]
-    mended = [
+    corrected = [
         f"  {name}: {count:,} {what}"
         for name, split in splits.items()
         for what, count in split.counts.items()
     ]
     return (["Skipped", *lines] if lines else ["Nothing was skipped."]) + (
-        ["Mended", *mended] if mended else []
+        ["Corrected", *corrected] if corrected else []
     )
 
 

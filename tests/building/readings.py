@@ -2,24 +2,14 @@
 
 import json
 
-from precomp.building.inputs.reading import ReadOptions, read
+from precomp.building.inputs.reading import read
+from precomp.building.options import ReadOptions
 from precomp.sources.record import Request
 
 
-def reading(
-    *src,
-    source="coco",
-    recipe=None,
-    set=(),
-    val_fraction=None,
-    val_group=None,
-    limit=None,
-    split=(),
-):
+def reading(*src, source="coco", set=(), split=(), **options):
     request = Request(splits=split)
-    return read(
-        ReadOptions(source, src, request, recipe, set, (), limit, val_fraction, False, val_group)
-    )
+    return read(ReadOptions(source=source, src=src, request=request, changes=set, **options))
 
 
 def listed(file, values):

@@ -11,8 +11,12 @@ from precomp import DataError, UsageError
 from precomp.building import plan
 from tests.datasets import SMALL, build, digests, document, loader, manifest, plain_batch, write
 
+SLOW = pytest.mark.slow
 
-@pytest.mark.parametrize("image", ["raw", "packed", "jpeg"])
+
+@pytest.mark.parametrize(
+    "image", ["packed", *(pytest.param(x, marks=SLOW) for x in ("raw", "jpeg"))]
+)
 def test_one_worker_and_two_write_the_same_bytes(source, built, tmp_path, image):
     assert manifest(built[image])["inputs"]["train"]["tasks"] == 3
     assert digests(build(source, tmp_path, image=image, views=3, workers=2)) == digests(
@@ -20,6 +24,7 @@ def test_one_worker_and_two_write_the_same_bytes(source, built, tmp_path, image)
     )
 
 
+@pytest.mark.slow
 def test_a_script_with_no_main_guard_can_use_workers(source, tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
@@ -114,7 +119,7 @@ def flawed(tmp_path):
     return file
 
 
-@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=SLOW)])
 def test_bad_samples_are_skipped_counted_and_listed(flawed, tmp_path, capsys, workers):
     out = build(flawed, tmp_path / "out", views=2, workers=workers, quiet=False)
     split = manifest(out)["splits"]["train"]
@@ -126,7 +131,7 @@ def test_bad_samples_are_skipped_counted_and_listed(flawed, tmp_path, capsys, wo
     assert [batches.source(n)["image_id"] for n in range(37)] == [1, 3, *range(5, 40)]
 
 
-@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=SLOW)])
 def test_on_error_fail_stops_at_a_bad_sample_and_leaves_no_dataset(tmp_path, workers):
     file = write(tmp_path / "data" / "a.json", document(40))
     (tmp_path / "data" / "40.png").write_bytes(b"")

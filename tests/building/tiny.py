@@ -34,7 +34,7 @@ def spoil(image):
 
 
 def two_images_a_task():
-    count = property(lambda split: -(-len(split.chosen.records) // 2))
+    count = property(lambda split: -(-len(split.selection.records) // 2))
     return mock.patch.object(SplitPlan, "task_count", count)
 
 

@@ -1,4 +1,4 @@
-"""Run tasks on Ray. This decides only where and when."""
+"""This executor runs tasks on a Ray cluster."""
 
 import logging
 import os
@@ -25,16 +25,16 @@ from precomp.geometry import one_thread
 from precomp_schemas.manifest import Problem
 
 _RETRIES = 5
-"""Of a task whose process or node is lost. Its own errors are never retried."""
+"""A task whose process or node is lost is retried this often. Its own errors never are."""
 _SECONDS_BETWEEN_REPORTS = 0.25
 
 Progress = tuple[int, Sequence[Problem]]
-"""A task's records so far, and the bad ones among them. A second try starts again from none."""
+"""These are a task's count of records so far, and its bad ones. A retry starts from zero."""
 
 
 @contextmanager
 def on_ray(address: str | None, at_once: int | None) -> Iterator[Executor]:
-    """Ray is joined or started when the first task needs it, unless the caller has done that."""
+    """Yield an executor that joins or starts Ray on first use, unless the caller has done so."""
     if address and ray.is_initialized():
         raise UsageError("This process has joined Ray already. Leave out ray_address to use that.")
     with ExitStack() as cleanup:
@@ -70,12 +70,12 @@ def _connection(address: str | None) -> Iterator[None]:
 
 
 def _execute(at_once: int, routine: Routine, tasks: Sequence[Task], listener: Listener) -> None:
-    board = ray.remote(num_cpus=0, max_restarts=-1)(_Board).remote()
+    board = ray.remote(num_cpus=0, max_restarts=-1)(_ProgressBoard).remote()
     start = ray.remote(num_cpus=1, max_retries=_RETRIES)(_work).remote
-    told = {task.name: _Told(task, listener) for task in tasks}
+    reporters = {task.name: _Reporter(task, listener) for task in tasks}
     waiting = deque(tasks)
     running: dict[Any, Task] = {}
-    news = board.take.remote()
+    updates = board.take.remote()
     try:
         while waiting or running:
             while waiting and len(running) < at_once:
@@ -83,12 +83,14 @@ def _execute(at_once: int, routine: Routine, tasks: Sequence[Task], listener: Li
                 running[start(pickled(routine, task), precomp.__version__, board)] = task
             for result in ray.wait(list(running), timeout=_SECONDS_BETWEEN_REPORTS)[0]:
                 task = running.pop(result)
-                told[task.name].reach((len(task.records), _receipt(result, task).bad_samples))
-            if ray.wait([news], timeout=0)[0]:
-                with suppress(ray.exceptions.RayError):  # Its node is lost. Receipts tell all.
-                    for name, progress in ray.get(news).items():
-                        told[name].reach(progress)
-                news = board.take.remote()
+                reporters[task.name].advance(
+                    (len(task.records), _receipt(result, task).bad_samples)
+                )
+            if ray.wait([updates], timeout=0)[0]:
+                with suppress(ray.exceptions.RayError):  # Its node is lost, but receipts remain.
+                    for name, progress in ray.get(updates).items():
+                        reporters[name].advance(progress)
+                updates = board.take.remote()
     finally:
         for result in running:
             ray.cancel(result, force=True)
@@ -112,14 +114,14 @@ def _receipt(result: Any, task: Task) -> Receipt:
     return outcome
 
 
-class _Told:
-    """Tells the listener of each of a task's records once, however often the task is tried."""
+class _Reporter:
+    """This reports each of a task's records to the listener once, however often it is tried."""
 
     def __init__(self, task: Task, listener: Listener) -> None:
-        self._task, self._tell = task, partial(listener, task)
+        self._task, self._report = task, partial(listener, task)
         self._records = self._problems = 0
 
-    def reach(self, progress: Progress) -> None:
+    def advance(self, progress: Progress) -> None:
         records, problems = progress
         new = problems[self._problems :]
         if record := self._task.can_read(new):
@@ -129,27 +131,27 @@ class _Told:
             )
         good = records - self._records - len(new)
         for problem in [*new, *[None] * good]:
-            self._tell(problem)
+            self._report(problem)
         self._problems += len(new)
         self._records += len(new) + max(good, 0)
 
 
-class _Board:
-    """An actor, where tasks leave their progress for the driver."""
+class _ProgressBoard:
+    """Tasks leave their progress with this actor, for the driver to collect."""
 
     def __init__(self) -> None:
-        self._news: dict[str, Progress] = {}
+        self._updates: dict[str, Progress] = {}
 
     def post(self, name: str, progress: Progress) -> None:
-        self._news[name] = progress
+        self._updates[name] = progress
 
     def take(self) -> dict[str, Progress]:
-        news, self._news = self._news, {}
-        return news
+        updates, self._updates = self._updates, {}
+        return updates
 
 
 def _work(payload: bytes, version: str, board: Any) -> Receipt | Exception:
-    """On a node. Ray would wrap an error that is raised, and so it is returned."""
+    """Run a task on a node. An error is returned, since Ray would wrap one that is raised."""
     records, posted = 0, time.monotonic()
     problems: list[Problem] = []
 
@@ -179,7 +181,7 @@ def _work(payload: bytes, version: str, board: Any) -> Receipt | Exception:
 
 
 def _check_shared(node: str, task: Task) -> None:
-    """Or else shards would stay on the node's own disk, and images would be skipped as missing."""
+    """Raise unless the node sees the destination and the images, as the driver does."""
     if not task.out.sizes([task.mark]):
         raise DataError(
             f"{node} does not see this build in {task.out}. Choose an --out that every node has "

@@ -1,4 +1,4 @@
-"""Run tasks here, or in worker processes. This decides only where and when.
+"""This executor runs tasks in this process, or in worker processes.
 
 Workers are plain subprocesses, not multiprocessing's. They inherit no threads or CUDA state from
 a training script, and never import that script, so it needs no `__main__` guard.
@@ -24,7 +24,7 @@ from precomp_schemas.manifest import Problem
 Routine = Callable[[Task, Report], Receipt]
 Listener = Callable[[Task, Problem | None], None]
 Executor = Callable[[Routine, Sequence[Task], Listener], None]
-"""Runs the routine on every task, and tells the listener of each record once."""
+"""An executor runs the routine on every task, and reports each record to the listener once."""
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
@@ -58,7 +58,7 @@ def execute(workers: int, routine: Routine, tasks: Sequence[Task], listener: Lis
 
 
 def pickled(routine: Routine, task: Task) -> bytes:
-    """cloudpickle takes along the code of a target that a script or a notebook defines."""
+    """Serialise a task, with the code of any target that a script or a notebook defines."""
     try:
         return bytes(cloudpickle.dumps((routine, task)))
     except (TypeError, pickle.PicklingError) as error:
@@ -113,12 +113,12 @@ class _Worker:
         return message
 
     def check(self) -> None:
-        """Its pipe stays open after its death if a target has forked."""
+        """Raise if the worker has died. Its pipe stays open then, if a target has forked."""
         if self._process.poll() is not None:
             raise self._death()
 
     def kill(self) -> None:
-        """It needs no warning, since its unfinished files lie in a stage."""
+        """Kill the worker at once, which is safe since its unfinished files are in a stage."""
         self._process.kill()
         self._process.wait()
         self.pipe.close()

@@ -1,4 +1,4 @@
-"""Which of a plan's tasks a command runs, and where. None of this changes a byte."""
+"""A schedule says which tasks a command runs, and where. It never changes a stored byte."""
 
 import re
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Part:
     number: int = 1
-    """From 1."""
+    """Parts are numbered from 1."""
     count: int = 1
 
     def __str__(self) -> str:
@@ -25,11 +25,11 @@ class Part:
         return self.count == 1
 
     def share(self, tasks: Sequence[T]) -> Sequence[T]:
-        """Tasks are dealt out in turn, so that each part gets some of every split."""
+        """Return this part's tasks. They are dealt in turn, so each has some of every split."""
         return tasks[self.number - 1 :: self.count]
 
     def owner(self, place: int) -> int:
-        """The number of the part that takes the task at this place."""
+        """Return the number of the part that takes the task at this position."""
         return place % self.count + 1
 
 
@@ -37,7 +37,7 @@ class Part:
 class Schedule:
     part: Part
     workers: int | None
-    """The most tasks at once. Without it, one a core of this machine or of the cluster."""
+    """At most this many tasks run at once. None means one for each core."""
     on_ray: bool
     ray_address: str | None
 

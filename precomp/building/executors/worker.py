@@ -1,4 +1,4 @@
-"""A worker process. It runs the tasks that its pipe brings, and never outlives its parent."""
+"""A worker process runs the tasks that its pipe brings, and never outlives its parent."""
 
 import contextlib
 import ctypes
@@ -36,7 +36,7 @@ def serve(descriptor: int, parent: int) -> NoReturn:
 
 
 def _end_with(parent: int) -> None:
-    """Linux kills this process even in the middle of a call that holds the GIL."""
+    """End this process when its parent does, on Linux even while a call holds the GIL."""
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -51,14 +51,14 @@ def _end_with(parent: int) -> None:
 
 
 def keep_memory() -> None:
-    """Or else glibc gives each view's arrays back to the system, and faults them in again."""
+    """Stop glibc from returning each view's arrays to the system, and faulting them in again."""
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_TRIM_THRESHOLD, 2**27)
         mallopt(_M_MMAP_THRESHOLD, 2**25)
 
 
 def portable(error: Exception) -> Exception:
-    """One that can be pickled, with its traceback as a note."""
+    """Return the error in a form that can be pickled, with its traceback as a note."""
     trace = "".join(traceback.format_exception(error))
     try:
         pickle.loads(pickle.dumps(error))

@@ -1,4 +1,4 @@
-"""`yolo.anchors = "auto"`: k-means over the training boxes' shapes, with IoU as their likeness."""
+"""`yolo.anchors = "auto"` clusters the training boxes' shapes by k-means on their IoU."""
 
 from collections.abc import Sequence
 
@@ -16,12 +16,12 @@ from precomp.sources.record import Record
 from precomp_schemas.recipe import Recipe, parse_size
 
 _MOST_IMAGES, _MOST_BOXES = 4000, 20_000
-"""More would cost time, and hardly move five anchors."""
+"""A larger sample would cost time, and hardly move five anchors."""
 _STARTS, _STEPS = 8, 40
 
 
 def with_fitted_anchors(recipe: Recipe, records: Sequence[Record]) -> tuple[Recipe, str]:
-    """The recipe with numbers in place of "auto", and what the plan says of them."""
+    """Return the recipe with numbers in place of "auto", and a line about them for the plan."""
     usual = load_recipe("yolov2").yolo
     assert recipe.yolo and usual
     shapes, defaults = box_shapes(recipe, records), np.array(usual.anchors)
@@ -41,7 +41,7 @@ def with_fitted_anchors(recipe: Recipe, records: Sequence[Record]) -> tuple[Reci
 
 
 def box_shapes(recipe: Recipe, records: Sequence[Record]) -> Doubles:
-    """`(N, 2)` widths and heights in cells, at the scale of view 0, in an order of their own."""
+    """Return `(N, 2)` widths and heights in cells, at the scale of view 0, sorted by area."""
     boxed = sorted(
         (r for r in records if r.boxes is not None and len(r.boxes)), key=lambda r: r.file
     )
@@ -67,25 +67,25 @@ def box_shapes(recipe: Recipe, records: Sequence[Record]) -> Doubles:
 
 
 def fit_anchors(shapes: Doubles, defaults: Doubles) -> Doubles:
-    """As many as `defaults`, or as there are different shapes, from small to large.
+    """Return as many anchors as `defaults` has, or as there are shapes, from small to large.
 
     The defaults are one of the starts, so no fit is worse than they are.
     """
     best = np.unique(_rounded(shapes), axis=0)
     if len(best) > len(defaults):
-        starts = [defaults, *(_spread(shapes, len(defaults), n) for n in range(_STARTS))]
-        best = max((_settled(shapes, start) for start in starts), key=lambda a: mean_iou(shapes, a))
+        starts = [defaults, *(_initial_anchors(shapes, len(defaults), n) for n in range(_STARTS))]
+        best = max((_refined(shapes, start) for start in starts), key=lambda a: mean_iou(shapes, a))
     ordered: Doubles = best[np.argsort(best.prod(axis=1), kind="stable")]
     return ordered
 
 
 def mean_iou(shapes: Doubles, anchors: Doubles) -> float:
-    """Of each shape with the anchor that fits it best."""
+    """Return the mean IoU of each shape with the anchor that fits it best."""
     return float(_ious(shapes, anchors).max(axis=0).mean())
 
 
 def _ious(shapes: Doubles, anchors: Doubles) -> Doubles:
-    """`(anchors, shapes)`, as if all had one centre."""
+    """Return `(anchors, shapes)` IoUs, as if all boxes had the same centre."""
     (widths, heights), (wide, tall) = shapes.T, anchors.T[..., None]
     shared = np.minimum(widths, wide) * np.minimum(heights, tall)
     ious: Doubles = shared / (widths * heights + wide * tall - shared)
@@ -96,8 +96,8 @@ def _rounded(shapes: Doubles) -> Doubles:
     return np.maximum(shapes.round(3), 0.001)
 
 
-def _spread(shapes: Doubles, count: int, start: int) -> Doubles:
-    """k-means++: each next one is likelier to be a shape that those before it fit badly."""
+def _initial_anchors(shapes: Doubles, count: int, start: int) -> Doubles:
+    """Draw starting anchors by k-means++, which favours shapes that earlier ones fit badly."""
     chosen: list[int] = []
     weights = np.ones(len(shapes))
     for draw in uniform(count, "anchors", start):
@@ -106,8 +106,8 @@ def _spread(shapes: Doubles, count: int, start: int) -> Doubles:
     return _rounded(shapes[np.minimum(chosen, len(shapes) - 1)])
 
 
-def _settled(shapes: Doubles, anchors: Doubles) -> Doubles:
-    """The best that is met while each anchor moves to the median of its shapes."""
+def _refined(shapes: Doubles, anchors: Doubles) -> Doubles:
+    """Move each anchor to the median of its shapes repeatedly, and return the best set seen."""
     best, highest = anchors, 0.0
     for _ in range(_STEPS):
         ious = _ious(shapes, anchors)

@@ -1,4 +1,4 @@
-"""Read each source, and sort what they hold into the build's splits."""
+"""This module sorts what the sources hold into the build's splits."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -14,20 +14,20 @@ from precomp.sources.splits.names import TRAIN, VAL, NoSuchSplit, split_name
 
 @dataclass(frozen=True)
 class Part:
-    """What one source gives to one split."""
+    """A part is what one source contributes to one split."""
 
     split: SourceSplit
     whole: SourceSplit
-    """As the source has it. It is `split` itself, unless images were held out."""
+    """This is the source's own split. It differs from `split` if images were held out."""
     root: Path
     number: int
-    """The source's place, from 1."""
+    """This is the source's position among the sources, from 1."""
     prefix: str
-    """Goes before its files' names, to tell them from those of other sources."""
+    """This precedes the source's file names, to distinguish them from other sources'."""
 
 
 def also_needed(asked: Sequence[str], holds_out: bool, fits_anchors: bool) -> list[str]:
-    """Splits that must be read for those that are asked for to be as in a build of all."""
+    """Return the other splits that must be read for `asked` to come out as in a full build."""
     names = set(map(split_name, asked))
     if not asked or TRAIN in names or not (fits_anchors or (holds_out and VAL in names)):
         return []
@@ -37,7 +37,7 @@ def also_needed(asked: Sequence[str], holds_out: bool, fits_anchors: bool) -> li
 def read_present(
     read: Callable[[Sequence[str]], Source], names: Sequence[str], may_lack: Callable[[str], bool]
 ) -> tuple[Source, dict[str, NoSuchSplit]]:
-    """Those of the named splits that a source has, and the error for each that it lacks.
+    """Return a source with those of the splits that it has, and an error for each that it lacks.
 
     A source that has none of them is still read, since its classes count.
     """
@@ -49,7 +49,7 @@ def read_present(
         except NoSuchSplit as error:
             if not may_lack(error.name):
                 raise
-            lacking[error.name] = error.with_traceback(None)  # Which holds the parsed files.
+            lacking[error.name] = error.with_traceback(None)  # It holds the parsed files.
         else:
             return replace(source, splits=[]) if names and not present else source, lacking
 
@@ -94,7 +94,7 @@ def _check_repeats(sources: Sequence[Source]) -> None:
 
 
 def _prefixes(roots: list[Path]) -> list[str]:
-    """The fewest last folders of their paths that tell them apart."""
+    """Return the shortest endings of the paths that distinguish them."""
     paths = [Path(os.path.abspath(root)).parts[1:] for root in roots]
     length = 0
     while len({path[::-1][:length] for path in paths}) < len(set(paths)):

@@ -1,4 +1,4 @@
-"""What a build needs of the place that it writes to. Paths are relative to its root."""
+"""A destination is the place that a build writes to. Paths are relative to its root."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping
@@ -10,14 +10,14 @@ from precomp.store.disk.files import write_file
 from precomp.store.remote import Root
 
 NOTES = "notes"
-"""The owner of every stage that is not a task's. Only the holder of the turn is that."""
+"""This name owns every stage that is not a task's. Only the holder of `lock.turn` uses it."""
 
 
 class Destination(ABC):
-    """Files are written in a stage, and published whole. It is pickled, and sent to workers."""
+    """Files are written in a stage, and published whole. A destination is pickled for workers."""
 
     root: Root
-    """As the user named it."""
+    """This is the folder or address as the user gave it."""
 
     def __str__(self) -> str:
         return str(self.root)
@@ -28,15 +28,15 @@ class Destination(ABC):
 
     @abstractmethod
     def sizes(self, paths: Collection[str]) -> dict[str, int]:
-        """Of those that are there, whichever machine wrote them."""
+        """Return the sizes of the files that exist, whichever machine wrote them."""
 
     @abstractmethod
     def read(self, paths: Collection[str]) -> dict[str, bytes]:
-        """Those that are there."""
+        """Return the contents of the files that exist."""
 
     @abstractmethod
     def publish(self, stage: Path, paths: Collection[str]) -> None:
-        """Each file appears whole or not at all, and outlasts a power cut once this returns."""
+        """Move files out of a stage. Each appears whole or not at all, and durably."""
 
     @abstractmethod
     def copy(self, sources: Mapping[str, str]) -> None:
@@ -44,11 +44,11 @@ class Destination(ABC):
 
     @abstractmethod
     def remove(self, paths: Collection[str]) -> None:
-        """Also the folders that this leaves empty."""
+        """Delete files, and the folders that this leaves empty."""
 
     @abstractmethod
     def mark(self, path: str) -> AbstractContextManager[object]:
-        """Keep an empty file there, for a lock."""
+        """Keep an empty file at `path` as the mark of a lock, until the context ends."""
 
     @abstractmethod
     def renew(self, path: str) -> None:
@@ -56,11 +56,11 @@ class Destination(ABC):
 
     @abstractmethod
     def marks(self, folder: str) -> dict[str, float]:
-        """Each one's time by the storage's own clock, by its name."""
+        """Return each file's name, with its time by the storage's own clock."""
 
     @contextmanager
     def probe(self, path: str) -> Iterator[bool | None]:
-        """Whether a process holds the mark. None if the storage cannot tell."""
+        """Yield whether a process holds the mark, or None if the storage cannot tell."""
         yield None
 
     def write(self, files: Mapping[str, bytes]) -> None:

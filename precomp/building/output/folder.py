@@ -1,4 +1,4 @@
-"""A folder as a build's destination, on one machine or shared by many."""
+"""A build can write to a folder, on one machine or shared by many."""
 
 import errno
 import fcntl
@@ -82,7 +82,7 @@ class Folder(Destination):
 
     @contextmanager
     def mark(self, path: str) -> Iterator[None]:
-        """The system lets go of its lock when this process ends, however that happens."""
+        """Hold the mark with `flock`, which the system releases however this process ends."""
         place = self._top / path
         place.parent.mkdir(parents=True, exist_ok=True)
         with ExitStack() as cleanup:
@@ -106,7 +106,7 @@ class Folder(Destination):
 
     @contextmanager
     def probe(self, path: str) -> Iterator[bool | None]:
-        """A mark that is free cannot be locked by its maker until the probe ends."""
+        """Try the mark's `flock`. Its owner cannot lock a free mark until the probe ends."""
         with ExitStack() as cleanup:
             try:
                 file = cleanup.enter_context((self._top / path).open("rb"))
@@ -129,7 +129,7 @@ def _lock(file: IO[bytes], how: int) -> bool:
 
 
 def _folders(paths: Iterable[str]) -> list[str]:
-    """All that lie on the way to `paths`, each after its parent. The root is the empty text."""
+    """Return all folders above `paths`, each after its parent. The root is ""."""
     last = {path.rpartition("/")[0] for path in paths}
     above = {str(parent) for folder in last for parent in PurePosixPath(folder).parents}
     return sorted({"" if folder == "." else folder for folder in last | above})

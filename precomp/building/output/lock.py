@@ -1,4 +1,4 @@
-"""Keep builds that would clash out of one destination, with no more than its files.
+"""A lock made of plain files keeps conflicting builds out of one destination.
 
 A process puts up a mark, and then looks for others' marks. Of two that see each other, the later
 one steps back. A mark is dead once its `flock` is free and it was made on this machine. Since
@@ -23,27 +23,27 @@ from precomp.store.manifest import WORK_FOLDER
 
 LOCKS = f"{WORK_FOLDER}/locks"
 LEASE = 30.0
-"""The seconds after which a mark that has not been renewed is dead."""
+"""A mark that has not been renewed for this many seconds is dead."""
 _RENEWALS = 6
-"""In the time of a lease."""
+"""A mark is renewed this many times in one lease."""
 _GRACE = 2.0
-"""The seconds that a live rival is given to step back, or to end."""
+"""A live competitor has this many seconds to step back, or to end."""
 
 _TURN = "turn"
 _MARK = re.compile(r"\d+-\w+\.(?P<kind>[\w-]+)\.(?P<machine>\w+)")
 
-Remark = Callable[[str], None]
+Notify = Callable[[str], None]
 
 
-def claim(out: Destination, job: str, part: Part, remark: Remark) -> AbstractContextManager[str]:
-    """For as long as a build runs. Only the other parts of the same job may run beside it.
+def claim(out: Destination, job: str, part: Part, notify: Notify) -> AbstractContextManager[str]:
+    """Lock the destination for a build, and yield the path of its mark.
 
-    Gives the path of its mark.
+    Only the other parts of the same job may run beside it.
     """
     family = f"{job[:16]}-{part.count}-"
     kind = f"{family}{part.number}"
 
-    def clashes(other: str) -> bool:
+    def conflicts(other: str) -> bool:
         return other == kind or (other != _TURN and not other.startswith(family))
 
     def refusal(other: str) -> DataError:
@@ -55,13 +55,13 @@ def claim(out: Destination, job: str, part: Part, remark: Remark) -> AbstractCon
         )
 
     waiting = f"Another build has locked {out}. Waiting up to {LEASE:g} s to see if it still runs."
-    return _hold(_Rivals(out, kind, clashes, refusal, lambda: remark(waiting)))
+    return _hold(_Contenders(out, kind, conflicts, refusal, lambda: notify(waiting)))
 
 
-def turn(out: Destination, remark: Remark) -> AbstractContextManager[str]:
-    """For what one part does for all: setting the destination up, and writing the manifest."""
+def turn(out: Destination, notify: Notify) -> AbstractContextManager[str]:
+    """Exclude the other parts, to set the destination up or to write the manifest."""
     waiting = f"Waiting for another part, which is setting up or finishing {out}."
-    return _hold(_Rivals(out, _TURN, _TURN.__eq__, None, lambda: remark(waiting)))
+    return _hold(_Contenders(out, _TURN, _TURN.__eq__, None, lambda: notify(waiting)))
 
 
 def check_held(out: Destination, mark: str) -> None:
@@ -73,42 +73,42 @@ def check_held(out: Destination, mark: str) -> None:
 
 
 def clear_dead(out: Destination) -> None:
-    """For a finished build, which may have been killed before it let go, or be read-only."""
+    """Remove the marks that killed builds left on a finished dataset, unless it is read-only."""
     with suppress(OSError, DataError):
         if out.marks(LOCKS):
-            rivals = _Rivals(out, _TURN, lambda other: False, None, lambda: None)
-            with out.mark(rivals.path):
-                rivals.look()
+            contenders = _Contenders(out, _TURN, lambda other: False, None, lambda: None)
+            with out.mark(contenders.path):
+                contenders.look()
 
 
-class _Rivals:
-    """Others' marks that clash with one's own. Without a `refusal`, they are waited for."""
+class _Contenders:
+    """This watches the marks that conflict with its own. Without a `refusal`, it waits for them."""
 
     def __init__(
         self,
         out: Destination,
         kind: str,
-        clashes: Callable[[str], bool],
+        conflicts: Callable[[str], bool],
         refusal: Callable[[str], DataError] | None,
         say_waiting: Callable[[], None],
     ) -> None:
-        self.out, self._clashes, self._refusal = out, clashes, refusal
+        self.out, self._conflicts, self._refusal = out, conflicts, refusal
         self._say_waiting: Callable[[], None] | None = say_waiting
         self._machine = _machine()
         self._name = f"{time.time_ns():020d}-{secrets.token_hex(4)}.{kind}.{self._machine}"
         self.path = f"{LOCKS}/{self._name}"
         self._start = time.monotonic()
-        self._clock = -float("inf")  # The storage's, less this process's.
+        self._clock = -float("inf")  # This is the storage's clock minus this process's.
         self._first_times: dict[str, float] = {}
         self._living: list[str] = []
 
     def look(self) -> list[str]:
-        """Their names. The dead among all marks are removed."""
+        """Remove all dead marks, and return the names of those that conflict."""
         before = time.monotonic()
         times = self.out.marks(LOCKS)
         if self._name in times:
             self._clock = max(self._clock, times.pop(self._name) - time.monotonic())
-        rivals, self._living = [], []
+        contenders, self._living = [], []
         for name, renewed in times.items():
             if not (found := _MARK.fullmatch(name)):
                 continue
@@ -116,15 +116,15 @@ class _Rivals:
                 ended = held is False and found["machine"] == self._machine
                 if ended or (not held and before + self._clock - renewed > LEASE):
                     self.out.remove([f"{LOCKS}/{name}"])
-                elif self._clashes(found["kind"]):
-                    rivals.append(name)
+                elif self._conflicts(found["kind"]):
+                    contenders.append(name)
                     if held or self._first_times.setdefault(name, renewed) != renewed:
                         self._living.append(found["kind"])
-        return rivals
+        return contenders
 
     def wait_out(self, earlier: bool) -> bool:
-        """Wait while the first rival is earlier than this mark, or later. Is any left then?"""
-        while (rivals := self.look()) and (min(rivals) < self._name) == earlier:
+        """Wait while the first conflicting mark is earlier, or later. Say whether any is left."""
+        while (contenders := self.look()) and (min(contenders) < self._name) == earlier:
             waited = time.monotonic() - self._start
             if waited >= _GRACE and self._refusal and self._living:
                 raise self._refusal(self._living[0])
@@ -132,30 +132,30 @@ class _Rivals:
                 self._say_waiting()
                 self._say_waiting = None
             time.sleep(min(0.01 + waited / 10, 1))
-        return bool(rivals)
+        return bool(contenders)
 
 
 @contextmanager
-def _hold(rivals: _Rivals) -> Iterator[str]:
-    """Burns's and Lamport's exclusion with one bit a process."""
+def _hold(contenders: _Contenders) -> Iterator[str]:
+    """Take the lock by Burns's and Lamport's one-bit algorithm for mutual exclusion."""
     while True:
-        with rivals.out.mark(rivals.path), _renewed(rivals.out, rivals.path):
-            if not rivals.wait_out(earlier=False):
-                yield rivals.path
+        with contenders.out.mark(contenders.path), _renewed(contenders.out, contenders.path):
+            if not contenders.wait_out(earlier=False):
+                yield contenders.path
                 return
-        rivals.wait_out(earlier=True)
+        contenders.wait_out(earlier=True)
 
 
 @contextmanager
 def _renewed(out: Destination, path: str) -> Iterator[None]:
     ended = threading.Event()
 
-    def keep_on() -> None:
+    def renew() -> None:
         while not ended.wait(LEASE / _RENEWALS):
             with suppress(Exception):  # The next may succeed, and tasks notice a lost mark.
                 out.renew(path)
 
-    thread = threading.Thread(target=keep_on, name="precomp-lease", daemon=True)
+    thread = threading.Thread(target=renew, name="precomp-lease", daemon=True)
     thread.start()
     try:
         yield
@@ -165,7 +165,7 @@ def _renewed(out: Destination, path: str) -> Iterator[None]:
 
 
 def _machine() -> str:
-    """The same wherever `flock` is sure to be: in every container on one running kernel."""
+    """Return an id of the running kernel, on which `flock` works across all containers."""
     try:
         name = Path("/proc/sys/kernel/random/boot_id").read_bytes()
     except OSError:

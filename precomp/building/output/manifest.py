@@ -18,7 +18,7 @@ def make_manifest(plan: Plan, receipts: dict[str, Receipt], old: Manifest | None
         name: _split(split, [receipts[task.name] for task in plan.tasks if task.split == name])
         for name, split in plan.splits.items()
     }
-    warnings, unused = tuple(map(redact, plan.warnings)), plan.reading.unused
+    warnings, unused = tuple(map(redact, plan.warnings)), plan.inputs.unused
     if old and plan.kept:
         splits = old.splits | splits
         warnings = tuple(dict.fromkeys(old.warnings + warnings))
@@ -39,14 +39,14 @@ def make_manifest(plan: Plan, receipts: dict[str, Receipt], old: Manifest | None
 
 def _split(plan: SplitPlan, receipts: list[Receipt]) -> Split:
     shards = sorted((s for receipt in receipts for s in receipt.shards), key=lambda s: s.view)
-    bad = (*_redacted(plan.chosen.images.bad), *(p for r in receipts for p in r.bad_samples))
-    dropped = (*plan.chosen.split.bad_annotations, *plan.chosen.split.unknown_images)
+    bad = (*_redacted(plan.selection.images.bad), *(p for r in receipts for p in r.bad_samples))
+    dropped = (*plan.selection.split.bad_annotations, *plan.selection.split.unknown_images)
     return Split(
         samples=sum(shard.samples for shard in shards if shard.view == 0),
         views=plan.views,
         layout=plan.renderer.layout,
         shards=tuple(shards),
-        skipped=plan.chosen.skipped | count_reasons(bad),
+        skipped=plan.selection.skipped | count_reasons(bad),
         bad_samples=bad,
         dropped_annotations=count_reasons(dropped),
         bad_annotations=_redacted(dropped),

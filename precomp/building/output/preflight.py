@@ -11,45 +11,45 @@ from precomp.store.names import pending_path
 from precomp.text.formatting import size_text
 
 
-def check_allowed(plan: Plan, found: BuildStatus) -> None:
+def check_allowed(plan: Plan, status: BuildStatus) -> None:
     """Raise DataError if the build would destroy what it was not told to, or would not fit."""
-    if found.switching:  # Any build may finish that, and is checked afterwards.
+    if status.switching:  # Any build may finish that, and is checked afterwards.
         return
-    _check_foreign_files(plan, found)
-    _check_other_splits(plan, found)
-    if found.replaces and found.old_bytes and not plan.options.overwrite:
-        what = "; ".join(found.changes) or "it was being replaced"
+    _check_foreign_files(plan, status)
+    _check_other_splits(plan, status)
+    if status.replaces and status.old_bytes and not plan.options.overwrite:
+        what = "; ".join(status.changes) or "it was being replaced"
         raise DataError(
             f"{plan.options.out} holds another build: {what}. Add --overwrite to replace it, or "
             "choose another --out."
         )
-    _check_room(plan, found)
+    _check_room(plan, status)
 
 
-def _check_foreign_files(plan: Plan, found: BuildStatus) -> None:
-    own = {MANIFEST, *dataset_paths(found.old)} if found.old else set()
-    own.update(pending_paths(found.stopped) if found.stopped else ())
-    pending = map(pending_path, shard_paths(plan.job, plan.kept)) if found.pending else ()
+def _check_foreign_files(plan: Plan, status: BuildStatus) -> None:
+    own = {MANIFEST, *dataset_paths(status.old)} if status.old else set()
+    own.update(pending_paths(status.stopped) if status.stopped else ())
+    pending = map(pending_path, shard_paths(plan.job, plan.kept)) if status.pending else ()
     for path in (MANIFEST, *dataset_paths(plan.job), *pending):
-        if path in found.sizes and path not in own:
+        if path in status.sizes and path not in own:
             raise DataError(
                 f"{plan.options.out.root / path} is in the way, and nothing shows that this "
                 "version of precomp wrote it. Move it, or choose another --out."
             )
 
 
-def _check_other_splits(plan: Plan, found: BuildStatus) -> None:
+def _check_other_splits(plan: Plan, status: BuildStatus) -> None:
     """Protect the splits that --split does not name."""
-    out, old = plan.options.out, found.old
-    if not plan.reading.wanted.request.splits:
+    out, old = plan.options.out, status.old
+    if not plan.inputs.options.request.splits:
         return
     others = {n: each for n, each in old.inputs.items() if n not in plan.splits} if old else {}
-    if plan.kept != (others if found.manifest else {}):
+    if plan.kept != (others if status.manifest else {}):
         raise DataError(f"Another build changed {out} meanwhile. Run the same command again.")
-    if not old or not (plan.kept or found.sizes.keys() & shard_paths(old, plan.splits)):
+    if not old or not (plan.kept or status.sizes.keys() & shard_paths(old, plan.splits)):
         return
     names = ", ".join(others)
-    if not found.manifest:
+    if not status.manifest:
         raise DataError(
             f"{out} holds an unfinished build that also has {names}, which would be lost. Finish "
             "that build first, leave out --split, or choose another --out."
@@ -62,9 +62,9 @@ def _check_other_splits(plan: Plan, found: BuildStatus) -> None:
         )
 
 
-def _check_room(plan: Plan, found: BuildStatus) -> None:
+def _check_room(plan: Plan, status: BuildStatus) -> None:
     out = plan.options.out
-    needed, free = room(plan, found)
+    needed, free = room(plan, status)
     if needed <= free:
         return
     if not isinstance(out, Folder):
@@ -74,10 +74,10 @@ def _check_room(plan: Plan, found: BuildStatus) -> None:
             "use fewer --workers."
         )
     lack = f"The build needs about {size_text(needed)}, and the disk of {out} has {size_text(free)}"
-    if not found.deletes_first and needed <= free + found.old_bytes:
+    if not status.deletes_first and needed <= free + status.old_bytes:
         raise DataError(
             f"{lack} free, so there is no room for both the old dataset and the new one. Make "
-            f"room, or add --delete-first to free the old one's {size_text(found.old_bytes)} "
+            f"room, or add --delete-first to free the old one's {size_text(status.old_bytes)} "
             "before the new one is whole."
         )
     smaller = "" if plan.storage == "jpeg" else "a smaller --image, "

@@ -1,4 +1,4 @@
-"""Folders in which files are written, before they are moved or uploaded to their places."""
+"""Files are written in temporary folders, called stages, and then moved or uploaded."""
 
 import secrets
 import shutil
@@ -18,7 +18,7 @@ class Staging:
 
     @contextmanager
     def stage(self, owner: str) -> Iterator[Path]:
-        """An empty folder, which is removed afterwards with all that is in it."""
+        """Yield an empty folder, and afterwards remove it with its contents."""
         self.sweep([owner])
         stage = self.folder / f"{self.prefix}{owner}.{secrets.token_hex(8)}"
         try:
@@ -34,7 +34,7 @@ class Staging:
                 shutil.rmtree(stage, ignore_errors=True)
 
     def free_bytes(self) -> int:
-        """With what a sweep would free."""
+        """Return the disk's free bytes, including what a sweep would free."""
         nearest = next(path for path in (self.folder, *self.folder.parents) if path.exists())
         free = shutil.disk_usage(nearest).free
         for stage in self._stages():

@@ -1,4 +1,4 @@
-"""A survey says what a destination holds, and what a plan has left to do there."""
+"""A build's status says what a destination holds, and what a plan has left to do there."""
 
 import os
 from dataclasses import dataclass, field, replace
@@ -31,7 +31,7 @@ from precomp_schemas.manifest import Job, Manifest
 
 @dataclass(frozen=True)
 class BuildStatus:
-    """A survey describes a destination. It refers to tasks by their names."""
+    """A status describes a destination. It refers to tasks by their names."""
 
     sizes: dict[str, int]
     """These files are there, of those that the plan or an earlier job would write."""
@@ -42,7 +42,7 @@ class BuildStatus:
     stopped: Job | None = None
     """This job has begun to overwrite the old one, and owns the pending files."""
     switching: bool = False
-    """An overwrite has yet to give its files their usual names. Nothing else is surveyed."""
+    """An overwrite has yet to give its files their usual names. Nothing else is filled in."""
     changes: list[str] = field(default_factory=list)
     replaces: bool = False
     """The old job's shards are to go, except for those of the splits that the plan keeps."""
@@ -65,7 +65,7 @@ class BuildStatus:
     warnings: tuple[str, ...] = ()
 
 
-def survey(plan: Plan, ending: bool = False, afresh: bool = True) -> BuildStatus:
+def read_status(plan: Plan, ending: bool = False, afresh: bool = True) -> BuildStatus:
     """Look at the destination, and change nothing.
 
     When the build is `ending`, its receipts are trusted. Without `afresh`, --overwrite leaves a
@@ -86,36 +86,36 @@ def survey(plan: Plan, ending: bool = False, afresh: bool = True) -> BuildStatus
     if old != job or stopped not in (None, job):
         sizes |= out.sizes([*dataset_paths(old), *(pending_paths(stopped) if stopped else ())])
     # An unfinished build takes edited images in: their tasks' receipts no longer match.
-    found = BuildStatus(sizes, old, manifest, stopped, changes=changes(old, job, bool(manifest)))
+    status = BuildStatus(sizes, old, manifest, stopped, changes=changes(old, job, bool(manifest)))
     if manifest and not options.overwrite and _unchanged_since_release(plan, manifest, sizes):
-        return replace(found, finished=manifest, warnings=(_EARLIER_RELEASE,))
+        return replace(status, finished=manifest, warnings=(_EARLIER_RELEASE,))
 
     # A part that is run again must not undo the others' work.
-    again = afresh and options.overwrite and options.schedule.part.whole
-    replaces = bool(found.changes or (again if manifest else REPLACING in sizes))
+    again = afresh and options.overwrite and plan.schedule.part.whole
+    replaces = bool(status.changes or (again if manifest else REPLACING in sizes))
     if not replaces:
-        in_place = _with_progress(plan, found, ending)
+        in_place = _with_progress(plan, status, ending)
         if in_place.finished or not plan.kept:
             return in_place
     # A repair would take the manifest away, so beside kept splits a split is built again whole.
     pending = bool(plan.kept) or (MANIFEST in sizes and not options.delete_first)
-    found = replace(
-        found,
+    status = replace(
+        status,
         replaces=replaces,
         old_bytes=sum(sizes.get(path, 0) for path in shard_paths(old, plan.kept)),
         deletes_first=options.delete_first or not pending,
         pending=pending,
     )
     if pending and stopped and not changes(stopped, job, contents=False):
-        return _with_progress(plan, found, ending)
-    return found
+        return _with_progress(plan, status, ending)
+    return status
 
 
-def _with_progress(plan: Plan, found: BuildStatus, ending: bool) -> BuildStatus:
+def _with_progress(plan: Plan, status: BuildStatus, ending: bool) -> BuildStatus:
     """Add what is done of the plan's own job."""
-    out, sizes = plan.options.out, found.sizes
-    manifest = None if found.pending else found.manifest
-    tasks = [replace(task, pending=found.pending) for task in plan.tasks]
+    out, sizes = plan.options.out, status.sizes
+    manifest = None if status.pending else status.manifest
+    tasks = [replace(task, pending=status.pending) for task in plan.tasks]
     written = [task for task in tasks if task.receipt_path in sizes]
     receipts = _listed(plan, manifest) if manifest else _receipts(out, written)
     done, repairs = {}, {}
@@ -132,10 +132,10 @@ def _with_progress(plan: Plan, found: BuildStatus, ending: bool) -> BuildStatus:
         t.receipt_path for t in written if t.name not in done and t.name not in repairs
     )
     whole = len(done) == len(tasks)
-    found = replace(found, resumes=True, done=done, repairs=repairs, stale=stale, whole=whole)
+    status = replace(status, resumes=True, done=done, repairs=repairs, stale=stale, whole=whole)
     if manifest and whole and all(sizes.get(file.path) == file.size for file in manifest.files):
-        return replace(found, finished=manifest, warnings=(_STOPPED,) if found.stopped else ())
-    return found
+        return replace(status, finished=manifest, warnings=(_STOPPED,) if status.stopped else ())
+    return status
 
 
 _STOPPED = (
@@ -168,20 +168,20 @@ def _unchanged_since_release(plan: Plan, manifest: Manifest, sizes: dict[str, in
     return all(os.path.exists(path) and os.path.getmtime(path) <= began for path in paths)
 
 
-def room(plan: Plan, found: BuildStatus) -> tuple[float, float]:
+def room(plan: Plan, status: BuildStatus) -> tuple[float, float]:
     """Return the bytes of local disk that the rest of the build needs, and those it can have."""
-    out, schedule = plan.options.out, plan.options.schedule
+    out, schedule = plan.options.out, plan.schedule
 
     def staged(task: Task) -> float:
-        if repair := found.repairs.get(task.name):
+        if repair := status.repairs.get(task.name):
             return sum(file.size for file in repair.receipt.files if file.path in repair.lost)
-        return 0 if task.name in found.done else plan.task_bytes(task)
+        return 0 if task.name in status.done else plan.task_bytes(task)
 
     free = out.staging.free_bytes()
     if isinstance(out, Folder):
-        if found.stopped and not found.resumes:
-            free += sum(found.sizes.get(path, 0) for path in pending_paths(found.stopped))
-        return sum(map(staged, plan.tasks)), free + found.old_bytes * found.deletes_first
+        if status.stopped and not status.resumes:
+            free += sum(status.sizes.get(path, 0) for path in pending_paths(status.stopped))
+        return sum(map(staged, plan.tasks)), free + status.old_bytes * status.deletes_first
     at_once = 0 if schedule.on_ray else schedule.workers or usable_cores()
     return sum(sorted(map(staged, schedule.part.share(plan.tasks)), reverse=True)[:at_once]), free
 

@@ -98,7 +98,7 @@ def test_shards_can_go_into_the_datasets_own_folder(tmp_path):
     assert loader(tmp_path).num_samples == 2
 
 
-def test_an_image_mended_before_the_rerun_is_taken_in(tmp_path):
+def test_an_image_fixed_before_the_rerun_is_taken_in(tmp_path):
     file = write(tmp_path / "data" / "a.json", document(3))
     image = tmp_path / "data" / "2.png"
     whole = image.read_bytes()

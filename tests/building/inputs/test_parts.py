@@ -10,8 +10,8 @@ from benchmarks.scenes import write_scenes
 from precomp import DataError, UsageError
 from precomp.sources.splits.holdout import group_hash
 from precomp.sources.splits.image_names import photo_name
+from tests.building.inputs.test_selection import scored
 from tests.building.readings import files, listed, reading
-from tests.building.test_selection import scored
 from tests.datasets import (
     boxes_dataset,
     build,

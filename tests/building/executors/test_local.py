@@ -42,6 +42,7 @@ def children(pid):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("victim", "number", "status", "message"),
     [
@@ -77,6 +78,7 @@ def test_a_stopped_build_leaves_no_worker_and_no_temporary_file(
     assert not (tmp_path / "manifest.json").exists()
 
 
+@pytest.mark.slow
 def test_workers_die_with_their_parent_in_the_middle_of_a_sample(source, tmp_path):
     script = (
         "import os, sys; from tests.building.tiny import Stall, build\n"

@@ -13,8 +13,8 @@ from precomp import DataError
 from precomp.building.output.bucket import Bucket
 from precomp.building.output.folder import Folder
 from precomp.store.manifest import find_dataset
-from tests.building.test_bucket import objects, scratch  # noqa: F401
-from tests.building.test_kills import fail_at
+from tests.building.output.test_bucket import objects, scratch  # noqa: F401
+from tests.building.output.test_kills import fail_at
 from tests.building.tiny import FORMATS, SETTINGS, TASKS, build, contents, stamps, stored
 from tests.datasets import loader, plain_batch
 
@@ -34,6 +34,7 @@ def stock_zarr_samples(folder):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("before", "after"), [("zarr", "wds"), ("wds", "wds"), ("zarr", "zarr")])
 def test_a_stop_at_any_step_leaves_a_whole_dataset_and_no_task_is_built_twice(
     src, clean, earlier, tmp_path, monkeypatch, before, after
@@ -67,6 +68,7 @@ def test_a_stop_at_any_step_leaves_a_whole_dataset_and_no_task_is_built_twice(
             assert contents(build(src, each, overwrite=True)) == contents(clean[after])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("format", "step"), [("wds", 4), ("zarr", 40)])
 def test_stops_in_a_bucket_leave_a_whole_dataset(src, bucket, tmp_path, monkeypatch, format, step):
     """Each run is stopped after a seeded number of writes, and the next one goes on."""

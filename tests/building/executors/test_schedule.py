@@ -120,7 +120,7 @@ def test_beside_a_running_part_only_its_fellows_may_run(
     assert contents(build(src, tmp_path, part="1/2")) == contents(clean["wds"])
 
 
-def test_bad_samples_count_across_parts_and_mended_ones_are_taken_in(src, tmp_path, monkeypatch):
+def test_bad_samples_count_across_parts_and_fixed_ones_are_taken_in(src, tmp_path, monkeypatch):
     """Each part has three, which is allowed. The plan probes only the odd images."""
     file, out = write(tmp_path / "data" / "a.json", document(24)), tmp_path / "out"
     images = [tmp_path / "data" / f"{n}.png" for n in range(2, 14, 2)]

@@ -20,11 +20,12 @@ def dataset(folder):
     return {name: each for name, each in digests(folder).items() if not name.startswith(".")}
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="it forks")
 def test_30_seeded_kills_lose_no_dataset_and_a_rerun_gives_the_clean_builds_bytes(
     src, clean, tmp_path, rendered
 ):
-    command = [sys.executable, "-m", "tests.building.killer", src, tmp_path]
+    command = [sys.executable, "-m", "tests.building.output.killer", src, tmp_path]
     kills = json.loads(subprocess.check_output(command, cwd=ROOT))
     assert len(kills) == 30
     statuses = {("parent", "SIGKILL"): -9, ("worker", "SIGKILL"): 1, ("parent", "SIGINT"): 130}

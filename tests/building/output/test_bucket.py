@@ -9,7 +9,7 @@ import pytest
 from precomp import DataError, UsageError
 from precomp.building import task
 from precomp.building.output.bucket import Bucket
-from tests.building.tiny import FORMATS, TASKS, build, contents
+from tests.building.tiny import TASKS, build, contents
 
 
 @pytest.fixture(autouse=True)
@@ -34,7 +34,7 @@ def spy(monkeypatch, before):
     monkeypatch.setattr(Bucket, "_request", asking)
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", ["wds", pytest.param("zarr", marks=pytest.mark.slow)])
 def test_a_bucket_gets_a_local_builds_bytes_with_one_task_on_disk_at_a_time(
     src, clean, bucket, scratch, monkeypatch, rendered, capsys, format
 ):
@@ -57,6 +57,7 @@ def test_a_bucket_gets_a_local_builds_bytes_with_one_task_on_disk_at_a_time(
     assert rendered == []
 
 
+@pytest.mark.slow
 def test_workers_and_parts_build_into_a_bucket(src, clean, bucket):
     build(src, f"{bucket.url}/shards", part="2/2", workers=2)
     assert "manifest.json" not in objects(bucket)

@@ -1,4 +1,4 @@
-"""Starts builds and kills them at seeded moments: `python -m tests.building.killer SRC FOLDER`.
+"""`python -m tests.building.output.killer SRC FOLDER` kills builds at seeded moments.
 
 Builds and their workers are forks of this process, which has the kernels loaded. A moment is a
 count of the operations on files since the build took its lock, so that every kill lands in it.
