@@ -1,1 +1,1 @@
-"""Speed and memory, as ratios within one run. docs/performance.md has the method and figures."""
+"""The benchmarks measure speed and memory as ratios within one run. See docs/performance.md."""

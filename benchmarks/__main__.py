@@ -71,12 +71,12 @@ def write_docs(out: Path) -> None:
 
 
 def _out(setup: Setup) -> Path:
-    """Figures from another size stay out of the docs."""
+    """Return the folder for the results. Those of a scaled run stay out of the docs."""
     return DOCS if setup.scale == 1 else setup.scratch
 
 
-def _apart(step: Callable[[str, Setup], None], name: str, setup: Setup) -> bool:
-    """In a process of its own, so that no part inherits another's memory, threads or failure."""
+def _in_own_process(step: Callable[[str, Setup], None], name: str, setup: Setup) -> bool:
+    """Run a step in a fork, so that no part inherits another's memory, threads or failure."""
     print(f"{step.__name__} {name} ...", file=sys.stderr, flush=True)
     process = multiprocessing.get_context("fork").Process(target=step, args=(name, setup))
     process.start()
@@ -114,10 +114,12 @@ def main() -> None:
     setup = Setup(src, scratch, arguments.scale, peers)
 
     names = [] if arguments.write else arguments.only or PARTS
-    failed = [name for name in names if not _apart(prepare, name, setup)]
+    failed = [name for name in names if not _in_own_process(prepare, name, setup)]
     if not arguments.prepare:
         os.sync()
-        failed += [name for name in names if name not in failed and not _apart(run, name, setup)]
+        failed += [
+            name for name in names if name not in failed and not _in_own_process(run, name, setup)
+        ]
         write_docs(_out(setup))
         print(f"Wrote {_out(setup) / PAGE}.", file=sys.stderr)
     if failed:

@@ -1,4 +1,4 @@
-"""Whole builds, beside the bare decode, resize, warp and write."""
+"""This part times whole builds against the bare decode, resize, warp and write."""
 
 import os
 import shutil
@@ -34,7 +34,7 @@ def compare(what: str, over: float, under: float, **target: float) -> Row:
 
 
 def bare_build(workload: Workload, out: Path, threads: int = 1) -> None:
-    """The same pixels' work as a build, with no labels, checksums, tar or index.
+    """Do a build's work on the pixels, with no labels, checksums, tar or index.
 
     All of it runs without the GIL, so two threads show what a second core can give on this machine.
     """
@@ -62,7 +62,7 @@ def _bare_shard(images: list[Path], out: Path) -> None:
 def build_seconds(
     setup: Setup, images: int, kinds: Iterable[str], workers: Iterable[int], rounds: int
 ) -> dict[tuple[str, int], float]:
-    """The median wall time for a stored view, from the call to the last sync."""
+    """Return the median wall time for a stored view, from the call to the last sync."""
     times: dict[tuple[str, int], list[float]] = {pair: [] for pair in product(kinds, workers)}
     with tempfile.TemporaryDirectory(dir=setup.scratch) as folder:
         out = Path(folder) / "timed"

@@ -1,4 +1,4 @@
-"""What a second worker gains, beside what a second thread gains in the bare build."""
+"""This part compares the gain from a second worker with a second thread's in the bare build."""
 
 from collections.abc import Iterator
 

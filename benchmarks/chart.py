@@ -1,4 +1,4 @@
-"""A bar for each loader's CPU a sample, as SVG."""
+"""This module draws each loader's CPU time a sample as a bar chart in SVG."""
 
 from collections.abc import Mapping, Sequence
 from html import escape
@@ -9,7 +9,7 @@ _WIDTH, _NAMES, _BARS, _LINE = 720, 270, 370, 20
 
 
 def chart(panels: Mapping[str, Sequence[Standing]]) -> str:
-    """Each panel is one run, and has its own linear scale."""
+    """Return the SVG. Each panel shows one run, and has its own linear scale."""
     shapes, y = [], 6
     for title, standings in panels.items():
         y += _LINE

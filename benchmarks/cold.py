@@ -1,4 +1,4 @@
-"""A first read from the disk, beside reading the same files from start to end."""
+"""This part times a first read from the disk against a sequential read of the same files."""
 
 import statistics
 import time
@@ -35,7 +35,7 @@ def run(setup: Setup) -> Iterator[Row]:
 
 
 def _rates(folder: Path) -> dict[str, float] | None:
-    """Bytes a second, or None if they did not come from the disk."""
+    """Return each reader's bytes a second, or None if the bytes did not come from the disk."""
     readers: dict[str, Callable[[Path], None]] = {
         "loader": _load,
         "sequential": pagecache.read_through,

@@ -1,4 +1,4 @@
-"""The loader's CPU a sample on zarr shards, over that on tar shards of the same samples.
+"""This part compares the loader's CPU time on zarr shards and on tar shards of the same samples.
 
 Both are in the page cache, and they take turns. A first read is a new loader's pass over every
 view, which maps the files and checks the checksums. Later reads go on from there.

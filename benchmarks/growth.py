@@ -1,4 +1,4 @@
-"""CPU a sample on ten times the samples, with both datasets in the page cache."""
+"""This part compares the CPU time a sample on two datasets, one ten times as large as the other."""
 
 import math
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""A cold epoch over HTTP, beside a plain download of the same files from the same server.
+"""This part times a cold epoch over HTTP against a plain download of the same files.
 
 The server is another process on loopback, which sends raw `openpose` shards from the page cache.
 The plain download writes one view's files to disk and checks nothing, over one connection or over
@@ -30,14 +30,14 @@ from precomp.loading.shards.remote_feed import AHEAD
 from precomp.store.manifest import read_manifest
 
 LINKS = {"behind a link of 2 Gbit/s": 250e6, "on loopback, with no limit": None}
-"""In bytes a second."""
+"""The rates are in bytes a second."""
 ROUNDS = 5
 _PIECE = 2**20
 _WHAT = "A cold epoch over HTTP ÷ a plain download"
 
 
 class _Link:
-    """One rate for all connections together. Time that is not used is lost, as on a wire."""
+    """A link limits all connections together. Time that is not used is lost, as on a wire."""
 
     def __init__(self, rate: float) -> None:
         self._rate, self._free_at, self._lock = rate, 0.0, threading.Lock()

@@ -1,4 +1,4 @@
-"""precomp beside the other loaders on JPEG pixels and sparse targets."""
+"""This part compares precomp with the other loaders on JPEG pixels and sparse targets."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""A build from a camera's photos, beside decoding them whole."""
+"""This part times a build from 12-megapixel photos against decoding them at full size."""
 
 import json
 import shutil
@@ -44,7 +44,7 @@ def run(setup: Setup) -> Iterator[Row]:
 
 
 def _enlarged(workload: Workload, folder: Path) -> Workload:
-    """The annotations declare the sizes from before, to which their coordinates refer."""
+    """Enlarge the photos. The annotations keep the old sizes, to which their coordinates refer."""
     document, root = json.loads(workload.annotations.read_bytes()), folder / "photos"
     root.mkdir()
     for entry, path in zip(document["images"], workload.files, strict=True):

@@ -1,4 +1,4 @@
-"""The loader's private memory over ten epochs. Run it in a process of its own, on Linux."""
+"""This script prints the loader's private memory over ten epochs. It needs Linux."""
 
 import json
 import re
@@ -10,11 +10,11 @@ from precomp.loading.batches.prefetch import queue_depth
 
 THREADS = 2
 _STEP = 0.01
-"""A trainer's, in seconds. It lets the queue fill in every epoch, and not only in later ones."""
+"""A trainer's step takes this many seconds, which lets the queue fill in every epoch."""
 
 
 def private_bytes() -> int:
-    """Anonymous memory. Mapped shards are the system's page cache, which all ranks share."""
+    """Return the anonymous memory. Mapped shards are in the page cache, which all ranks share."""
     found = re.search(r"RssAnon:\s+(\d+) kB", Path("/proc/self/status").read_text())
     assert found
     return int(found[1]) * 1024

@@ -1,4 +1,4 @@
-"""precomp beside pipelines that decode, warp and render every epoch, and when its build pays."""
+"""This part compares precomp with pipelines that decode, warp and render in every epoch."""
 
 import os
 import shutil
@@ -22,7 +22,7 @@ BEST, USUAL = (
     )
 )
 IMAGES = 1400
-"""Built in each round, which makes over 1 GB."""
+"""Each round builds this many images, which makes over 1 GB."""
 
 
 def prepare(setup: Setup) -> None:

@@ -1,4 +1,4 @@
-"""The loader on `openpose`, in each storage, beside the floor or the bare decode."""
+"""This part times the loader on `openpose` in each storage, against a plain copy or decode."""
 
 import json
 import subprocess

@@ -17,7 +17,7 @@ def folder_bytes(folder: Path) -> int:
 
 
 def evict(folder: Path) -> None:
-    """Pages that some process has mapped stay."""
+    """Drop a folder's files from the page cache, except for pages that a process has mapped."""
     for path in files(folder):
         with path.open("rb", buffering=0) as file:
             os.fdatasync(file.fileno())
@@ -34,12 +34,12 @@ def read_through(folder: Path, direct: bool = False) -> None:
 
 
 def warm(folder: Path) -> Path:
-    """How pages came into the cache decides what they cost to map, so all come in the same way."""
+    """Read a folder into the page cache afresh. How pages got there decides their cost to map."""
     evict(folder)
     read_through(folder)
     return folder
 
 
 def disk_bytes() -> int:
-    """What this process has read from disks so far."""
+    """Return the bytes that this process has read from disks so far."""
     return resource.getrusage(resource.RUSAGE_SELF).ru_inblock * 512

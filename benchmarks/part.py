@@ -1,4 +1,4 @@
-"""What a part of the benchmark is given, and what it gives back.
+"""This module defines the input and the output of each part of the benchmark.
 
 A part is a module with `run(setup) -> Iterator[Row]`. If it needs data that is slow to make, it
 also has `prepare(setup)`, which makes it through `setup.cached` and times nothing.
@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 class Row(Struct, frozen=True):
-    """A ratio within one run. `ratio` is None when it was not run, and `measured` then says why."""
+    """A row is a ratio within one run. If it was not run, `ratio` is None and `measured` says why."""
 
     what: str
     measured: str
@@ -46,19 +46,19 @@ class Row(Struct, frozen=True):
 @dataclass(frozen=True)
 class Setup:
     src: Path | None
-    """A dataset in COCO's layout. Without one, parts use the demo's figures."""
+    """This dataset is in COCO's layout. Without one, parts use the demo's stick figures."""
     scratch: Path
-    """A folder on the disk to be measured, which is kept between runs."""
+    """This folder lies on the disk to be measured, and is kept between runs."""
     scale: float = 1.0
-    """A factor on every size and duration. Figures count only at 1."""
+    """This factor applies to every size and duration. Results count only at 1."""
     peers: Path | None = None
-    """The environment in which the other loaders are installed."""
+    """The other loaders are installed in this environment."""
 
     def scaled(self, count: int, least: int = 1) -> int:
         return max(least, round(count * self.scale))
 
     def cached(self, name: str, make: Callable[[Path], object]) -> Path:
-        """A folder that `make` has filled, now or in an earlier run."""
+        """Return a folder that `make` has filled, now or in an earlier run."""
         folder, done = self.scratch / name, self.scratch / f"{name}.done"
         if not (done.exists() and folder.is_dir()):
             done.unlink(missing_ok=True)
@@ -70,7 +70,7 @@ class Setup:
 
 
 def turns(contenders: Iterable[T], rounds: int) -> Iterator[T]:
-    """Every contender once a round, and each round starts further along than the one before."""
+    """Yield every contender once a round. Each round starts further along than the last."""
     order = list(contenders)
     step = max(1, len(order) // rounds)
     for number in range(rounds):

@@ -1,4 +1,4 @@
-"""precomp beside the other loaders on raw pixels, with dense targets and with sparse ones."""
+"""This part compares precomp with the other loaders on raw pixels, with dense and sparse targets."""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""The loader on every other recipe, beside that recipe's own floor."""
+"""This part times the loader on the other recipes, each against a plain copy of its bytes."""
 
 import math
 from collections.abc import Iterator

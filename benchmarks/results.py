@@ -1,4 +1,4 @@
-"""The latest results of each part, and the tables that the docs get from them."""
+"""This module stores each part's latest results, and makes the docs' tables from them."""
 
 import platform
 import re
@@ -15,10 +15,10 @@ from precomp.text.formatting import size_text
 
 
 class Standing(Struct, frozen=True):
-    """A contender's figures. Times are in seconds, and `cpu` and `size` are for one sample.
+    """A standing holds a contender's results. `cpu` and `size` are for one sample.
 
-    `rate` and `cold_rate` are in samples a second. `memory` and `first_batch` belong to the
-    setting of `cpu`.
+    Times are in seconds, and rates in samples a second. `memory` and `first_batch` were measured at
+    `cpu_setting`.
     """
 
     name: str
@@ -49,7 +49,7 @@ class Standing(Struct, frozen=True):
 
 
 class Result(Struct, frozen=True):
-    """One run of one part."""
+    """A result comes from one run of one part."""
 
     machine: str
     data: str

@@ -1,4 +1,4 @@
-"""How a build's time and its parent's memory grow from 12,000 to 120,000 images.
+"""This part measures how a build's time and memory grow from 12,000 to 120,000 images.
 
 The annotations are the source's own, outlines included, repeated under new ids. Every image has
 people, and a name of its own. Images and output are tiny (48 pixels a side, 32x32, one view), so
@@ -76,7 +76,7 @@ def prepare(setup: Setup) -> None:
 
 
 def _build(setup: Setup, images: int) -> tuple[float, float]:
-    """Its seconds, and the most bytes that its parent held."""
+    """Run a build, and return its seconds and the peak bytes of its parent process."""
     out = setup.scratch / "scale-out"
     shutil.rmtree(out, ignore_errors=True)
     command = [sys.executable, "-c", _BUILD, str(_annotations(setup, images)), str(out)]

@@ -1,4 +1,4 @@
-"""Generated street scenes in Cam2BEV's layout, with a config and palettes in its formats."""
+"""This module generates street scenes in Cam2BEV's layout, with its config and palettes."""
 
 import os
 from pathlib import Path
@@ -24,10 +24,7 @@ CLASSES = (
 def write_scenes(
     folder: Path, counts: dict[str, int], size: tuple[int, int] = (964, 604), distinct: int = 24
 ) -> Path:
-    """`counts` has the samples of train and val. Past `distinct`, they repeat.
-
-    Returns the config.
-    """
+    """Write `counts` samples for each split, and return the config. They repeat past `distinct`."""
     random = np.random.default_rng(0)
     (folder / "model").mkdir(parents=True)
     lines = ["image-shape: [256, 512]"]

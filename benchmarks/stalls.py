@@ -1,4 +1,4 @@
-"""How long a trainer waits, over epochs with a validation pass after each.
+"""This part measures how long a trainer waits, over epochs with a validation pass after each.
 
 A step sleeps for 20 ms, as a trainer does while its GPU works. The wait is timed around `next` and
 `iter`, from the second batch of the run on, and includes dropping the batch before. Each epoch

@@ -1,4 +1,4 @@
-"""YOLOv2's post-processing, against torch with a Python loop for NMS."""
+"""This part times YOLOv2's post-processing against torch with a Python loop for NMS."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -24,7 +24,7 @@ def random_output() -> torch.Tensor:
 
 
 def torch_decode(output: torch.Tensor) -> list[torch.Tensor]:
-    """Whole-batch tensor operations, one IoU matrix an image, and a loop over its rows."""
+    """Decode with whole-batch tensor operations, and run NMS as a loop over an IoU matrix."""
     images, _, height, width = output.shape
     slots = output.view(images, len(ANCHORS), -1, height, width)
     anchors = torch.tensor(ANCHORS)[:, :, None, None]
@@ -63,7 +63,7 @@ def run(setup: Setup) -> Iterator[Row]:
 
 
 def decode_seconds(rounds: int = 50) -> tuple[float, float]:
-    """The best time for a batch in precomp and in torch, each on one thread."""
+    """Return the best time for a batch in precomp and in torch, each on one thread."""
     output = random_output()
     for ours, theirs in zip(yolo.decode(output, ANCHORS), torch_decode(output), strict=True):
         np.testing.assert_allclose(ours, theirs.numpy(), atol=1e-5)

@@ -10,7 +10,7 @@ from precomp import Preprocessor, UsageError
 
 
 def save(path: Path, model: Network, preprocessor: Preprocessor, **training: Any) -> None:
-    """Under another name first, so that a run that is killed here keeps its last checkpoint."""
+    """Write a checkpoint atomically, so that a run that is killed here keeps its last one."""
     values = {
         "network": {"heads": model.heads, "stride": model.stride},
         "weights": model.state_dict(),
@@ -24,7 +24,7 @@ def save(path: Path, model: Network, preprocessor: Preprocessor, **training: Any
 
 
 def load(path: Path, shards: str | None = None) -> tuple[Network, Preprocessor, dict[str, Any]]:
-    """What `save` was given. With `shards`, the network's channels must mean the same there."""
+    """Return what `save` was given. With `shards`, check that the channels mean the same there."""
     if not path.is_file():
         raise UsageError(f"There is no checkpoint {path}. Each train_*.py example writes one.")
     values = torch.load(path, map_location="cpu", weights_only=True)

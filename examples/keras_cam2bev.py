@@ -23,7 +23,7 @@ def block(x: Any, stride: int = 1) -> Any:
 
 
 def network(info: dict[str, Any]) -> Any:
-    """It needs no homographies: a dense layer for each camera learns where its cells lie."""
+    """Return a model without homographies: a dense layer learns where each camera's cells lie."""
     height, width, cameras = info["fields"]["inputs"]["shape"]
     inputs, views = keras.Input((height, width, cameras), dtype="uint8"), []
     for camera in range(cameras):

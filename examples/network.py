@@ -1,4 +1,4 @@
-"""The examples' network: a U-Net of under a million weights. Put your own in its place."""
+"""The examples train this U-Net of under a million weights. Put your own in its place."""
 
 from itertools import pairwise
 
@@ -9,7 +9,7 @@ from torch.nn.functional import interpolate
 from precomp import normalize
 
 WIDTHS = {2: 16, 4: 32, 8: 64, 16: 96, 32: 128}
-"""The channels at each stride."""
+"""This gives the number of channels at each stride."""
 
 
 def block(inputs: int, outputs: int, stride: int = 1, side: int = 3) -> nn.Module:
@@ -18,7 +18,7 @@ def block(inputs: int, outputs: int, stride: int = 1, side: int = 3) -> nn.Modul
 
 
 class Network(nn.Module):
-    """From a batch's uint8 images to a dict of maps at `stride`. `heads` gives their channels."""
+    """The network maps uint8 images to a dict of maps at `stride`, with `heads` channels."""
 
     def __init__(self, heads: dict[str, int], stride: int) -> None:
         super().__init__()

@@ -36,8 +36,8 @@ def main() -> None:
     model, _, _ = checkpoints.load(options.checkpoint, options.shards)
     with Loader(options.shards, options.split, 8, device=options.device, fields=["image"]) as split:
         evaluator = evaluate(model.to(options.device), split)
-        for name, figure in evaluator.compute().items():
-            print(f"{figure:7.3f}  {name}")
+        for name, value in evaluator.compute().items():
+            print(f"{value:7.3f}  {name}")
         if options.coco:
             evaluator.write_coco(options.coco)
 

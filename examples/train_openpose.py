@@ -18,7 +18,7 @@ def heads(info: dict[str, Any]) -> dict[str, int]:
 
 
 def loss(outputs: dict[str, Tensor], batch: dict[str, Tensor]) -> Tensor:
-    """The squared error a cell, but not on crowds, unlabelled people or rows that pad a batch."""
+    """Return the squared error a cell, except on crowds, unlabelled people and padding rows."""
     errors = torch.cat([(outputs[key] - batch[key]).square() for key in outputs], dim=1)
     mask = batch.get("loss_mask", batch["valid"][:, None, None, None])
     return (errors.sum(dim=1, keepdim=True) * mask).mean()

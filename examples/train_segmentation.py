@@ -17,7 +17,7 @@ def heads(info: dict[str, Any]) -> dict[str, int]:
 
 
 def loss(outputs: dict[str, Tensor], batch: dict[str, Tensor]) -> Tensor:
-    """Cross entropy, and Dice's loss, without which a small class is drowned by the large."""
+    """Return cross-entropy plus Dice loss, without which large classes drown a small one."""
     scores = outputs["labels"].contiguous().log_softmax(dim=1)
     truth = one_hot(batch["labels"], scores.shape[1])  # All zeros on ignore and on padding.
     guess = scores.exp() * truth.sum(dim=1, keepdim=True)

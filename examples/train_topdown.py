@@ -16,7 +16,7 @@ def heads(info: dict[str, Any]) -> dict[str, int]:
 
 
 def loss(outputs: dict[str, Tensor], batch: dict[str, Tensor]) -> Tensor:
-    """The squared error a joint. Unlabelled joints, and rows that pad a batch, weigh nothing."""
+    """Return the squared error a joint. Unlabelled joints and padding rows have no weight."""
     errors = (outputs["heatmaps"] - batch["heatmaps"]).square().sum(dim=(2, 3))
     return (errors[:, : batch["keypoint_weights"].shape[1]] * batch["keypoint_weights"]).mean()
 

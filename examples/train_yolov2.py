@@ -17,7 +17,7 @@ def heads(info: dict[str, Any]) -> dict[str, int]:
 
 
 def loss(outputs: dict[str, Tensor], batch: dict[str, Tensor]) -> Tensor:
-    """The grid has each box at its cell and anchor already, so there is nothing to match."""
+    """Return YOLO's loss. The grid has each box at its cell and anchor, so nothing is matched."""
     target = batch["grid"].movedim(2, -1)[batch["valid"]]  # (B, anchors, rows, columns, 6)
     raw = outputs["grid"].unflatten(1, (target.shape[1], -1)).movedim(2, -1)[batch["valid"]]
     total = binary_cross_entropy_with_logits(raw[..., 4], target[..., 4], reduction="sum")

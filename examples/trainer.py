@@ -1,4 +1,4 @@
-"""The loop that the train_*.py examples share. It trains, scores, saves and resumes.
+"""The train_*.py examples share this loop. It trains, scores, saves and resumes.
 
 Under torchrun it trains with DistributedDataParallel, and the Loader finds its rank by itself.
 """
@@ -26,13 +26,13 @@ Tensors = dict[str, Tensor]
 @dataclass(frozen=True)
 class Task:
     target: str
-    """A key that the dataset's batches must have."""
+    """The dataset's batches must have this key."""
     heads: Callable[[dict[str, Any]], dict[str, int]]
-    """From the loader's `info` to the channels of each output."""
+    """This takes the loader's `info`, and returns the channels of each output."""
     loss: Callable[[Tensors, Tensors], Tensor]
-    """From the outputs and the batch."""
-    figures: tuple[str, ...]
-    """Those of the Evaluator's that are printed."""
+    """This takes the outputs and the batch, and returns the loss."""
+    metrics: tuple[str, ...]
+    """These metrics of the Evaluator are printed."""
 
 
 def main(task: Task, description: str) -> None:
@@ -97,9 +97,9 @@ def train(task: Task, loader: Loader, validation: Loader, options: argparse.Name
             checkpoints.save(options.checkpoint, network, preprocessor, epochs=so_far, **state)
 
     def report(start: str) -> None:
-        figures = evaluate(model, validation).compute()  # On every rank, since it gathers them.
+        metrics = evaluate(model, validation).compute()  # On every rank, since it gathers them.
         if first_rank:
-            shown = (f"{name} {figures[name]:.3f}" for name in task.figures if name in figures)
+            shown = (f"{name} {metrics[name]:.3f}" for name in task.metrics if name in metrics)
             print(start, *shown, sep="  ", flush=True)
 
     done = round(saved["epochs"], 2) if saved else 0
@@ -123,5 +123,5 @@ def train(task: Task, loader: Loader, validation: Loader, options: argparse.Name
 
 
 def schedule(progress: float) -> float:
-    """Up over the first tenth of a run, and down to 0 at its end."""
+    """Return the learning rate's factor, which rises for a tenth of the run and falls to 0."""
     return max(min(10 * progress, (1 - progress) / 0.9), 0)

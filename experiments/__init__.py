@@ -1,1 +1,1 @@
-"""Experiments that take too long for CI."""
+"""These experiments take too long for CI."""

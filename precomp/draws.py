@@ -1,4 +1,4 @@
-"""Random numbers that are pure functions of their names, in every version of NumPy."""
+"""Random numbers here are pure functions of their names, in every version of NumPy."""
 
 import hashlib
 import json
@@ -10,12 +10,12 @@ from precomp.arrays import Doubles, Ints
 
 
 def random_bits(count: int, *name: int | str) -> NDArray[np.uint64]:
-    """The first `count` outputs of SplitMix64, seeded with a hash of `name`."""
+    """Return the first `count` outputs of SplitMix64, seeded with a hash of `name`."""
     return bits_at(np.arange(count), *name)
 
 
 def bits_at(places: Ints, *name: int | str) -> NDArray[np.uint64]:
-    """The outputs of `random_bits` at `places`, without those between them."""
+    """Return the outputs of `random_bits` at `places`, without computing those between them."""
     digest = hashlib.blake2b(json.dumps(name).encode(), digest_size=8).digest()
     bits: NDArray[np.uint64] = (places + 1).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     bits += np.uint64(int.from_bytes(digest, "little"))
@@ -26,5 +26,5 @@ def bits_at(places: Ints, *name: int | str) -> NDArray[np.uint64]:
 
 
 def uniform(count: int, *name: int | str) -> Doubles:
-    """`count` numbers in [0, 1)."""
+    """Return `count` numbers in [0, 1), which depend only on `name`."""
     return (random_bits(count, *name) >> np.uint64(11)) * 2.0**-53

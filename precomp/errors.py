@@ -1,4 +1,4 @@
-"""The errors that users see, and the checks of arguments that raise them."""
+"""This module has the errors that users see, and the checks of arguments that raise them."""
 
 import difflib
 import numbers
@@ -9,7 +9,7 @@ from precomp.text.formatting import printable
 
 
 class PrecompError(Exception):
-    """An error whose message says what is wrong, where, and what to do."""
+    """Every error's message says what is wrong, where, and what to do."""
 
     def __init__(self, message: str) -> None:
         # Messages quote users' names and URLs, and end up in terminals and logs.
@@ -17,21 +17,21 @@ class PrecompError(Exception):
 
 
 class DataError(PrecompError):
-    """Bad data or a failed check. The command exits with status 1."""
+    """The data is bad, or a check failed. The command exits with status 1."""
 
 
 class UsageError(PrecompError, ValueError):
-    """A wrong argument or recipe. The command exits with status 2."""
+    """An argument or a recipe is wrong. The command exits with status 2."""
 
 
 def check_platform() -> None:
-    """Refuses Windows, which lacks the file locks and system calls that precomp relies on."""
+    """Refuse Windows, which lacks the file locks and system calls that precomp relies on."""
     if sys.platform == "win32":
         raise PrecompError("Windows is not supported. Install and run precomp in WSL.")
 
 
 def suggest(wrong: object, right: Iterable[str]) -> str:
-    """Returns a sentence that names the nearest of `right`, or all of them when none is near."""
+    """Return a sentence that names the nearest of `right`, or all of them if none is near."""
     names = list(right)
     folded = {name.casefold(): name for name in names}
     near = difflib.get_close_matches(str(wrong).casefold(), folded, n=1, cutoff=0.55)

@@ -1,13 +1,87 @@
 import ast
+import graphlib
 import subprocess
 import sys
-
-import pytest
+from collections import Counter
+from functools import cache
 
 from tests.datasets import ROOT
 
-TOP = {"building", "loading", "reports", "demo", "metrics", "inference"}
-MIDDLE = {"sources", "targets", "store"}
+# Each folder or loose module of precomp imports only those before it.
+ORDER = [
+    *("arrays", "text", "errors", "draws", "kernels", "geometry", "images", "skeletons"),
+    *("fields", "store", "annotations", "targets", "recipes", "summary"),
+    *("loading", "metrics", "inference"),
+    *("sources", "building"),
+    *("reports", "demo", "integrations", "__init__"),
+]
+KNOWN = {("skeletons", "targets"), ("skeletons", "summary")}
+MOST_LOOSE_MODULES = 6
+MOST_FILES = 13
+
+PACKAGE = ROOT / "precomp"
+FILES = {
+    ".".join(file.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): file
+    for file in PACKAGE.rglob("*.py")
+}
+
+
+def imported_names(node):
+    """Yield what `node` imports when it runs, also inside functions."""
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        assert not node.level, "imports are absolute"
+        yield from (f"{node.module}.{alias.name}" for alias in node.names)
+    elif not (isinstance(node, ast.If) and "TYPE_CHECKING" in ast.unparse(node.test)):
+        for child in ast.iter_child_nodes(node):
+            yield from imported_names(child)
+
+
+@cache
+def import_graph():
+    def module(name):
+        while name and name not in FILES:
+            name = name.rpartition(".")[0]
+        return name or "__init__"
+
+    return {
+        name: {
+            module(used.partition(".")[2])
+            for used in imported_names(ast.parse(file.read_bytes()))
+            if used.partition(".")[0] == "precomp" and used != "precomp.__version__"
+        }
+        for name, file in FILES.items()
+    }
+
+
+def test_imports_point_one_way():
+    def part(name):
+        return name.partition(".")[0]
+
+    assert not {part(name) for name in FILES} - set(ORDER), "give it a place in ORDER"
+    assert "store.manifest" in import_graph()["loading.split"]
+    assert [
+        f"{name} imports {used}"
+        for name, uses in import_graph().items()
+        for used in uses
+        if ORDER.index(part(used)) > ORDER.index(part(name))
+        and (part(name), part(used)) not in KNOWN
+    ] == []
+
+
+def test_loading_imports_neither_sources_nor_building():
+    assert ORDER.index("loading") < min(ORDER.index("sources"), ORDER.index("building"))
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    graphlib.TopologicalSorter(import_graph()).prepare()
+
+
+def test_folders_are_small():
+    counts = Counter(file.parent for file in FILES.values() if file.stem != "__init__")
+    assert counts[PACKAGE] <= MOST_LOOSE_MODULES
+    assert {folder: count for folder, count in counts.items() if count > MOST_FILES} == {}
 
 
 def imported_after(code):
@@ -39,25 +113,3 @@ def test_building_and_numpy_batches_need_no_torch(source, tmp_path):
     )
     assert "numba" in modules
     assert "torch" not in modules
-
-
-@pytest.mark.parametrize(
-    ("part", "forbidden"),
-    [
-        ("loading", {"sources", "building", "metrics", "recipes", "reports"}),
-        *((part, TOP) for part in sorted(MIDDLE)),
-        ("geometry.py", TOP | MIDDLE),
-    ],
-)
-def test_imports_point_one_way(part, forbidden):
-    place = ROOT / "precomp" / part
-    used = {
-        name.split(".")[1]
-        for file in ([place] if place.is_file() else place.rglob("*.py"))
-        for node in ast.walk(ast.parse(file.read_bytes()))
-        if isinstance(node, ast.ImportFrom)
-        for name in (f"{node.module}.{alias.name}" for alias in node.names)
-        if name.startswith("precomp.")
-    }
-    assert used
-    assert not used & forbidden

@@ -1,4 +1,4 @@
-"""Hold a contender's batches to plain NumPy crops and flips of the stored samples."""
+"""This module checks a contender's batches against NumPy crops and flips of the stored samples."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,13 +16,14 @@ class WrongBatch(Exception):
 @dataclass(frozen=True)
 class Tolerance:
     pixels: float = 0.0
-    """The mean difference over a sample, in levels."""
+    """This limits the mean difference over a sample, in levels."""
     maps: float = 0.0
-    """The summed difference over a sample, as a share of how far its maps are from their fill."""
+    """This limits a sample's summed difference, as a share of its maps' distance from their fill.
+    """
 
 
 def check_batches(job: Stored, batches: Sequence[Sequence[Array]], tolerance: Tolerance) -> None:
-    """Each sample's crop and flip are found from its pixels, and its maps must have the same."""
+    """Find each sample's crop and flip from its pixels, and check that its maps have the same."""
     draws = []
     for numbers, images, *parts in batches:
         maps = np.concatenate(parts, axis=1)

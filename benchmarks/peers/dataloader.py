@@ -1,4 +1,4 @@
-"""torch's DataLoader at its cheapest: batches are written in place, into memory that is reused."""
+"""This is torch's DataLoader at its cheapest, with batches written in place into reused memory."""
 
 import math
 import mmap
@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 from benchmarks.peers.job import BATCH, Array, Batch, Stored
 
 Fill = Callable[[Array, Array, Array], None]
-"""Writes the next batch's numbers, pixels and maps."""
+"""Such a function writes the next batch's numbers, pixels and maps."""
 
 _PREFETCH = 2
 
@@ -28,7 +28,7 @@ def empty_batch(job: Stored, shared: bool = False) -> tuple[Array, Array, Array]
 
 
 class _Slots(IterableDataset[int]):
-    """Yields only which slot it has filled, so nothing is pickled, collated or newly shared."""
+    """This dataset yields only the slot that it has filled, so nothing is pickled or collated."""
 
     def __init__(self, job: Stored, workers: int, start: Callable[[int, int], Fill]) -> None:
         self._start = start
@@ -45,7 +45,7 @@ class _Slots(IterableDataset[int]):
 
 
 def load(job: Stored, parallel: int, start: Callable[[int, int], Fill]) -> Iterator[Batch]:
-    """`start(worker, workers)` is called in each worker. With `parallel` 1, there are none."""
+    """Yield batches. Each worker calls `start(worker, workers)`, and `parallel=1` starts none."""
     workers = parallel if parallel > 1 else 0
     dataset = _Slots(job, workers, start)
     ahead = _PREFETCH if workers else None

@@ -1,7 +1,7 @@
-"""What the two online pipelines share: the source images, and where each view looks.
+"""The two online pipelines share this code, which gives them source images and view matrices.
 
-They are given the stored views' matrices, so they draw no view, and their batches can be held to
-the stored samples.
+They are given the stored views' matrices, so they draw no view, and their batches can be compared
+with the stored samples.
 """
 
 from collections.abc import Callable, Iterator
@@ -22,27 +22,27 @@ from precomp.sources.record import Record
 class View:
     record: Record
     matrix: Array
-    """3×3, from the source to the output, with the crop and flip."""
+    """This 3×3 matrix maps the source to the output, with the crop and flip."""
     people: Array
-    """On the output."""
+    """These keypoints are in the output's coordinates."""
 
     def jpeg(self) -> bytes:
         return Path(self.record.path).read_bytes()
 
     @property
     def opencv_matrix(self) -> Array:
-        """OpenCV counts from pixel centres."""
+        """Return the 2×3 matrix for OpenCV, which counts from pixel centres."""
         return (geometry.affine(1, 1, -0.5, -0.5) @ self.matrix @ geometry.affine(1, 1, 0.5, 0.5))[
             :2
         ]
 
 
 Render = Callable[[View, Array, Array], None]
-"""Writes one sample's pixels and maps."""
+"""Such a function writes one sample's pixels and maps."""
 
 
 def online(entry: Entry, job: Stored, render: Render) -> Iterator[Batch]:
-    """`entry.folder` has the source dataset."""
+    """Yield batches that are rendered from the source dataset in `entry.folder`."""
     reading = read_training(entry.folder, None, "openpose")
     records, rig = reading.splits["train"].records, reading.choice.rig
     assert rig

@@ -1,4 +1,4 @@
-"""The best online pipeline that we can write.
+"""This is the fastest online pipeline that we can write.
 
 It decodes the rough and quick way into one buffer. With precomp's kernels, it then makes one warp
 straight to the output, with the crop and flip folded in, and renders. It keeps its loss masks

@@ -1,4 +1,4 @@
-"""The usual online pipeline: OpenCV, pycocotools, and NumPy on a window around each joint or limb.
+"""The usual online pipeline uses OpenCV, pycocotools, and NumPy around each joint or limb.
 
 It samples maps at the cells' centres, which is far less work than the recipe's mean over each cell.
 """
@@ -37,7 +37,7 @@ def batches(entry: Entry) -> Iterator[Batch]:
 
 
 def _window(job: Stored, a: float, b: float, reach: float) -> tuple[slice, Array]:
-    """The cells whose centres lie within `reach` of the span from `a` to `b`, and the centres."""
+    """Return the cells within `reach` of the span from `a` to `b`, and their centres."""
     first = max(math.ceil((min(a, b) - reach) / job.stride - 0.5), 0)
     end = min(math.floor((max(a, b) + reach) / job.stride + 0.5), job.side // job.stride)
     end = max(first, end)

@@ -1,4 +1,4 @@
-"""The job that every contender does, and the stored samples that it is done on."""
+"""This module defines the job that every contender does, and reads its stored samples."""
 
 import json
 import struct
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Batch = tuple[Any, ...]
-"""The samples' numbers, `(B, 3, H, W)` pixels, and float32 maps in one or more parts."""
+"""A batch has the samples' numbers, `(B, 3, H, W)` pixels, and float32 maps in parts."""
 
 BATCH = 32
 HEADER = 64
@@ -21,19 +21,19 @@ HEADER = 64
 
 @dataclass(frozen=True)
 class Entry:
-    """A contender at one setting."""
+    """An entry is a contender at one setting."""
 
     shards: Path
-    """The dataset that its samples come from."""
+    """Its samples come from this dataset."""
     folder: Path
-    """The files that it reads."""
+    """It reads the files in this folder."""
     maps: Literal["dense", "sparse"]
     parallel: int
-    """Threads or processes."""
+    """It uses this many threads or processes."""
 
 
 class Stored:
-    """A dataset of `openpose`, read as docs/format.md says and without the loader.
+    """This reads a dataset of `openpose` as docs/format.md says, without the loader.
 
     Samples are numbered through all views.
     """
@@ -74,7 +74,7 @@ class Stored:
 
     @property
     def shapes(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        """Of one sample's pixels and maps in a batch."""
+        """Return the shapes of one sample's pixels and maps in a batch."""
         cells = self.side // self.stride
         return (3, self.side, self.side), (len(self.fill), cells, cells)
 
@@ -85,7 +85,7 @@ class Stored:
         return np.fromfile(self._root / tar["path"], np.uint8, size, offset=offset).view(dtype)
 
     def pixels(self, number: int) -> Array:
-        """The whole canvas, as `(3, H, W)`."""
+        """Return the whole canvas as `(3, H, W)`."""
         side = self.canvas
         if self.image == "raw":
             return self.member(number, "image.npy").reshape(3, side, side)
@@ -104,7 +104,7 @@ class Stored:
         return pixels
 
     def cells(self, number: int) -> Array:
-        """Rows of channel, row, column and the bits of a float16, over all maps."""
+        """Return rows of channel, row, column and the bits of a float16, over all maps."""
         parts = []
         for name, first in self._first_channels.items():
             parts.append(self.member(number, f"{name}.npy", "u2").reshape(-1, 4))
@@ -120,7 +120,7 @@ class Stored:
 
 
 class Records:
-    """Each sample as one run of bytes, which is the cheapest thing for any format to hand over."""
+    """A record is a sample as one run of bytes, which is the cheapest form for any format."""
 
     def __init__(self, entry: Entry) -> None:
         self._stored, self._dense = Stored(entry.shards), entry.maps == "dense"

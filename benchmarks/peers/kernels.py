@@ -1,4 +1,4 @@
-"""The crop and flip that the other loaders are given, since none can do it to these targets."""
+"""The other loaders are given these kernels, since none can crop and flip such targets itself."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -12,7 +12,7 @@ from numba.extending import intrinsic
 from benchmarks.peers.job import HEADER, Array, Entry, Stored
 
 Rule = tuple[int, int, bool, Array, Array, Array]
-"""The canvas's side, the stride, whether maps are dense, and their fill, channels and signs."""
+"""A rule has the canvas's side, the stride, whether maps are dense, and their fill and flip."""
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -22,7 +22,7 @@ def _kernel(function: Function) -> Function:
 
 
 def _mover(source: Any, target: Any, lanes: int) -> Any:
-    """Moves `lanes` values between two addresses, backwards if told. Floats are also scaled."""
+    """Return an intrinsic that copies `lanes` values, reversed if asked. It also scales floats."""
 
     def move(context: Any, to: Any, start: Any, backwards: Any, factor: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -61,7 +61,7 @@ def _crop_planes(pixels: Array, canvas: int, left: int, top: int, flip: bool, ou
 
 @_kernel
 def _crop_decoded(pixels: Array, left: int, top: int, flip: bool, out: Array) -> None:
-    """From `(canvas, canvas, 3)`."""
+    """Crop `(canvas, canvas, 3)` pixels into `(3, H, W)`."""
     side = out.shape[2]
     rows = np.empty((3, side), np.uint8)
     first, start = np.int64(out.ctypes.data), np.int64(rows.ctypes.data)
@@ -150,7 +150,7 @@ def _place_all(
 
 
 class Cropper:
-    """Writes records into a batch. Safe to call from many threads."""
+    """A cropper writes records into a batch, and is safe to call from many threads."""
 
     def __init__(self, entry: Entry) -> None:
         self.stored = job = Stored(entry.shards)

@@ -1,4 +1,4 @@
-"""Start a runner, and call it."""
+"""This module starts a runner in another process, and calls its methods."""
 
 import os
 import shutil
@@ -23,7 +23,7 @@ _ENVIRONMENT = {
 
 
 class NotRun(Exception):
-    """Why a contender cannot run here."""
+    """A contender cannot run here, and the message says why."""
 
 
 @cache
@@ -34,7 +34,7 @@ def _can_go_offline() -> bool:
 
 
 def foreign_python(peers: Path | None) -> list[str]:
-    """The command that starts Python for the other loaders."""
+    """Return the command that starts Python for the other loaders."""
     if peers is None or not (peers / "bin" / "python").exists():
         raise NotRun("the environment of `make peers` is missing")
     if not _can_go_offline():
@@ -44,7 +44,7 @@ def foreign_python(peers: Path | None) -> list[str]:
 
 class Process:
     def __init__(self, python: list[str] | None, tuned: bool) -> None:
-        """`python` is this one by default. `tuned` sets what helps the other loaders."""
+        """Start a runner with `python`, or this one. `tuned` sets what helps the other loaders."""
         self._connection, theirs = Pipe()
         self._process = subprocess.Popen(
             [*(python or [sys.executable]), "-m", "benchmarks.peers.runner", str(theirs.fileno())],
@@ -56,7 +56,7 @@ class Process:
         theirs.close()
 
     def call(self, method: str, *arguments: object, apart: bool = False) -> Any:
-        """With `apart`, a fork does it and then ends, so that it leaves no trace."""
+        """Call a method of the runner. With `apart`, a fork runs it, so that it leaves no trace."""
         try:
             self._connection.send((method, arguments, apart))
             answer = self._connection.recv()

@@ -21,7 +21,7 @@ from precomp.reports.bench.timing import Timing, median
 
 ROUNDS = 11
 _TURN, _COLD = 0.2, 1.0
-"""Seconds."""
+"""A turn and a cold read last this many seconds."""
 
 
 @dataclass(frozen=True)
@@ -29,16 +29,16 @@ class Contender:
     name: str
     module: str
     image: str
-    """The storage of the dataset that its samples come from."""
+    """Its samples come from the dataset with this pixel storage."""
     unit: Literal["thread", "process"]
     maps: Literal["dense", "sparse"] = "sparse"
     writer: str | None = None
-    """The module that writes its files. Only the other loaders have one."""
+    """This module writes its files. Only the other loaders have one."""
     tolerance: Tolerance = field(default_factory=Tolerance)
     online: bool = False
 
     def entry(self, setup: Setup) -> Entry:
-        """At its lowest setting. Its files are written if need be. Raises NotRun."""
+        """Return its entry at the lowest setting, and write its files if needed. Raise `NotRun`."""
         shards = openpose_shards(setup, self.image)
         entry = Entry(shards, shards, self.maps, 1)
         if self.online:
@@ -101,7 +101,7 @@ class _Lane:
         return timing
 
     def cold_rate(self, seconds: float) -> float | None:
-        """It also leaves compiled kernels in numba's cache, as any earlier run would."""
+        """Return samples a second from a cold page cache. This also fills numba's cache."""
         if self.contender.online:
             self.open(0, apart=True)
             return None
@@ -126,7 +126,7 @@ class _Lane:
 class Race:
     standings: dict[str, Standing] = field(default_factory=dict)
     absent: dict[str, str] = field(default_factory=dict)
-    """Why each of these was not run."""
+    """This gives the reason for each contender that was not run."""
 
     @contextmanager
     def unless_absent(self, contender: Contender) -> Iterator[None]:
@@ -140,7 +140,7 @@ class Race:
         yield from (Row(name, why, None) for name, why in self.absent.items())
 
     def lead(self, what: str, over: Sequence[Contender], at_least: float) -> Row:
-        """How many times the CPU of packed pixels the cheapest of `over` takes."""
+        """Return the CPU time of the cheapest of `over`, divided by that of packed pixels."""
         ran = [self.standings[each.name] for each in over if each.name in self.standings]
         if not ran:
             return Row(what, self.absent[over[0].name], None, at_least=at_least)
@@ -158,7 +158,7 @@ class Race:
 def race(
     setup: Setup, contenders: Sequence[Contender], guest: Callable[[], None] | None = None
 ) -> Race:
-    """`guest` also takes a turn in each round. Raises WrongBatch."""
+    """Time the contenders in turns, with a turn for `guest` in each round. Raise `WrongBatch`."""
     result, cores = Race(), usable_cores()
     settings = sorted({1, min(cores, 4), min(cores, 16)})
     with ExitStack() as stack:

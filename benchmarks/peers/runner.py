@@ -1,4 +1,4 @@
-"""One contender at one setting, in a process that lives through the race and does as it is told."""
+"""A runner is a process that times one contender at one setting, on request."""
 
 import ctypes
 import multiprocessing
@@ -29,7 +29,7 @@ def _workers() -> list[int]:
 
 
 def _cpu() -> float:
-    """Of this process and its workers."""
+    """Return the CPU seconds of this process and its workers."""
     seconds, clock = time.process_time(), ctypes.c_int()
     for worker in _workers():
         if _libc.clock_getcpuclockid(worker, ctypes.byref(clock)):
@@ -39,7 +39,7 @@ def _cpu() -> float:
 
 
 def _memory() -> int:
-    """Of this process and its workers, without mapped files, and counting shared pages once."""
+    """Return the bytes of this process and its workers, without mapped files."""
     texts = (Path(f"/proc/{n}/smaps_rollup").read_text() for n in (os.getpid(), *_workers()))
     return 1024 * sum(map(int, re.findall(r"Pss_(?:Anon|Shmem): +(\d+)", "".join(texts))))
 
@@ -50,15 +50,15 @@ class Runner:
         self._baseline = self._peak = _memory()
 
     def ready(self) -> None:
-        """Once this answers, torch is imported."""
+        """Do nothing. An answer shows that torch is imported."""
 
     def write(self, module: str, entry: Entry) -> None:
         import_module(f"benchmarks.peers.{module}").write(Records(entry), entry.folder)
 
     def open(self, module: str, entry: Entry, samples: int, seconds: float) -> tuple[float, Timing]:
-        """The seconds from the import to the first batch, and the rest of the first epoch.
+        """Return the seconds from the import to the first batch, and the first epoch's timing.
 
-        That ends after `samples` or `seconds`.
+        That epoch ends after `samples` or `seconds`.
         """
         start = time.perf_counter()
         self._stream = import_module(f"benchmarks.peers.{module}").batches(entry)
@@ -87,7 +87,7 @@ class Runner:
         return self._peak - self._baseline
 
     def batch(self) -> list[Array]:
-        """Read once the queue is full again, which shows whether it was overwritten too soon."""
+        """Return a batch once the queue is full again, which shows if it was overwritten."""
         batch = next(self._stream)
         numbers = np.array(batch[0].tolist())
         settle(_cpu)
@@ -102,7 +102,7 @@ def _answer(connection: Connection, work: Callable[[], object]) -> None:
 
 
 def _leave(error: BaseException | None = None) -> NoReturn:
-    """Without waiting for the threads of an endless stream."""
+    """Exit without waiting for the threads of an endless stream."""
     if error:
         traceback.print_exception(error)
     for child in multiprocessing.active_children():

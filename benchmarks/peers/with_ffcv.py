@@ -1,4 +1,4 @@
-"""FFCV, with one custom decoder that goes from its memory map straight into its batches."""
+"""FFCV runs one custom decoder, which goes from its memory map straight into its batches."""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""litdata's StreamingDataset on local, uncompressed chunks."""
+"""This contender is litdata's StreamingDataset on local, uncompressed chunks."""
 
 from collections.abc import Iterator
 from functools import partial

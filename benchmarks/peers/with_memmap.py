@@ -1,4 +1,4 @@
-"""np.memmap in a DataLoader."""
+"""This contender is np.memmap in a DataLoader."""
 
 from collections.abc import Iterator
 from itertools import count
@@ -22,7 +22,7 @@ def mapped(folder: Path) -> Array:
 
 
 def batch_spans(folder: Path, worker: int = 0, workers: int = 1) -> Iterator[Array]:
-    """Where each batch's records start and end, epoch after epoch."""
+    """Yield where each batch's records start and end, epoch after epoch."""
     spans = np.load(folder / "spans.npy")
     for epoch in count():
         yield from spans[shuffled(len(spans), epoch)].reshape(-1, BATCH, 2)[worker::workers]

@@ -1,4 +1,4 @@
-"""precomp as users get it: with checksums, every key, and batches that the caller owns."""
+"""precomp runs as users get it: with checksums, every key, and batches that the caller owns."""
 
 from collections.abc import Iterator
 from itertools import count

@@ -1,4 +1,4 @@
-"""SPDL's threads. It has no format of its own, so it reads the memory map's."""
+"""SPDL has no format of its own, so its threads read the files of np.memmap."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Stock webdataset, with one member a sample, no decoder and a small shuffle buffer."""
+"""Stock webdataset runs with one member a sample, no decoder and a small shuffle buffer."""
 
 from collections.abc import Iterator
 from functools import partial

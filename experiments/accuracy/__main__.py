@@ -16,11 +16,11 @@ PLAN = {
     (2000, 100): dict.fromkeys(ARMS, 3) | {"default": 6, "fresh": 6},
     (500, 160): dict.fromkeys(["crop-and-flip", "16-views", "default", "fresh"], 3),
 }
-"""For each number of images and epochs, how many seeds each arm has."""
+"""This gives each arm's number of seeds, for each number of images and epochs."""
 
 
-def run_build(runs: Sequence[Run], source: Path, work: Path) -> list[Result]:
-    """The result of each run, training only those that `work` has none for."""
+def run_all(runs: Sequence[Run], source: Path, work: Path) -> list[Result]:
+    """Return the result of each run. Train only those that have none in `work`."""
     file = work / "results.jsonl"
     done = {result.run: result for result in read_results(file)}
     validation = build_validation(source, work)
@@ -55,7 +55,7 @@ def main() -> None:
     ]
     torch.set_num_threads(1)
     try:
-        print(report(run_build(runs, options.source, options.work)))
+        print(report(run_all(runs, options.source, options.work)))
     except PrecompError as error:
         sys.exit(str(error))
 

@@ -1,46 +1,33 @@
-"""The arms of the experiment: what each one builds, and which view it shows in each epoch."""
+"""An arm of the experiment says what is built, and which view is shown in each epoch."""
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from experiments.accuracy.network import SIZE
 from precomp import build
 from precomp.loading.order.sampler import view_of
 
 RECIPE = {"size": f"{SIZE}x{SIZE}", "margin": 8, "heatmaps.sigma": 4}
-"""Changes to the `topdown` recipe. Its scales and rotations stay as they are."""
+"""These change the `topdown` recipe. Its scales and rotations stay as they are."""
 
 
 @dataclass(frozen=True)
 class Arm:
     views: int | None = None
-    """As `--views`. None leaves the default."""
+    """This is passed as `--views`. None leaves the default."""
     image: Literal["auto", "packed"] = "auto"
     shows: Literal["all", "second", "fresh"] = "all"
-    """The views in turn, as any user gets them; view 1 alone; or a new view in every epoch."""
+    """An arm shows all views in turn, or view 1 alone, or a new view in every epoch."""
 
     def build(self, source: Path, work: Path, images: int, epochs: int, seed: int) -> Path:
-        """The training split. One that is there already is kept."""
+        """Build the training split unless it exists, and return its folder."""
         views, draw = self.views, 1 + seed
         if self.shows == "fresh":
             # Seeds share this costly build. No view of it is seen twice, so none weighs much.
             views, draw = epochs + 1, 0
         out = work / f"train-{images}-{views or 'default'}-{self.image}-{draw}"
-        build(
-            "coco",
-            src=source,
-            out=out,
-            recipe="topdown",
-            set=RECIPE,
-            split="train",
-            limit=images,
-            views=views,
-            image=self.image,
-            seed=draw,
-            workers=1,
-            quiet=True,
-        )
+        _build(source, out, split="train", limit=images, views=views, image=self.image, seed=draw)
         return out
 
     def loader_epoch(self, epoch: int, epochs: int, seed: int) -> int:
@@ -65,17 +52,11 @@ ARMS = {
 
 
 def build_validation(source: Path, work: Path) -> Path:
-    """Raw pixels for every arm, as a deployed network would see."""
+    """Build the validation split with raw pixels, as a deployed network would see them."""
     out = work / "val"
-    build(
-        "coco",
-        src=source,
-        out=out,
-        recipe="topdown",
-        set=RECIPE,
-        split="val",
-        image="raw",
-        workers=1,
-        quiet=True,
-    )
+    _build(source, out, split="val", image="raw")
     return out
+
+
+def _build(src: Path, out: Path, **options: Any) -> None:
+    build("coco", src=src, out=out, recipe="topdown", set=RECIPE, workers=1, quiet=True, **options)

@@ -1,4 +1,4 @@
-"""A top-down pose network that is small enough to train dozens of times on one CPU core."""
+"""This top-down pose network is small enough to train dozens of times on one CPU core."""
 
 import torch
 from torch import Tensor, nn
@@ -14,10 +14,10 @@ def _block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Mo
 
 
 class Network(nn.Module):
-    """From uint8 `(B, 3, 64, 64)` to each joint's log-probabilities, `(B, joints, 16, 16)`.
+    """The network maps uint8 `(B, 3, 64, 64)` to log-probabilities, `(B, joints, 16, 16)`.
 
-    Most weights are at 4×4 cells or below, where they cost little time. There are enough of them
-    to overfit, without which augmentation would not matter.
+    Most weights are at 4×4 cells or below, where they cost little time. There are enough of them to
+    overfit, without which augmentation would not matter.
     """
 
     def __init__(self, joints: int) -> None:
@@ -43,7 +43,7 @@ class Network(nn.Module):
 
 
 def loss(network: Network, image: Tensor, heatmaps: Tensor, weights: Tensor) -> Tensor:
-    """Cross-entropy against each heatmap, which learns in far fewer steps than squared error."""
+    """Return the cross-entropy with each heatmap, which learns far faster than squared error."""
     mass = heatmaps.sum((2, 3)).clamp(min=1)
     entropy: Tensor = -(network(image) * heatmaps).sum((2, 3)) / mass
     return (entropy * weights).mean()

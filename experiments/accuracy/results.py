@@ -1,4 +1,4 @@
-"""Finished runs, kept one a line so that the experiment resumes, and the table of them."""
+"""This module keeps one finished run a line, so that the experiment resumes, and tabulates them."""
 
 import math
 from collections import defaultdict
@@ -10,10 +10,10 @@ import msgspec
 
 from experiments.accuracy.arms import ARMS
 
-TELLS_APART = 3.0
-"""The points by which fresh augmentation must beat crop and flip, for the runs to show anything."""
-CLOSE_ENOUGH = 1.0
-"""The points by which the default may fall short of fresh augmentation."""
+LEAST_GAIN = 3.0
+"""Fresh augmentation must beat crop and flip by this many points, or the runs show nothing."""
+MOST_LOSS = 1.0
+"""The default may fall short of fresh augmentation by this many points."""
 
 
 class Run(msgspec.Struct, frozen=True):
@@ -26,7 +26,7 @@ class Run(msgspec.Struct, frozen=True):
 class Result(Run, frozen=True):
     pck: float
     loss: float
-    """The mean of the last epoch."""
+    """This is the mean loss of the last epoch."""
 
     @property
     def run(self) -> Run:
@@ -43,7 +43,7 @@ def add_result(file: Path, result: Result) -> None:
 
 
 def report(results: Iterable[Result]) -> str:
-    """A Markdown table and a verdict for each number of images and epochs."""
+    """Return a Markdown table and a verdict for each number of images and epochs."""
     groups: dict[tuple[int, int], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for result in sorted(results, key=lambda one: (-one.images, one.epochs, one.seed)):
         groups[result.images, result.epochs][result.arm].append(result.pck)
@@ -58,10 +58,10 @@ def verdict(scores: dict[str, list[float]]) -> str:
         return "There is no verdict without the arms `crop-and-flip`, `default` and `fresh`."
     gain, cost = (mean(scores["fresh"]) - mean(scores[arm]) for arm in ("crop-and-flip", "default"))
     start = f"Fresh augmentation gains {gain:.1f} points on crop and flip"
-    if gain < TELLS_APART:
-        return f"{start}. That is under {TELLS_APART:g}, so these runs are inconclusive."
-    met = "within" if cost <= CLOSE_ENOUGH else "not within"
-    return f"{start}, and the default is {met} {CLOSE_ENOUGH:g} point of it."
+    if gain < LEAST_GAIN:
+        return f"{start}. That is under {LEAST_GAIN:g}, so these runs are inconclusive."
+    met = "within" if cost <= MOST_LOSS else "not within"
+    return f"{start}, and the default is {met} {MOST_LOSS:g} point of it."
 
 
 def _table(scores: dict[str, list[float]]) -> str:
@@ -76,7 +76,7 @@ def _table(scores: dict[str, list[float]]) -> str:
 
 
 def _difference(one: Sequence[float], other: Sequence[float]) -> str:
-    """Of the means, with its standard error."""
+    """Return the difference of the means as text, with its standard error."""
     text = f"{mean(one) - mean(other):+.1f}"
     if min(len(one), len(other)) < 2:
         return text

@@ -14,7 +14,7 @@ WEIGHT_DECAY = 0.05
 
 
 def train(path: Path, epochs: Sequence[int], seed: int) -> tuple[Network, float]:
-    """The network after the loader's given `epochs`, and its mean loss in the last of them."""
+    """Return the network after the loader's given `epochs`, and its mean loss in the last."""
     fields = ["image", "heatmaps", "keypoint_weights"]
     loader = Loader(path, "train", BATCH_SIZE, seed=seed, drop_last=True, threads=1, fields=fields)
     with loader:
@@ -41,7 +41,7 @@ def train(path: Path, epochs: Sequence[int], seed: int) -> tuple[Network, float]
 
 @torch.no_grad()
 def score(network: Network, path: Path) -> float:
-    """PCK@0.1 on the split `val`, against the source's own labels."""
+    """Return PCK@0.1 on the split `val`, against the source's own labels."""
     network.eval()
     with Loader(path, "val", BATCH_SIZE, threads=1, fields=["image"]) as loader:
         evaluator = Evaluator(loader, pck_threshold=0.1)

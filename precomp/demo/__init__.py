@@ -1,1 +1,1 @@
-"""A small generated dataset, for trying precomp with no download."""
+"""This package generates a small dataset, for trying precomp with no download."""

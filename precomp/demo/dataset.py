@@ -1,4 +1,4 @@
-"""Write figures as a dataset in COCO's official layout, with crowds and unlabelled people."""
+"""This module writes stick figures in COCO's layout, with crowds and unlabelled people."""
 
 import json
 from pathlib import Path
@@ -19,7 +19,7 @@ _SIZES = ((640, 480), (640, 428), (480, 640), (512, 512))
 
 
 def claim_folder(folder: Path) -> None:
-    """The demo writes only where nothing is, or where it has written before."""
+    """Mark `folder` as the demo's. Refuse one that holds files of any other origin."""
     if folder.exists() and not (folder / _MARK).exists() and any(folder.iterdir()):
         raise DataError(f"{folder} holds other files. Name a new folder with --out.")
     folder.mkdir(parents=True, exist_ok=True)
@@ -27,7 +27,7 @@ def claim_folder(folder: Path) -> None:
 
 
 def write_dataset(folder: Path, splits: dict[str, int] = SPLITS) -> None:
-    """`splits` gives each one's number of images. The same call writes the same files."""
+    """Write as many images as `splits` gives for each. The same call writes the same files."""
     (folder / "annotations").mkdir(parents=True, exist_ok=True)
     skeleton = [[a + 1, b + 1] for a, b in LIMBS]
     category = {"id": 1, "name": "figure", "keypoints": JOINTS, "skeleton": skeleton}

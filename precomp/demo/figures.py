@@ -1,6 +1,6 @@
-"""Articulated figures with COCO's 17 joints, drawn on cluttered backgrounds.
+"""This module draws stick figures with COCO's 17 joints on cluttered backgrounds.
 
-Figures face the viewer, and a limb's colour tells its kind but not its side. So a mirrored picture
+Figures face the viewer, and a limb's colour shows its kind but not its side. So a mirrored picture
 is as likely as the original, and a network must tell left from right by the body's shape.
 """
 
@@ -38,12 +38,12 @@ _FRACTION_BITS = 4
 @dataclass(frozen=True)
 class Figure:
     joints: Doubles
-    """`(17, 2)` pixel indices, as COCO has them."""
+    """These are `(17, 2)` pixel indices, as COCO has them."""
     height: float
 
 
 def random_figure(random: np.random.Generator, x: float, y: float, height: float) -> Figure:
-    """With the middle of its hips at `x, y`."""
+    """Return a figure in a random pose, with the middle of its hips at `x, y`."""
     joints = np.zeros((len(JOINTS), 2))
     joints[_NOSE] = random.uniform(-0.015, 0.015), -0.42
     for side, outward in enumerate((1, -1)):  # Its left is the viewer's right.
@@ -77,7 +77,7 @@ def background(random: np.random.Generator, width: int, height: int) -> Bytes:
 
 
 def draw_figure(picture: Bytes, figure: Figure, shade: float | None = None) -> None:
-    """In its own colours times `shade`, or all in 1 for a mask."""
+    """Draw a figure in its colours times `shade`, or without one in the value 1, for a mask."""
 
     def paint(colour: Sequence[float]) -> list[float]:
         return [1] if shade is None else [min(value * shade, 255) for value in colour]

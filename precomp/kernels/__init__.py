@@ -1,1 +1,1 @@
-"""Compiled code, and the tools that it is written with."""
+"""This package has compiled kernels, and the tools that they are written with."""

@@ -1,4 +1,4 @@
-"""CRC-32C in kernels, for bytes that come from main memory.
+"""This module computes CRC-32C in kernels, for bytes that come from main memory.
 
 google-crc32c reads three short runs at once, which the hardware does not prefetch well. Where the
 CPU has wide carry-less multiplication, one pass folds the bytes into a short block with the same
@@ -25,7 +25,7 @@ _LANES = ir.VectorType(_LONG, _VECTOR // 8)
 
 
 def _library_function() -> Any:
-    """Its C function, or else a way into whichever of its versions is installed."""
+    """Return google-crc32c's C function, or a slow wrapper if its build does not export one."""
     try:
         return ctypes.CDLL(importlib.import_module("google_crc32c._crc32c").__file__).crc32c_extend
     except (ImportError, OSError, AttributeError):
@@ -38,7 +38,7 @@ _EXTEND = native.function("precomp_crc32c", 3, ctypes.cast(_LIBRARY, ctypes.c_vo
 
 
 def _factor(bits: int) -> int:
-    """x to the power of `bits`, modulo the polynomial, with its bits in the CRC's order."""
+    """Return x to the power of `bits`, modulo the polynomial, with its bits in the CRC's order."""
     rest = 1
     for _ in range(bits):
         rest <<= 1
@@ -53,7 +53,7 @@ def _extend(builder: Any, start: Any, address: Any, size: Any) -> Any:
 
 
 def _fold(builder: Any, address: Any, size: Any) -> Any:
-    """The CRC of one or more whole blocks."""
+    """Emit the code for the CRC of one or more whole blocks."""
     kind = ir.FunctionType(_LANES, [_LANES, _LANES, ir.IntType(8)])
     multiply = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.pclmulqdq.512")
     factors = _LANES([_factor(8 * _BLOCK + 32), _factor(8 * _BLOCK - 32)] * (_VECTOR // 16))
@@ -76,12 +76,16 @@ def _fold(builder: Any, address: Any, size: Any) -> Any:
     return _extend(builder, _LONG(0xFFFFFFFF), builder.ptrtoint(block, _LONG), _LONG(_BLOCK))
 
 
+def cpu_features(context: Any) -> set[str]:
+    """Return the features of the CPU that numba compiles for, such as "+avx2"."""
+    return set(context.codegen().magic_tuple()[2].split(","))
+
+
 def _checksum(typing: Any, address: Any, size: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address, size = arguments
         start, done = (cgutils.alloca_once_value(builder, _LONG(0)) for _ in range(2))
-        features = context.codegen().magic_tuple()[2].split(",")
-        if {"+avx512f", "+vpclmulqdq"} <= set(features):
+        if {"+avx512f", "+vpclmulqdq"} <= cpu_features(context):
             with builder.if_then(builder.icmp_signed(">", size, _LONG(4 * _BLOCK))):
                 whole = builder.and_(size, _LONG(-_BLOCK))
                 builder.store(_fold(builder, address, whole), start)
@@ -93,4 +97,4 @@ def _checksum(typing: Any, address: Any, size: Any) -> Any:
 
 
 checksum = intrinsic(_checksum)
-"""`checksum(address, size)`."""
+"""`checksum(address, size)` returns the CRC-32C of those bytes."""

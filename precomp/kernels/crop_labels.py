@@ -1,4 +1,4 @@
-"""Kernels that crop and flip labels straight into a batch. `crops` is as in `Picks`."""
+"""These kernels crop and flip labels straight into a batch. `crops` is as in `Picks`."""
 
 import numba
 import numpy as np
@@ -33,7 +33,7 @@ def move_points(
 def weigh_joints(
     points: Floats, size: tuple[int, int], occluded: float, valid: Flags, out: Floats
 ) -> None:
-    """`(B, K)`, from the first row of `(B, P, K, 3)`."""
+    """Fill `(B, K)` loss weights from the first person of `(B, P, K, 3)` keypoints."""
     for n in range(len(out)):
         for joint in range(out.shape[1]):
             x, y, v = points[n, 0, joint, 0], points[n, 0, joint, 1], points[n, 0, joint, 2]
@@ -51,7 +51,7 @@ def clip_boxes(
     partners: Ints,
     out: Floats,
 ) -> int:
-    """Fill `(B, N, 5)`, kept boxes first. Returns a sample with an unknown class, or else -1."""
+    """Fill `(B, N, 5)`, kept boxes first. Return a sample with an unknown class, or else -1."""
     out[:] = 0
     out[:, :, 4] = -1
     for n in range(len(out)):
@@ -86,7 +86,7 @@ def swap_classes(ids: Bytes, crops: Ints, table: Bytes) -> None:
 def chain_matrices(
     addresses: Ints, crops: Ints, axis: int, length: int, out: Floats, flipped: Flags
 ) -> None:
-    """`(B, 2, 3)`: from the output to the canvas, and on through each stored matrix.
+    """Fill `(B, 2, 3)` with each affine from the output, through the canvas, to the source.
 
     A flip reverses the output's `axis`, 0 for x or 1 for y, which is `length` long.
     """

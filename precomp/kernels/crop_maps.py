@@ -1,4 +1,4 @@
-"""Kernels that crop and flip sparse maps. `crops` is as in `Picks`.
+"""These kernels crop and flip sparse maps. `crops` is as in `Picks`.
 
 `mirror_signs` holds a float32's sign bit for each channel that a flip negates. Both kernels return
 a sample that has a cell out of place, or else -1.
@@ -14,7 +14,7 @@ from precomp.kernels.lanes import Lanes, vector_code
 from precomp.kernels.simd import LINE
 
 _CELLS = 16
-"""Decoded at once."""
+"""This many cells are decoded at once."""
 _CHANNEL, _PLACE, _BITS = range(3)
 _NO_CHANNEL = 2**16
 
@@ -42,7 +42,7 @@ def scatter_maps(
     group = channels if channels_last else 1
     size = height * width * group
     plane = np.empty(size + group, np.uint32)  # Cells outside the crop go past its end.
-    cells = _room(sizes)
+    cells = _cell_buffer(sizes)
     fill_bits = fill.view(np.uint32)
     for place in range(0, size, group):
         for lane in range(group):
@@ -101,10 +101,10 @@ def list_cells(
     places: Ints,
     values: Array,
 ) -> tuple[int, int]:
-    """The places and bits that `scatter_maps` would set. It also returns their count."""
+    """List the places and bits that `scatter_maps` would set, and also return their count."""
     channels, height, width, count = len(fill), size[1] // stride, size[0] // stride, 0
     per_channel, per_cell = (1, channels) if channels_last else (height * width, 1)
-    cells = _room(sizes)
+    cells = _cell_buffer(sizes)
     for n in range(len(crops)):
         mirrored = crops[n, 2]
         stored = _decode(addresses[n], sizes[n], crops[n], stride, canvas, width, height, cells)
@@ -121,8 +121,8 @@ def list_cells(
 
 
 @kernel
-def _room(sizes: Ints) -> Array:
-    """For any sample's decoded cells, and in a last row for the stored ones that end them."""
+def _cell_buffer(sizes: Ints) -> Array:
+    """Return room for any sample's decoded cells, with a last row for its final stored ones."""
     return np.empty((4, sizes.max() // 8 + 2 * _CELLS), np.uint32)
 
 
@@ -137,7 +137,7 @@ def _decode(
     height: int,
     cells: Array,
 ) -> int:
-    """Each cell's channel, place in a cropped map and float32 bits. Returns their count.
+    """Fill in each cell's channel, place in a cropped map and float32 bits, and return their count.
 
     A cell outside the crop has the place after the map's last. One outside the canvas has no
     channel, and nor has the one after the last.

@@ -1,4 +1,4 @@
-"""Kernels that crop and flip pixels straight into a batch.
+"""These kernels crop and flip pixels straight into a batch.
 
 `out` is `(B, C, H, W)`, and `crops` is as in `Picks`. Sizes and crops are multiples of 4. All goes
 from registers past the caches, in order: any ordinary store in between would wait for those writes.
@@ -16,15 +16,15 @@ from precomp.kernels.lanes import Lanes, vector_code
 from precomp.kernels.simd import LINE
 
 _AHEAD = 6144
-"""Bytes between a prefetch of raw pixels and its use."""
+"""Raw pixels are prefetched this many bytes before their use."""
 _RUN = 16
-"""Pixels that are written at once. The CPU joins such stores into whole lines."""
+"""This many pixels are written at once. The CPU joins such stores into whole lines."""
 
 
 def _send_row(
     to: Lanes, width: Lanes, mirrored: Lanes, read: Callable[[Lanes, int], Lanes]
 ) -> None:
-    """`read(x, count)` gives that many of the cropped row's pixels."""
+    """Emit the code that writes one row. `read(x, count)` gives pixels of the cropped row."""
     zero = width * 0
     head = ((zero - to) & _RUN - 1).minimum(width)
     ends = [head, *(head + ((width - head) & -count) for count in (LINE, _RUN)), width]
@@ -66,16 +66,16 @@ def _send_packed(
 
 @kernel
 def crop_planes(
-    images: Ints, canvas: tuple[int, int], crops: Ints, origins: Ints, upend: bool, out: Bytes
+    images: Ints, canvas: tuple[int, int], crops: Ints, origins: Ints, flip_rows: bool, out: Bytes
 ) -> None:
-    """A flip takes plane `c` from `origins[c]`, and reverses rows if `upend`, or else columns."""
+    """Crop uint8 planes. A flip takes plane `c` from `origins[c]`, and reverses columns or rows."""
     planes, height, width = out.shape[1:]
     starts = np.empty(len(out) * planes, np.int64)
     pitches = np.full(len(starts), canvas[0])
     for n in range(len(starts)):
         sample, plane = divmod(n, planes)
         left, top, flipped = crops[sample, 0], crops[sample, 1], crops[sample, 2]
-        if flipped and upend:
+        if flipped and flip_rows:
             top, pitches[n] = top + height - 1, -canvas[0]
         plane = origins[plane] if flipped else plane
         starts[n] = images[sample] + (plane * canvas[1] + top) * canvas[0] + left
@@ -83,7 +83,7 @@ def crop_planes(
     to = simd.address(out)
     ahead_plane, ahead_y = divmod(_AHEAD // width, height)
     for n in range(len(starts)):
-        mirrored = 0 if upend else crops[n // planes, 2]
+        mirrored = 0 if flip_rows else crops[n // planes, 2]
         for y in range(height):
             row, later = starts[n] + y * pitches[n], min(ahead_plane, len(starts) - 1)
             ahead = starts[later] + ahead_y * pitches[later]
@@ -101,7 +101,7 @@ def crop_planes(
 def crop_packed(
     bases: Ints, steps: Ints, indices: Ints, canvas: tuple[int, int], crops: Ints, out: Bytes
 ) -> None:
-    """Each row also prefetches its share of the next colour's lines and next sample's indices."""
+    """Unpack and crop pixels. Each row prefetches a share of the next colour and next sample."""
     height, width = out.shape[2:]
     columns, pitch = canvas[0] >> 2, canvas[0] >> 1
     blocks, share = columns * (canvas[1] >> 2), pitch // 3 + 1
@@ -129,7 +129,7 @@ def crop_packed(
 
 @kernel
 def crop_decoded(words: Array, crop: Ints, out: Bytes) -> None:
-    """One `(height, width)` canvas of RGBX words to `(3, H, W)`."""
+    """Crop one `(height, width)` canvas of RGBX words into `(3, H, W)`."""
     height, width = out.shape[1:]
     to = simd.address(out)
     for shift in (0, 8, 16):
@@ -142,7 +142,7 @@ def crop_decoded(words: Array, crop: Ints, out: Bytes) -> None:
 
 @kernel
 def interleave(planes: Bytes, out: Bytes) -> None:
-    """`(B, C, pixels)` to `(B, pixels * C)`. The usual counts have loops that are vectorised."""
+    """Copy `(B, C, pixels)` to `(B, pixels * C)`. The loops for 3 and 4 channels vectorise."""
     count, length = planes.shape[1:]
     for n in range(len(out)):
         source, to = planes[n], out[n]

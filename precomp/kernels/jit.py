@@ -1,4 +1,4 @@
-"""How kernels are compiled and cached."""
+"""This module compiles kernels with numba, and caches them on disk."""
 
 import os
 import zlib
@@ -26,12 +26,12 @@ os.register_at_fork(
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first use, without the GIL and without any check of bounds."""
+    """Compile a function on first use, to run without the GIL and without checks of bounds."""
     return cast(Function, _cached(partial(numba.njit, nogil=True), function))
 
 
 def c_function(signature: str, function: Callable[..., Any]) -> Any:
-    """Compile now. The result's `address` is valid for as long as the result lives."""
+    """Compile a C callback now. Its `address` is valid for as long as the result lives."""
     return _cached(partial(numba.cfunc, signature), function)
 
 

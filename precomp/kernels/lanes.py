@@ -1,4 +1,4 @@
-"""Vector code for kernels, written with NumPy's operators and names.
+"""This module lets kernels use vector code, written with NumPy's operators and names.
 
 A function under `@vector_code` runs once, while a kernel is compiled, and each operation on its
 `Lanes` emits one portable LLVM instruction. So its loops are unrolled, and its lists are registers.
@@ -40,7 +40,7 @@ def _operator(
 
 @dataclass(frozen=True, eq=False)
 class Lanes:
-    """One value, or a vector of them. Operands have the same type, or are Python's numbers."""
+    """Lanes are one value or a vector. Operands have the same type, or are Python numbers."""
 
     builder: Any
     value: Any
@@ -71,7 +71,7 @@ class Lanes:
         return self._like(self.builder.call(function, [self.value]))
 
     def _opaque(self) -> "Lanes":
-        """The same words, of which the compiler no longer knows how they were made."""
+        """Return the same words, in a form whose origin the optimiser cannot see."""
         if len(self) > 1:
             return self.view(np.float32)._call("llvm.arithmetic.fence").view(self.dtype)
         # Not as a float, since Intel's CPUs cannot stream a single one.
@@ -100,7 +100,7 @@ class Lanes:
         return self._call("llvm.ceil")
 
     def choose(self, relation: str, other: Operand, then: Operand, otherwise: Operand) -> "Lanes":
-        """`then` where `self <relation> other` holds, with a relation such as ">="."""
+        """Return `then` where `self <relation> other` holds, with a relation such as ">="."""
         a, b = self._paired(other)
         compare = {"f": "fcmp_ordered", "i": "icmp_signed", "u": "icmp_unsigned"}[a.dtype.kind]
         holds = getattr(a.builder, compare)(relation, a.value, b.value)
@@ -114,11 +114,11 @@ class Lanes:
         return self.choose("<", other, self, other)
 
     def clip(self, low: Operand, high: Operand) -> "Lanes":
-        """NaN becomes `low`."""
+        """Clip each lane, and turn NaN into `low`."""
         return self.maximum(low).minimum(high)
 
     def astype(self, dtype: DTypeLike) -> "Lanes":
-        """As C converts. Floats go to and from signed integers, and must fit them."""
+        """Convert as C does. Floats go to and from signed integers, and must fit them."""
         old, new = self.dtype, np.dtype(dtype)
         wider = new.itemsize > old.itemsize
         if old.kind == "f":
@@ -135,7 +135,7 @@ class Lanes:
         return self._like(self.builder.bitcast(self.value, kind), new)
 
     def take(self, places: Iterable[int], more: "Lanes | None" = None) -> "Lanes":
-        """The lanes at `places`, which count on into `more`."""
+        """Return the lanes at `places`, which count on into `more`."""
         order, vector = list(places), self.value
         if len(self) == 1:
             empty = ir.VectorType(vector.type, 1)(None)
@@ -149,28 +149,28 @@ class Lanes:
         return self.take(range(len(self) - 1, -1, -1))
 
     def until(self, stop: "Lanes", step: int) -> Iterator["Lanes"]:
-        """A loop that is not unrolled, from this value on. Its body is emitted once."""
+        """Emit a loop from this value to `stop`. It is not unrolled, so its body is emitted once."""
         loop = cgutils.for_range_slice(self.builder, self.value, stop.value, self.value.type(step))
         with loop as (value, _):
             yield self._like(value)
 
     def branches(self) -> Iterator[bool]:
-        """The code for where this value is not 0, and then for where it is."""
+        """Yield True to emit the code for a nonzero value, and then False for zero."""
         with self.builder.if_else(cgutils.is_not_null(self.builder, self.value)) as both:
             for holds, branch in zip((True, False), both, strict=True):
                 with branch:
                     yield holds
 
     def load(self, dtype: DTypeLike, count: int) -> "Lanes":
-        """From this address, which need not be aligned."""
+        """Load `count` values from this address, which need not be aligned."""
         kind = _type(np.dtype(dtype), count)
         at = self.builder.inttoptr(self.value, kind.as_pointer())
         return self._like(self.builder.load(at, align=1, typ=kind), dtype)
 
     def gather(self, dtype: DTypeLike, offsets: Sequence["Lanes"]) -> "Lanes":
-        """A value from each of `offsets`, in bytes past this address.
+        """Load a value from each of `offsets`, in bytes past this address.
 
-        By plain loads, which took 0.7 of the time of the CPU's own gather.
+        It uses plain loads, which took 0.7 of the time of the CPU's own gather.
         """
         vector = _type(np.dtype(dtype), len(offsets))(None)
         for lane, offset in enumerate(offsets):

@@ -1,4 +1,4 @@
-"""C functions and variables, for kernels. They are linked by name, so kernels can be cached."""
+"""Kernels reach C functions and variables by name here, so that they can be cached."""
 
 from typing import Any
 
@@ -9,14 +9,14 @@ from numba.extending import intrinsic
 
 
 def function(name: str, arguments: int, address: int | None = None) -> Any:
-    """One that takes whole numbers or addresses. Without an `address`, it is the C library's."""
+    """Declare a C function of integers or addresses. Without an `address`, it is libc's."""
     if address is not None:
         binding.add_symbol(name, address)
     return types.ExternalFunction(name, types.int64(*[types.int64] * arguments))
 
 
 def variable(name: str, address: int) -> Any:
-    """In a kernel, calling the result gives `address`, which differs from process to process."""
+    """Return a function that gives kernels `address`, which differs from process to process."""
     binding.add_symbol(name, address)
 
     def find(typing: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Memory and bit operations for kernels, on plain addresses.
+"""This module gives kernels memory and bit operations on plain addresses.
 
 A batch's samples lie in many mapped files. Addresses let one kernel call serve them all.
 """
@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 from precomp.kernels.lanes import Lanes, vector_code
 
 LINE = 64
-"""The bytes of a cache line."""
+"""A cache line has this many bytes."""
 
 _WORD = ir.IntType(32)
 
@@ -27,7 +27,7 @@ def _pointer(typing: Any, address: Any) -> Any:
 
 
 pointer = intrinsic(_pointer)
-"""`pointer(address)`, for `numba.carray`."""
+"""`pointer(address)` returns a pointer for `numba.carray`."""
 
 
 def _address(typing: Any, array: Any) -> Any:
@@ -39,7 +39,10 @@ def _address(typing: Any, array: Any) -> Any:
 
 
 address = intrinsic(_address)
-"""`address(array)`. Numba frees an array after its last mention, so take this where it is used."""
+"""`address(array)` returns where its data starts.
+
+Numba frees an array after its last mention, so take the address where it is used.
+"""
 
 
 def emit_prefetch(builder: Any, address: Any) -> None:
@@ -113,3 +116,4 @@ def _fence(typing: Any) -> Any:
 
 
 fence = intrinsic(_fence)
+"""`fence()` makes this thread's streamed stores visible to other threads."""

@@ -1,4 +1,4 @@
-"""How far an unfinished build has got, from its job and the names of its receipts."""
+"""This module reports the progress of an unfinished build, from its job and its receipts."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from precomp_schemas.manifest import Job
 class Progress:
     job: Job
     done: dict[str, int]
-    """The finished tasks of each split."""
+    """This counts the finished tasks of each split."""
 
     def json(self) -> dict[str, Any]:
         job = self.job
@@ -39,14 +39,14 @@ class Progress:
             f"{root}: an unfinished build of {FORMAT_NAMES[job.format]}",
             f"  from the source {job.source}, with the recipe {job.recipe.name}",
             *table(rows),
-            "To go on",
+            "To resume",
             f"  Run the same `precomp build {job.source}` command again. It keeps what is done.",
-            "  A build in parts is whole when its last --part ends.",
+            "  A build in parts is complete when its last --part ends.",
         ]
 
 
 def read_progress(root: Root) -> Progress | None:
-    """None unless `root` holds an unfinished build whose receipts can be listed."""
+    """Return the progress of the unfinished build in `root`, or None if none can be read."""
     try:
         job = None if (root / MANIFEST).exists() else read_job(root)
         names = receipt_names(root) if job else None

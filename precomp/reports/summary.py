@@ -1,4 +1,4 @@
-"""A dataset in words or as JSON, from its manifest alone."""
+"""This module describes a dataset as text or as JSON, from its manifest alone."""
 
 from typing import Any
 
@@ -90,30 +90,30 @@ def summary_lines(root: Root, manifest: Manifest) -> list[str]:
 
 
 def size_range(digits: int) -> str:
-    """The sizes that an entry of `object_sizes` counts."""
+    """Return the range of sizes that entry number `digits` of `object_sizes` counts."""
     return f"{2 ** (digits - 1)} to {2**digits} px" if digits else "under 1 px"
 
 
 def _statistics_lines(manifest: Manifest) -> list[str]:
-    columns = [_figures(manifest, split_statistics(manifest, name)) for name in manifest.splits]
+    columns = [
+        _statistics_column(manifest, split_statistics(manifest, name)) for name in manifest.splits
+    ]
     titles = dict.fromkeys(title for column in columns for title in column)
     rows = [[title, *(column.get(title, "-") for column in columns)] for title in titles]
     return ["Statistics", *table([["", *manifest.splits], *rows])] if rows else []
 
 
-def _figures(manifest: Manifest, values: dict[str, Any]) -> dict[str, str]:
-    figures = {}
+def _statistics_column(manifest: Manifest, values: dict[str, Any]) -> dict[str, str]:
+    column = {}
     if any((per_image := values.get("objects_per_image", []))[1:]):
         noun, total = (
             "people" if manifest.skeleton else "boxes",
             np.arange(len(per_image)) @ per_image,
         )
-        figures[noun] = f"{total:,}"
-        figures[f"{noun} an image"] = (
-            f"{total / sum(per_image):.1f}, at most {len(per_image) - 1:,}"
-        )
+        column[noun] = f"{total:,}"
+        column[f"{noun} an image"] = f"{total / sum(per_image):.1f}, at most {len(per_image) - 1:,}"
     if sizes := values.get("object_sizes"):
-        figures["median size"] = size_range(int(np.searchsorted(np.cumsum(sizes), sum(sizes) / 2)))
+        column["median size"] = size_range(int(np.searchsorted(np.cumsum(sizes), sum(sizes) / 2)))
     noun, names = "class", [each.name for each in manifest.classes]
     if manifest.skeleton:
         noun, names = "joint", list(manifest.skeleton.joints)
@@ -125,10 +125,10 @@ def _figures(manifest: Manifest, values: dict[str, Any]) -> dict[str, str]:
                 if manifest.recipe.labels
                 else f"{counts[n]:,}"
             )
-            figures[f"{title} {noun}"] = f"{names[n]} ({amount})"
+            column[f"{title} {noun}"] = f"{names[n]} ({amount})"
         if len(present) < len(counts):
-            figures["never labelled"] = f"{len(counts) - len(present):,} of {len(counts):,}"
+            column["never labelled"] = f"{len(counts) - len(present):,} of {len(counts):,}"
     for key in ("pixel_mean", "pixel_std"):
         if key in values:
-            figures[key.replace("_", " ")] = ", ".join(f"{value:.3f}" for value in values[key])
-    return figures
+            column[key.replace("_", " ")] = ", ".join(f"{value:.3f}" for value in values[key])
+    return column

@@ -1,4 +1,4 @@
-"""Read every byte of a dataset, and hold each file to its size and checksum."""
+"""This module reads every byte of a dataset, and checks each file's size and checksum."""
 
 import stat
 import threading
@@ -22,46 +22,46 @@ from precomp.text.progress import BYTES, progress
 from precomp_schemas.manifest import FORMAT_VERSION, File, Job, Shard
 
 _THREADS = 8
-"""They wait for a disk or a network, and so do not follow the number of cores."""
+"""These threads wait for a disk or a network, so their number does not follow the cores."""
 _BLOCK = 2**20
 _MISSING = "is missing"
 _UNREADABLE = "cannot be read"
 
 
-def verify(root: Root, name: Callable[[str], object]) -> str:
-    """A sentence on the whole dataset. If it is not whole, DataError says how to mend it.
+def verify(root: Root, report: Callable[[str], object]) -> str:
+    """Return a line that says the dataset is intact, or raise `DataError` with the repair.
 
-    Before that, `name` is given a line for each damaged file, as they are found.
+    `report` is called with a line for each damaged file, as soon as it is found.
     """
     try:
         manifest = read_manifest(root)
     except (RemoteError, LaterRelease):
         raise
     except DataError as error:
-        if not (files := _receipted_files(root)):
+        if not (files := _files_in_receipts(root)):
             raise
-        faults = _check(root, files, name)
-        found = _mending(faults, files) if faults else f"all {len(files):,} files are whole."
+        faults = _check(root, files, report)
+        found = _repair_advice(faults, files) if faults else f"all {len(files):,} files are intact."
         raise DataError(f"{error} By the build's receipts, {found}") from error
     shards = [shard for split in manifest.splits.values() for shard in split.shards]
     files = [*manifest.files, *(file for shard in shards for file in shard.files)]
-    if faults := _check(root, files, name):
-        raise DataError(_mending(faults, files))
+    if faults := _check(root, files, report):
+        raise DataError(_repair_advice(faults, files))
     return (
-        f"{root} is whole: the manifest and {counted(len(shards), 'shard')} "
+        f"{root} is intact: the manifest and {counted(len(shards), 'shard')} "
         f"({counted(len(files), 'file')}, {size_text(sum(file.size for file in files))}) "
         "match their checksums."
     )
 
 
-def _mending(faults: Sequence[str], files: Sequence[File]) -> str:
+def _repair_advice(faults: Sequence[str], files: Sequence[File]) -> str:
     count = f"{len(faults):,} of {counted(len(files), 'file')} failed the check."
     if all(fault.startswith(_UNREADABLE) for fault in faults):
-        count += " Look at their permissions first, since they may be whole."
+        count += " Look at their permissions first, since they may be intact."
     delete = "" if set(faults) == {_MISSING} else "delete them and "
     return (
         f"{count} Copy the files named above again, or {delete}run the same build command, which "
-        "remakes only what is missing."
+        "rebuilds only what is missing."
     )
 
 
@@ -69,8 +69,8 @@ class _Receipt(msgspec.Struct):
     shards: tuple[Shard, ...]
 
 
-def _receipted_files(root: Root) -> list[File]:
-    """What the finished tasks wrote. Receipts have no checksum, so any may be unreadable."""
+def _files_in_receipts(root: Root) -> list[File]:
+    """Return the files of finished tasks. Receipts have no checksum, so skip unreadable ones."""
     try:
         job = msgspec.json.decode((root / JOB).read_bytes(), type=Job)
         names = receipt_names(root) if job.format_version <= FORMAT_VERSION else None
@@ -80,12 +80,14 @@ def _receipted_files(root: Root) -> list[File]:
     for name in names or ():
         with suppress(OSError, ValueError, RecursionError, KeyError):
             receipt = msgspec.json.decode((root / RECEIPTS / name).read_bytes(), type=_Receipt)
-            files |= {file.path: file for shard in receipt.shards for file in _named(shard, job)}
+            files |= {
+                file.path: file for shard in receipt.shards for file in _expected_files(shard, job)
+            }
     return list(files.values())
 
 
-def _named(shard: Shard, job: Job) -> Iterator[File]:
-    """Those of its files that the job would write, and so none outside the dataset."""
+def _expected_files(shard: Shard, job: Job) -> Iterator[File]:
+    """Yield the files of a shard that the job would write, and so none outside the dataset."""
     first = shard.files[0].path
     split = first.partition("/")[0]
     members = job.inputs[split].members
@@ -93,8 +95,8 @@ def _named(shard: Shard, job: Job) -> Iterator[File]:
     return (file for file in shard.files if file.path in own)
 
 
-def _check(root: Root, files: Sequence[File], name: Callable[[str], object]) -> list[str]:
-    """What is wrong with each file that is not whole."""
+def _check(root: Root, files: Sequence[File], report: Callable[[str], object]) -> list[str]:
+    """Return what is wrong with each damaged file."""
     faults = []
     total = sum(file.size for file in files)
     with progress("Verifying", 0, total, BYTES) as step, ThreadPoolExecutor(_THREADS) as pool:
@@ -104,7 +106,7 @@ def _check(root: Root, files: Sequence[File], name: Callable[[str], object]) -> 
                 if fault:
                     faults.append(fault)
                     with reader.lock, tqdm.external_write_mode():
-                        name(f"{root / file.path} {fault}")
+                        report(f"{root / file.path} {fault}")
         finally:
             reader.stopped.set()
             pool.shutdown(cancel_futures=True)
@@ -116,7 +118,7 @@ class _Reader:
     root: Root
     step: Callable[[int], object]
     lock: threading.Lock
-    """Over the terminal."""
+    """This lock guards the terminal."""
     stopped: threading.Event
 
     def check(self, file: File) -> str | None:
@@ -144,7 +146,7 @@ class _Reader:
             elif stat.S_ISREG(path.stat().st_mode):
                 blocks = _blocks(path)
             else:
-                return "is not a plain file"
+                return "is not a regular file"
             with closing(blocks):
                 for block in blocks:
                     if self.stopped.is_set():
@@ -163,12 +165,12 @@ class _Reader:
             # To those who may not list a bucket, S3 answers 403 for a missing object.
             return f"{_UNREADABLE} (403), or is missing" if error.status == 403 else _MISSING
         if size < file.size:
-            return f"is cut short: it has {size:,} of {file.size:,} bytes"
+            return f"is truncated: it has {size:,} of {file.size:,} bytes"
         return None if checksum == file.crc32c else "fails its checksum"
 
 
 def _blocks(path: Path) -> Generator[bytes, None, None]:
-    """Not through a memory map, under which a failing disk kills the process."""
+    """Yield a file's bytes without a memory map, under which a failing disk kills the process."""
     with path.open("rb", buffering=0) as file:
         while block := file.read(_BLOCK):
             yield block

@@ -1,1 +1,1 @@
-"""Text for terminals and logs, and the decoding of users' text files."""
+"""This package writes text for terminals and logs, and decodes users' text files."""

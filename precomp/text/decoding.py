@@ -1,12 +1,12 @@
-"""The encodings and sizes that users' text files come in."""
+"""This module handles the encodings and sizes of users' text files."""
 
 import json
 
 MAX_SMALL_BYTES = 16 * 2**20
-"""The size limit of a recipe, a config, a class table, or the labels of one image."""
+"""This limits the size of a recipe, a config, a class table, or the labels of one image."""
 
 
 def as_utf8(data: bytes) -> bytes:
-    """Returns the text as UTF-8 with no byte order mark, or raises UnicodeError."""
+    """Return the text as UTF-8 with no byte order mark, or raises UnicodeError."""
     encoding = json.detect_encoding(data)
     return data if encoding == "utf-8" else data.decode(encoding).encode()  # Spares two copies.

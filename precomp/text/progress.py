@@ -1,4 +1,4 @@
-"""Progress on standard error: a bar on a terminal, and a line now and then in a log file."""
+"""Progress goes to standard error, as a bar on a terminal and as occasional lines in a log."""
 
 import sys
 import time
@@ -15,7 +15,7 @@ _SECONDS_BETWEEN_LINES = 10
 
 @contextmanager
 def progress(doing: str, done: int, total: int, unit: str) -> Iterator[Callable[..., object]]:
-    """Gives the function to call with each count that is done, or with none for one.
+    """Yield a function to call with each finished count, which defaults to 1.
 
     `unit` is `BYTES`, or a plural such as "images".
     """
@@ -34,15 +34,15 @@ class _Lines:
     def __init__(self, doing: str, done: int, total: int, unit: str) -> None:
         self._doing, self._before, self._done, self._total = doing, done, done, total
         self._unit = unit
-        self._start = self._said = time.monotonic()
+        self._start = self._printed = time.monotonic()
 
     def step(self, count: int = 1) -> None:
         if not count:
             return
         self._done += count
         now = time.monotonic()
-        if self._done == self._total or now - self._said >= _SECONDS_BETWEEN_LINES:
-            self._said = now
+        if self._done == self._total or now - self._printed >= _SECONDS_BETWEEN_LINES:
+            self._printed = now
             done, total, unit = self._done, self._total, self._unit
             rate = (done - self._before) / max(now - self._start, 1e-6)
             if unit == BYTES:

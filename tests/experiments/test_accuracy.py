@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from experiments.accuracy.__main__ import run_build
+from experiments.accuracy.__main__ import run_all
 from experiments.accuracy.arms import ARMS
 from experiments.accuracy.results import Run, read_results, report, verdict
 from tests.datasets import loader
@@ -10,10 +10,10 @@ from tests.datasets import loader
 def test_a_run_trains_scores_and_is_not_repeated(source, tmp_path, monkeypatch):
     monkeypatch.setattr(torch, "compile", lambda function, **_: function)  # It takes minutes.
     runs = [Run("fresh", images=32, epochs=2, seed=0)]
-    (result,) = run_build(runs, source, tmp_path)
+    (result,) = run_all(runs, source, tmp_path)
     assert result.loss > 0
     assert f"| `fresh` | {result.pck:.1f} |" in report([result])
-    assert run_build(runs, source, tmp_path) == read_results(tmp_path / "results.jsonl") == [result]
+    assert run_all(runs, source, tmp_path) == read_results(tmp_path / "results.jsonl") == [result]
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def flip(file):
 
 
 def harm(root):
-    """Four files in four ways. Gives the start of what verify must say of each, in its order."""
+    """Damage four files in four ways. Return the start of verify's line for each, in order."""
     paths = listed_files(root)
     flipped, cut, grown, missing = paths[0], paths[3], paths[-2], paths[-1]
     flip(root / flipped)
@@ -47,7 +47,7 @@ def harm(root):
     (root / missing).unlink()
     return {
         flipped: "fails its checksum",
-        cut: "is cut short: it has 7 of",
+        cut: "is truncated: it has 7 of",
         grown: "has more than",
         missing: "is missing",
     }
@@ -63,11 +63,11 @@ def test_a_whole_dataset_passes_with_progress_on_standard_error(root, monkeypatc
     monkeypatch.chdir(root.parent)
     for result in (verify(), verify("shards/manifest.json")):
         assert result.exit_code == 0
-        assert result.stdout.startswith("shards is whole: the manifest and 3 shards")
+        assert result.stdout.startswith("shards is intact: the manifest and 3 shards")
         assert result.stderr.startswith("Verifying: ")
 
 
-def test_all_damaged_files_are_named_and_the_advice_mends_them(source, whole, root):
+def test_all_damaged_files_are_named_and_the_advice_repairs_them(source, whole, root):
     faults = harm(root)
     result = verify(root)
     assert_named(result, root, faults)
@@ -87,7 +87,7 @@ def test_without_a_manifest_the_receipts_still_find_damage(root, spoil, message)
     result = verify(root)
     assert_named(result, root, {})
     assert message in result.stderr
-    assert "files are whole" in result.stderr
+    assert "files are intact" in result.stderr
     flip(root / last)
     assert_named(verify(root), root, {last: "fails its checksum"})
     shutil.rmtree(root / ".precomp")
@@ -105,7 +105,7 @@ def test_a_receipt_names_nothing_outside_the_dataset_and_may_be_damaged(root):
     os.truncate(train, 50)
     result = verify(root)
     assert_named(result, root, {})
-    assert "whole" in result.stderr
+    assert "intact" in result.stderr
 
 
 def test_a_pipe_does_not_hang_it_and_an_unreadable_file_is_not_called_damaged(root, monkeypatch):
@@ -121,7 +121,7 @@ def test_a_pipe_does_not_hang_it_and_an_unreadable_file_is_not_called_damaged(ro
     assert "permissions" in verify(root).stderr
     (root / first).unlink()
     os.mkfifo(root / first)
-    assert_named(verify(root), root, {first: "is not a plain file", last: "cannot be read (Perm"})
+    assert_named(verify(root), root, {first: "is not a regular file", last: "cannot be read (Perm"})
 
 
 def test_over_http_passing_faults_are_not_damage_and_the_login_is_not_shown(root, serve):
@@ -134,7 +134,7 @@ def test_over_http_passing_faults_are_not_damage_and_the_login_is_not_shown(root
 
     server = serve(root, once)
     url = server.url.replace("//", "//me:hunter2@")
-    assert verify(url).stdout.startswith(f"{server.url} is whole")
+    assert verify(url).stdout.startswith(f"{server.url} is intact")
     faults = harm(root)
     result = verify(url)
     assert_named(result, server.url, faults)

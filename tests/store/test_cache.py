@@ -45,7 +45,7 @@ def test_the_longest_unused_shard_goes_and_other_files_stay(shards):
     notes = write_file(shards.cache.folder, "shard-notes/a.txt", b"mine")
     for age, n in enumerate((0, 1, 2)):
         shards.read(n)
-        os.utime(shards.cache.place(shards.root, shards.files[n]), (age, age))
+        os.utime(shards.cache.entry_folder(shards.root, shards.files[n]), (age, age))
     shards.read(0)
     assert shards.read(3) == bytes([3]) * 1000
     assert shards.cached() == [0, 2, 3]
@@ -97,7 +97,7 @@ def test_a_forked_child_does_not_end_its_parents_claims(shards):
 @pytest.mark.parametrize("wrong", [b"", b"x" * 1000, bytes(1001)])
 def test_a_damaged_file_is_fetched_again_and_a_damaged_object_is_named(shards, wrong):
     shards.read(0)
-    cached = shards.cache.place(shards.root, shards.files[0]) / "in/0"
+    cached = shards.cache.entry_folder(shards.root, shards.files[0]) / "in/0"
     cached.write_bytes(wrong)
     faults = iter(["flip"])
     shards.server.fault = lambda request: next(faults, None)

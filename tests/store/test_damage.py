@@ -72,7 +72,7 @@ def test_verify_finds_every_flipped_bit_and_cut_and_the_loader_raises_or_is_righ
                 everything(root, verify=False)
         file.write_bytes(whole)
     assert raised > TRIALS / 2
-    assert "is whole" in verify(root, pytest.fail)
+    assert "is intact" in verify(root, pytest.fail)
 
 
 def test_no_noise_in_a_shard_crashes_a_loader_without_checksums(root):

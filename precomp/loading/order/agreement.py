@@ -31,7 +31,7 @@ class Settings(msgspec.Struct, frozen=True):
     storage: str
     shuffle: bool
     seed: int | None
-    """It is None where nothing is drawn at random."""
+    """The seed is None where nothing is drawn at random."""
     batch_size: int
     drop_last: bool
 
@@ -77,7 +77,7 @@ class _Post(msgspec.Struct):
 
 
 class Ledger:
-    """It holds the passes of this process, and compares them with those of its peers."""
+    """The ledger holds the passes of this process, and compares them with those of its peers."""
 
     def __init__(self) -> None:
         self.loaders: weakref.WeakSet[Upcoming] = weakref.WeakSet()
@@ -122,21 +122,23 @@ class Ledger:
                     if post.refused.get(rank) == own.number:
                         raise _disagreement(rank, own, peer, post.passes[-1])
                 peers = [peer for peer in peers if not _matches(own, posts[peer].passes)]
-                rivals = {p: r for p in peers if (r := self._rival(own, posts[p].passes))}
-                if rivals and not batches:
+                conflicts = {
+                    p: r for p in peers if (r := self._conflicting_pass(own, posts[p].passes))
+                }
+                if conflicts and not batches:
                     upcoming = {loader.next_start() for loader in list(self.loaders)}
-                    if all(rival.start in upcoming for rival in rivals.values()):
+                    if all(conflict.start in upcoming for conflict in conflicts.values()):
                         return  # This may be one look at a second loader. Its next batch decides.
-                if not (rivals or (peers and wait_for_peers)):
+                if not (conflicts or (peers and wait_for_peers)):
                     return
                 if time.monotonic() >= deadline:
                     break
                 time.sleep(pause := min(2 * pause, 0.1))
-            self._refused |= {peer: rival.number for peer, rival in rivals.items()}
-            for peer, rival in rivals.items():
-                raise _disagreement(rank, own, peer, rival)
+            self._refused |= {peer: conflict.number for peer, conflict in conflicts.items()}
+            for peer, conflict in conflicts.items():
+                raise _disagreement(rank, own, peer, conflict)
 
-    def _rival(self, own: PassRecord, passes: list[PassRecord]) -> PassRecord | None:
+    def _conflicting_pass(self, own: PassRecord, passes: list[PassRecord]) -> PassRecord | None:
         """Return a peer's last pass over the split, unless this rank has taken part in that too."""
         split = own.start.settings.split
         last = next((p for p in reversed(passes) if p.start.settings.split == split), None)

@@ -1,4 +1,4 @@
-"""Which epoch comes next, how far it has got, and the batches that are made ahead for it."""
+"""This module tracks the epoch and the position in it, and keeps the batches made in advance."""
 
 import time
 import weakref
@@ -24,6 +24,8 @@ class Cursor:
 
 
 class Epochs:
+    """A loader's epochs share one cursor, and the batches that were prefetched for the next pass."""
+
     def __init__(self, opened: OpenSplit, transform: Transform | None) -> None:
         self.opened, self.transform = opened, transform
         self.last_finished: int | None = None
@@ -58,7 +60,7 @@ class Epochs:
         return cursor, Prefetch(stream.jobs(cursor.epoch, cursor.position), stream.threads)
 
     def keep_ahead(self, stream: Stream, start: Cursor, batches: Prefetch[Batch]) -> None:
-        """They are used if the next pass does begin at `start`."""
+        """Keep prefetched batches, which are used if the next pass does begin at `start`."""
         batches.rest()
         self._ahead = stream, start, batches
 
@@ -92,12 +94,12 @@ class _Running:
 
 
 class Pass:
-    """All about it is settled by its first batch: Lightning calls `set_epoch` after `iter()`."""
+    """A pass is fixed only at its first batch, since Lightning calls `set_epoch` after `iter()`."""
 
     def __init__(self, epochs: Epochs, find_stream: Callable[[], Stream]) -> None:
         self._epochs, self._find_stream = epochs, find_stream
         self._running: _Running | None = None
-        self._whole = self._stopped = False
+        self._finished = self._stopped = False
         self._batches = self._next_check = 0
         self._record: PassRecord | None = None
 
@@ -110,9 +112,9 @@ class Pass:
 
     def __next__(self) -> Batch:
         asked, epochs = time.perf_counter(), self._epochs
-        if self._stopped and not self._whole:  # Ending quietly would pass for a whole epoch.
+        if self._stopped and not self._finished:  # Ending quietly would pass for a whole epoch.
             raise UsageError("This pass was ended by an error or by close(). Start another.")
-        if not (self._running or self._whole):
+        if not (self._running or self._finished):
             stream = self._find_stream()
             self._running = _Running(stream, *epochs.next_pass(stream), epochs.jumps)
             self._move(self._running, 0)
@@ -152,16 +154,16 @@ class Pass:
     def _end_record(self) -> None:
         if record := self._record:
             self._record = None
-            LEDGER.end(record, self._batches, self._whole)
+            LEDGER.end(record, self._batches, self._finished)
 
     def _move(self, running: _Running, rows: int) -> None:
         epochs, stream, cursor = self._epochs, running.stream, running.cursor
         if epochs.jumps == running.jumps:  # So a look at a batch in between changes nothing.
             epochs.cursor = cursor
         cursor.position += rows
-        self._whole = not stream.batches_left(cursor.position)
-        cursor.started |= bool(rows) or self._whole
-        if self._whole:  # Now, since some trainers never ask past the end.
+        self._finished = not stream.batches_left(cursor.position)
+        cursor.started |= bool(rows) or self._finished
+        if self._finished:  # Now, since some trainers never ask past the end.
             self._running = None
             if stream.supply.across_epochs:
                 epochs.keep_ahead(stream, Cursor(cursor.epoch + 1), running.batches)

@@ -1,5 +1,6 @@
-"""This process's place among the ranks of a training job."""
+"""This module finds this process's place among the ranks of a training job."""
 
+import inspect
 import os
 import sys
 import traceback
@@ -24,14 +25,14 @@ _SHARDING_WRAPPERS = "DataLoaderDispatcher.", "IterableDatasetShard."
 
 
 def joined_distributed() -> ModuleType | None:
-    """torch.distributed, if this process has initialised it. This never imports torch."""
+    """Return torch.distributed if this process has initialised it. This never imports torch."""
     distributed = sys.modules.get("torch.distributed")
     joined = distributed and distributed.is_available() and distributed.is_initialized()
     return distributed if joined else None
 
 
 class UnknownRank(UsageError):
-    """It may become known, when torch.distributed is initialised."""
+    """The rank is unknown now, and may become known when torch.distributed is initialised."""
 
 
 def find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
@@ -47,7 +48,7 @@ def find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
         rank = found if world_size > 1 else 0
     if rank is None:
         raise UnknownRank(
-            f"There are {world_size} ranks, and nothing says which this is. Pass rank=, or "
+            f"There are {world_size} ranks, and this process's rank is unknown. Pass rank=, or "
             "initialise torch.distributed first."
         )
     return whole_number(f"With world_size={world_size}, rank", rank, 0, world_size - 1), world_size
@@ -67,7 +68,7 @@ def check_sharing(world_size: int, detected: bool) -> None:
     if world_size == 1:
         return
     # accelerate tells a dataset nothing about being wrapped, so only the call stack shows it.
-    for frame, _ in traceback.walk_stack(sys._getframe()):
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
         in_accelerate = frame.f_globals.get("__name__") == "accelerate.data_loader"
         if in_accelerate and frame.f_code.co_qualname.startswith(_SHARDING_WRAPPERS):
             raise UsageError(
@@ -101,6 +102,7 @@ def gather_objects(value: T, device: Any = None) -> list[T]:
 
 
 def variable(name: str) -> int | None:
+    """Return an environment variable as a whole number, or None if it is empty."""
     text = os.environ.get(name, "").strip()
     if text and not text.isdecimal():
         raise UsageError(f"The environment variable {name} must be a whole number, not {text!r}.")
@@ -108,7 +110,7 @@ def variable(name: str) -> int | None:
 
 
 def default_threads(decodes: bool, world_size: int) -> int:
-    """This rank's share of the cores.
+    """Return the number of loader threads for this rank's share of the cores.
 
     Copying is bound by memory, so it takes a few threads at most, and leaves the trainer a core.
     """
@@ -121,6 +123,7 @@ def default_threads(decodes: bool, world_size: int) -> int:
 
 
 def local_ranks(world_size: int) -> int:
+    """Return the number of ranks on this machine."""
     for name in ("LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "SLURM_NTASKS_PER_NODE"):
         if (text := os.environ.get(name, "").strip()).isdecimal() and int(text):
             return int(text)

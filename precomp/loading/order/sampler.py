@@ -1,4 +1,4 @@
-"""Order, crop and flip: pure functions of the seed, the epoch and the sample."""
+"""Order, crop and flip are pure functions of the seed, the epoch and the sample."""
 
 from dataclasses import dataclass
 
@@ -21,18 +21,18 @@ def view_of(epoch: int, views: int) -> int:
 
 @dataclass(frozen=True)
 class Picks:
-    """The rows of a batch, or of what is left of a rank's epoch."""
+    """Picks are the samples, crops and flips of one batch, or of the rest of a rank's epoch."""
 
     epoch: int
     view: int
     index: Ints
     valid: Flags
     crops: Ints
-    """`(rows, 3)`: the crop's left and top on the canvas, and whether it is then mirrored."""
+    """This is `(rows, 3)`: the crop's left and top on the canvas, and whether it is mirrored."""
     whole: "Picks | None" = None
-    """What a batch's rows were taken from, which tells what comes next."""
+    """A batch's rows were taken from these, which also say what comes next."""
     start: int = 0
-    """Their place there."""
+    """This is the batch's first row in `whole`."""
 
     @property
     def padded(self) -> bool:
@@ -58,11 +58,11 @@ class Order:
     world_size: int = 1
 
     def rows_left(self, position: int) -> int:
-        """On each rank."""
+        """Return how many rows each rank still gets from `position` on."""
         return max(0, -(-(self.samples - position) // self.world_size))
 
     def epoch(self, epoch: int, position: int = 0) -> Picks:
-        """Ranks take turns along one order. Those that come up short get a row of padding."""
+        """Return this rank's rows. Ranks take turns along one order, and pad where it runs out."""
         order = np.arange(self.samples)
         if self.shuffle:
             # The bits never repeat, so every kind of sort gives the same order.
@@ -71,7 +71,7 @@ class Order:
         return self.pick(epoch, order[places % self.samples], places < self.samples)
 
     def pick(self, epoch: int, index: Ints, valid: Flags) -> Picks:
-        """These samples, with the view, crop and flip that they have in `epoch`."""
+        """Return these samples with the view, crop and flip that they have in `epoch`."""
         index = index.astype(np.int64)
         return Picks(epoch, view_of(epoch, self.views), index, valid, self._crops(epoch, index))
 

@@ -1,4 +1,4 @@
-"""What a checkpoint keeps of a loader. Draws are pure functions, so it is only a position."""
+"""A loader's checkpoint is only a position, since all its draws are pure functions."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -17,9 +17,9 @@ class State(msgspec.Struct, frozen=True):
     shuffle: bool
     epoch: Count
     position: Count
-    """The rows of that epoch that all ranks together have handed over."""
+    """This counts the rows of the epoch that all ranks together have handed over."""
     world_size: Positive | None
-    """What `position` depends on, for a remote dataset."""
+    """A remote dataset's order depends on the number of ranks. For a local one this is None."""
 
 
 def read_state(values: Mapping[str, Any]) -> State:
@@ -36,7 +36,7 @@ def obstacle(saved: State, own: State, checksum: str) -> str | None:
     if saved.split != own.split:
         return f"is from the split {saved.split}, and this loader reads {own.split}"
     if saved.dataset not in (own.dataset, checksum):
-        return "is from another dataset, or this one has been built anew"
+        return "is from another dataset, or this one has been rebuilt"
     if not saved.position:
         return None
     if saved.shuffle != own.shuffle:
@@ -48,5 +48,5 @@ def obstacle(saved: State, own: State, checksum: str) -> str | None:
         return f"is from the middle of an epoch on a {where} copy, which has another order"
     return (
         f"is from the middle of an epoch on {saved.world_size} ranks, and a remote dataset's "
-        f"order cannot be shared out anew among {own.world_size}. Resume on {saved.world_size}"
+        f"order cannot be redistributed among {own.world_size}. Resume on {saved.world_size}"
     )

@@ -1,4 +1,4 @@
-"""Where the members of a batch's samples lie in memory, and that they are right."""
+"""This module finds the members of a batch's samples in memory, and verifies them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -20,16 +20,16 @@ from precomp.store.disk.shard import (
     MARK,
     MARK_VALUE,
     OFFSET,
-    READ_BEFORE,
     SIZE,
     START,
     TABLE,
+    VERIFIED,
     MappedShard,
 )
 
 
 class Holder(Protocol):
-    """What keeps a sample's bytes in memory."""
+    """A holder keeps a sample's bytes in memory."""
 
     def read(self, row: int, column: int) -> Bytes: ...
 
@@ -39,12 +39,12 @@ class Holder(Protocol):
 @dataclass(frozen=True)
 class Addresses:
     addresses: Ints
-    """`(members, samples)`."""
+    """This is `(members, samples)`, as is `sizes`."""
     sizes: Ints
     places: Sequence[tuple[Holder, int]]
-    """Each sample's shard, which stays mapped for as long as this lives, and its row there."""
+    """These are each sample's shard, which stays mapped while this lives, and its row there."""
     check_whole: Callable[[], None] = lambda: None
-    """Call after reading. Raises if a shard was cut meanwhile."""
+    """Call this after reading. It raises if a shard was truncated meanwhile."""
 
     def read(self, sample: int, column: int) -> Bytes:
         shard, row = self.places[sample]
@@ -57,17 +57,17 @@ class Addresses:
 
 
 def locate(shards: Sequence[MappedShard], rows: Ints, verify: Sequence[int]) -> Addresses:
-    """A shard and a row for each sample.
+    """Return the addresses of samples, each given by its shard and its row there.
 
-    On a sample's first read from that map, the members in `verify` are held to their checksums.
+    On a sample's first read from that map, the checksums of the members in `verify` are checked.
     """
     guard.arm()
     handles = np.array([shard.handle for shard in shards], np.int64)
     members = shards[0].table.shape[1]
 
     def check_whole() -> None:
-        if (bad := _first_lost(handles, members)) >= 0:
-            raise shards[bad // members].loss(bad % members)
+        if (bad := _first_truncated(handles, members)) >= 0:
+            raise shards[bad // members].truncation_error(bad % members)
 
     addresses, sizes = np.empty((2, members, len(rows)), np.int64)
     bad = _find(handles, rows, np.array(verify, np.int64), addresses, sizes)
@@ -79,7 +79,7 @@ def locate(shards: Sequence[MappedShard], rows: Ints, verify: Sequence[int]) -> 
 
 @kernel
 def _find(handles: Ints, rows: Ints, verify: Ints, addresses: Ints, sizes: Ints) -> int:
-    """Returns `sample * members + column` of a member that fails its checksum, or else -1."""
+    """Return `sample * members + column` of a member that fails its checksum, or else -1."""
     members = len(addresses)
     for n in range(len(rows)):
         shard = numba.carray(simd.pointer(handles[n]), FILES + FILE_WORDS * members, np.int64)
@@ -90,17 +90,17 @@ def _find(handles: Ints, rows: Ints, verify: Ints, addresses: Ints, sizes: Ints)
             addresses[column, n] = start + np.int64(entries[column, OFFSET])
             simd.prefetch(addresses[column, n])  # Small members then wait for memory together.
             sizes[column, n] = entries[column, SIZE]
-        read_before = numba.carray(simd.pointer(shard[READ_BEFORE] + rows[n]), 1, np.uint8)
-        if len(verify) and not read_before[0]:
+        verified = numba.carray(simd.pointer(shard[VERIFIED] + rows[n]), 1, np.uint8)
+        if len(verify) and not verified[0]:
             for column in verify:
                 if checksum(addresses[column, n], sizes[column, n]) != entries[column, CHECKSUM]:
                     return int(n * members + column)
-            read_before[0] = 1
+            verified[0] = 1
     return -1
 
 
 @kernel
-def _first_lost(handles: Ints, members: int) -> int:
+def _first_truncated(handles: Ints, members: int) -> int:
     for n in range(len(handles)):
         files = numba.carray(simd.pointer(handles[n] + 8 * FILES), (members, FILE_WORDS), np.int64)
         for column in range(members):

@@ -1,4 +1,4 @@
-"""A split's shards on a local disk: mapped on first use, and mapped anew if they change."""
+"""Local shards are mapped on first use, and mapped again if their files change."""
 
 import threading
 import time
@@ -23,12 +23,12 @@ from precomp_schemas.manifest import Manifest
 
 _MOST_MAPS = 24_000
 """Linux allows a process 65,530, and a trainer has two loaders."""
-_SECONDS_BETWEEN_LOOKS = 2.0
-"""At a shard's files. On a network file system, each look may be a round trip."""
+_SECONDS_BETWEEN_CHECKS = 2.0
+"""On a network file system, each check of a shard's files may be a round trip."""
 
 
 class ShardSource(Protocol):
-    """Where a loader's samples come from. Its methods are called from many threads."""
+    """A source supplies a loader's samples. Its methods are called from many threads."""
 
     any_world_size: bool
     """Whether a position within an epoch means the same samples for any number of ranks."""
@@ -36,19 +36,19 @@ class ShardSource(Protocol):
     """Whether an epoch's first batches are made before it is known that they are wanted."""
 
     def plan(self, order: Order, epoch: int, position: int) -> Picks:
-        """This rank's `order.rows_left(position)` rows, whose batches are about to be fetched."""
+        """Return this rank's `order.rows_left(position)` rows, which are about to be fetched."""
 
     def fetch(self, picks: Picks, columns: Sequence[int], verify: bool) -> Addresses:
-        """A batch of those rows, of which the members in `columns` will be read."""
+        """Return the addresses of one batch of a plan, for the members in `columns`."""
 
     def read(self, index: int, member: str) -> bytes:
-        """One member of a sample's first view, checked."""
+        """Return one verified member of a sample's first view."""
 
     def interrupt(self) -> None:
-        """End the fetches that are waiting for something."""
+        """Cancel the fetches that are waiting."""
 
     def release(self) -> None:
-        """Let go of all that is held. It may be used again afterwards."""
+        """Free all that the source holds. It may be used again afterwards."""
 
 
 def read_source(supply: ShardSource, index: Any, samples: int) -> dict[str, Any]:
@@ -56,7 +56,7 @@ def read_source(supply: ShardSource, index: Any, samples: int) -> dict[str, Any]
 
 
 def sample_number(index: Any, samples: int, from_end: bool = False) -> int:
-    """From a number, or a tensor or array of one."""
+    """Return a checked sample number, from an integer or a tensor or array of one."""
     number = index.item() if getattr(index, "ndim", None) == 0 else index
     return whole_number("index", number, -samples * from_end, samples - 1) % samples
 
@@ -73,8 +73,8 @@ class StoredSplit:
         self._starts = np.cumsum([0, *(shard.samples for shard in self._shards[0])])
         self._most_mapped = _MOST_MAPS // len(self._store.read_files(split.shards[0]))
         self._mapped: dict[tuple[int, int], MappedShard] = {}
-        self._looked_at: dict[tuple[int, int], MappedShard] = {}
-        self._next_look = 0.0
+        self._checked: dict[tuple[int, int], MappedShard] = {}
+        self._next_check = 0.0
         self._lock = threading.Lock()
         self._read_ahead = ReadAhead(split.size / split.samples / split.views)
         check_files(self._root, [split])  # Now, and not hours into training.
@@ -83,7 +83,7 @@ class StoredSplit:
         return [each.name for each in self.members].index(member)
 
     def plan(self, order: Order, epoch: int, position: int) -> Picks:
-        self._next_look = 0.0
+        self._next_check = 0.0
         return order.epoch(epoch, position)
 
     def fetch(self, picks: Picks, columns: Sequence[int], verify: bool) -> Addresses:
@@ -102,20 +102,20 @@ class StoredSplit:
         pass
 
     def release(self) -> None:
-        """The shards are unmapped once no batch is being made from them."""
+        """Drop the shards, which are unmapped once no batch is being made from them."""
         with self._lock:
-            self._mapped, self._looked_at = {}, {}
+            self._mapped, self._checked = {}, {}
 
     def _places(self, view: int, index: Ints) -> tuple[list[MappedShard], Ints]:
-        if (now := time.monotonic()) >= self._next_look:
-            self._looked_at, self._next_look = {}, now + _SECONDS_BETWEEN_LOOKS
+        if (now := time.monotonic()) >= self._next_check:
+            self._checked, self._next_check = {}, now + _SECONDS_BETWEEN_CHECKS
         numbers = self._starts.searchsorted(index, side="right") - 1
-        known = self._looked_at
-        shards = [known.get((view, n)) or self._look_at(view, n) for n in numbers.tolist()]
+        known = self._checked
+        shards = [known.get((view, n)) or self._current_shard(view, n) for n in numbers.tolist()]
         return shards, index - self._starts[numbers]
 
-    def _look_at(self, view: int, number: int) -> MappedShard:
-        """A shard that has changed is mapped anew, and so its samples are verified anew."""
+    def _current_shard(self, view: int, number: int) -> MappedShard:
+        """Return a mapped shard. One whose files have changed is mapped and verified again."""
         key = view, number
         with self._lock:
             shard = self._mapped.pop(key, None)
@@ -124,6 +124,6 @@ class StoredSplit:
             if len(self._mapped) >= self._most_mapped:
                 oldest = next(iter(self._mapped))
                 del self._mapped[oldest]
-                self._looked_at.pop(oldest, None)
-            self._mapped[key] = self._looked_at[key] = shard
+                self._checked.pop(oldest, None)
+            self._mapped[key] = self._checked[key] = shard
         return shard

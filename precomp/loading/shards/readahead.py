@@ -1,4 +1,4 @@
-"""Have the system read the samples that come next, while they come from a disk.
+"""This module asks the system to read the next samples ahead, while they come from a disk.
 
 Left alone, it reads when a kernel touches a page: one request at a time, and with as much again of
 the neighbouring samples, which a shuffled order has no use for.
@@ -18,7 +18,7 @@ from precomp.loading.order.sampler import Picks
 from precomp.loading.shards.addresses import Addresses
 
 _WINDOW_BYTES = 64e6
-"""Asked for at once. Between one and two windows are ahead of the batch that is being made."""
+"""This much is requested at once. One to two such windows are ahead of the current batch."""
 _REQUEST = 256 * 1024
 """Linux cuts a larger hint short."""
 _PAGE, _WILL_NEED = mmap.PAGESIZE, mmap.MADV_WILLNEED
@@ -35,7 +35,7 @@ class ReadAhead:
         self._lock = threading.Lock()
 
     def reach(self, picks: Picks, columns: Sequence[int], find: Find) -> None:
-        """Call for each batch, before it is read."""
+        """Request the samples that follow a batch. Call this before the batch is read."""
         plan, window = picks.whole, max(self._window, len(picks.index))
         with self._lock:
             if plan is not self._plan and not picks.start:

@@ -231,7 +231,7 @@ class RemoteSplit:
     def _index(self, view: int, number: int) -> ShardIndex:
         if not (index := self._indexes.get((view, number))):
             shard = self._shards[view][number]
-            cached = self._cache.place(self._root, self._store.read_files(shard))
+            cached = self._cache.entry_folder(self._root, self._store.read_files(shard))
             found = fetch_index(self._store, self._root, cached, shard, self.members)
             index = self._indexes[view, number] = found
         return index

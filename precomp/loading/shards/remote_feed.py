@@ -1,4 +1,4 @@
-"""Keep the shards of one pass in the cache, from a little before their first row to their last."""
+"""This module keeps each shard of a pass in the cache, from just before its first row to its last."""
 
 import os
 import threading

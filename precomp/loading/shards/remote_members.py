@@ -40,7 +40,7 @@ class _Span(NamedTuple):
 
 @dataclass(frozen=True)
 class ShardIndex:
-    """`files` and `table` are those of a `MappedShard`. `cached` is where a copy may be."""
+    """An index has the `files` and `table` of a `MappedShard`. A copy may lie in `cached`."""
 
     root: Remote
     cached: Path

@@ -1,1 +1,1 @@
-"""A dataset is shown as one HTML page."""
+"""This package shows a dataset as one HTML page."""

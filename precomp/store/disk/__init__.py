@@ -1,1 +1,1 @@
-"""Shards are written and mapped as tar files or zarr groups."""
+"""This package writes and maps shards, as tar files or zarr groups."""

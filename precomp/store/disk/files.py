@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all, with their checksums."""
+"""Files are written atomically here, and their checksums are computed on the way."""
 
 import ctypes
 import os
@@ -25,7 +25,7 @@ def crc32c(data: bytes | Bytes, start: int = 0) -> int:
 
 
 class NewFile:
-    """Written under a temporary name, then synced and renamed."""
+    """A new file is written under a temporary name, and `commit` syncs and renames it."""
 
     def __init__(self, root: Path, path: str) -> None:
         self.size = self._started = 0

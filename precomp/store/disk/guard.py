@@ -1,9 +1,9 @@
-"""Outlive a mapped file that is cut, or whose disk fails.
+"""This module keeps the process alive when a mapped file is truncated or its disk fails.
 
 The system answers such a read with SIGBUS, which kills the process, and no check beforehand can
-rule it out. The handler here puts zeros in place of the whole map, and lets the read go on. Kernels
-are safe on zeros, and whoever reads a map looks afterwards whether it is still there. Any other
-SIGBUS goes to the handler that was there before.
+rule it out. The handler here replaces the whole map with zeros, and lets the read continue. Kernels
+are safe on zeros, and every reader checks afterwards that its map is intact. Any other SIGBUS goes
+to the previous handler.
 """
 
 import ctypes
@@ -63,7 +63,7 @@ def _handler() -> Any:
 
 
 def arm() -> None:
-    """Call before reading maps. faulthandler and DataLoader workers put in their own handlers."""
+    """Install the handler before a read. faulthandler and DataLoader workers replace it."""
     if not _GUARDED:
         return
     with _lock:
@@ -77,7 +77,7 @@ def arm() -> None:
 
 
 def watch(address: int, size: int) -> Callable[[], None]:
-    """Returns what to call before the map is removed."""
+    """Guard a map, and return the function to call before it is unmapped."""
     with _lock:
         slot = _free.pop() if _free else int(_state[_USED])
         _state[slot], _state[slot + 1] = address, size
@@ -86,7 +86,7 @@ def watch(address: int, size: int) -> Callable[[], None]:
 
 
 def _forget(slot: int) -> None:
-    """The garbage collector calls this, so it takes no lock."""
+    """Stop guarding a map. The garbage collector calls this, so it takes no lock."""
     _state[slot + 1] = 0
     _free.append(slot)
 

@@ -1,4 +1,4 @@
-"""Locks on files, which end with their process however it dies."""
+"""A file lock ends with its process, however that dies."""
 
 import fcntl
 import os
@@ -10,7 +10,7 @@ from typing import Self
 
 
 class FileLock:
-    """Excludes other threads as well as other processes."""
+    """A lock excludes other threads as well as other processes."""
 
     _descriptor = -1
 
@@ -57,7 +57,7 @@ _open: weakref.WeakSet[FileLock] = weakref.WeakSet()
 
 
 def _leave_to_parent() -> None:
-    """A child shares its parent's locks. It must neither end them, nor keep them after a kill."""
+    """Close inherited locks in a child, which must neither release them nor keep them held."""
     for lock in list(_open):
         lock.close(unlock=False)
 

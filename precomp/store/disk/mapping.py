@@ -1,7 +1,7 @@
-"""Read-only memory maps that hold no file descriptor.
+"""This module makes read-only memory maps that hold no file descriptor.
 
-Python's own `mmap` keeps one open for each map, and a large dataset has more shards than the
-usual limit of 1,024.
+Python's own `mmap` keeps one open for each map, and a large dataset has more shards than the usual
+limit of 1,024.
 """
 
 import ctypes
@@ -41,9 +41,9 @@ def _unmap(address: int, size: int, unwatch: Callable[[], None]) -> None:
 
 
 def map_file(path: Path | str) -> Bytes:
-    """The file's bytes, mapped for as long as the array or a view of it lives.
+    """Return a file's bytes, which stay mapped while the array or a view of it lives.
 
-    If the file is cut meanwhile, they turn to zeros: see `guard`.
+    If the file is truncated meanwhile, they turn to zeros: see `guard`.
     """
     from precomp.store.disk import guard
 

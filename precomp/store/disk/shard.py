@@ -1,4 +1,4 @@
-"""What every store offers: a writer, and a mapped shard whose bounds have been checked."""
+"""Every format has a shard writer, and is read as a mapped shard with checked bounds."""
 
 import errno
 import os
@@ -17,30 +17,31 @@ from precomp_schemas.manifest import File
 
 OFFSET, SIZE, CHECKSUM = range(3)
 
-TABLE, READ_BEFORE, FILES = range(3)
-"""A shard's `handle` has the addresses of its table and of a flag a sample, and then its files."""
+TABLE, VERIFIED, FILES = range(3)
+"""A shard's `handle` points to its table's address, its verified flags' address, and its files."""
 START, MARK, MARK_VALUE, FILE_WORDS = range(4)
-"""For each member's file: its address, and the address and value of its last byte that is not 0.
+"""Each member's file has its address, and the address and value of its last nonzero byte.
 
-A cut that loses anything turns that byte to 0, so one load tells whether a map is still whole.
+Any truncation that loses data turns that byte to 0, so one load shows whether a map is intact.
 """
 
 
 class ShardWriter(Protocol):
     def add(self, key: str, values: Sequence[Array | bytes]) -> None:
-        """Append one sample: a value for each member."""
+        """Append one sample, given as a value for each member."""
 
     def commit(self) -> tuple[File, ...]:
-        """Sync the files, and give them their names."""
+        """Sync the files, and give them their final names."""
 
     def discard(self) -> None:
         """Remove whatever was not committed."""
 
 
 def damaged(path: Path | str, cause: str) -> DataError:
+    """Return the error for a damaged file. `cause` continues the sentence after its path."""
     return DataError(
         f"{path} {cause}. Copy it again, or delete it and run the same build command, "
-        "which remakes only what is missing."
+        "which rebuilds only what is missing."
     )
 
 
@@ -59,7 +60,7 @@ def check_size(path: Path | str, size: int) -> os.stat_result:
 def first_misfit(
     table: Array, members: Sequence[Member], file_sizes: Sequence[int]
 ) -> tuple[int, int] | None:
-    """The row and column of the first member that a kernel could not safely read."""
+    """Return the row and column of the first member that a kernel could not safely read."""
     limits = [
         (m.unit, m.most_rows is None, m.most_rows or 1, np.dtype(m.dtype).itemsize) for m in members
     ]
@@ -72,10 +73,10 @@ def first_misfit(
 
 
 class MappedShard:
-    """A shard's members in memory.
+    """A mapped shard gives access to its members in memory.
 
-    `table` is `(samples, members, 3)`: each member's offset in its file, size and CRC-32C.
-    `files` has one entry a member, and they may all be the same file.
+    `table` is `(samples, members, 3)`: each member's offset in its file, size and CRC-32C. `files`
+    has one entry for each member, and they may all be the same file.
     """
 
     def __init__(
@@ -91,7 +92,7 @@ class MappedShard:
         except OSError as error:
             if error.errno == errno.ENOMEM:
                 raise DataError(
-                    f"Cannot map {error.filename}, as this process may map no more. Close other "
+                    f"Cannot map {error.filename}, since this process has reached its limit. Close other "
                     "loaders, or raise `ulimit -v` or the system's vm.max_map_count."
                 ) from error
             raise damaged(error.filename, f"cannot be read ({error.strerror})") from error
@@ -99,16 +100,16 @@ class MappedShard:
         starts = {path: data.ctypes.data for path, data in maps.items()}
         marks = {path: _last_set_byte(data) for path, data in maps.items()}
         self._marks = [marks[path] for path in self._paths]
-        self._stamp_files()  # A cut before this would have moved the marks.
-        self._read_before = np.zeros(len(table), np.uint8)
-        words = [self.table.ctypes.data, self._read_before.ctypes.data]
+        self._stamp_files()  # A truncation before this would have moved the marks.
+        self._verified = np.zeros(len(table), np.uint8)
+        words = [self.table.ctypes.data, self._verified.ctypes.data]
         for path, (place, value) in zip(self._paths, self._marks, strict=True):
             if not value:
                 raise damaged(path, "holds only zeros, or its disk failed")
             words += starts[path], starts[path] + place, value
         self._words = np.array(words, np.int64)
         self.handle: int = self._words.ctypes.data
-        """The address of all that a kernel needs to know of this shard."""
+        """This is the address of all that a kernel needs to know about the shard."""
         if misfit := first_misfit(self.table, members, list(map(len, self._data))):
             raise self.damage(*misfit, "does not fit its index")
 
@@ -117,15 +118,17 @@ class MappedShard:
         return [(status.st_ino, status.st_mtime_ns) for status in found]
 
     def is_current(self) -> bool:
-        """False if a file was written to or replaced since it was mapped. Raises if it is cut."""
-        return self._stamp_files() == self._stamps and all(map(self._whole, range(len(self._data))))
+        """Return whether the files are unchanged since they were mapped. Raise if one is truncated."""
+        return self._stamp_files() == self._stamps and all(
+            map(self._is_intact, range(len(self._data)))
+        )
 
-    def _whole(self, column: int) -> bool:
+    def _is_intact(self, column: int) -> bool:
         place, value = self._marks[column]
         return bool(self._data[column][place] == value)
 
-    def loss(self, column: int) -> DataError:
-        """For a map that is no longer whole."""
+    def truncation_error(self, column: int) -> DataError:
+        """Return the error for a map that has turned to zeros."""
         self._stamp_files()
         return damaged(self._paths[column], "changed while it was being read, or its disk failed")
 
@@ -145,7 +148,7 @@ class MappedShard:
 
 
 def _last_set_byte(data: Bytes) -> tuple[int, int]:
-    """Its place and value. The value is 0 if there is none."""
+    """Return the offset and value of the last nonzero byte, or zeros if there is none."""
     for end in range(len(data), 0, -4096):
         start = max(end - 4096, 0)
         if rest := data[start:end].tobytes().rstrip(b"\0"):

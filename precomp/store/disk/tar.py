@@ -1,4 +1,4 @@
-"""WebDataset shards: a plain ustar file, and beside it an index of where its members lie."""
+"""A WebDataset shard is a plain ustar file, with an index of its members beside it."""
 
 import zlib
 from collections.abc import Mapping, Sequence
@@ -34,10 +34,11 @@ def sample_size(values: Sequence[Array | bytes]) -> int:
 def _wrapping(
     member: str, dtype: str, shape: tuple[int, ...], size: int, key_length: int
 ) -> tuple[bytes, int, bytes, bytes]:
-    """What `tarfile` writes around data, for a file with no owner and no date, but for its key.
+    """Return the bytes that `tarfile` writes around a member with no owner or date, but for its
+    key.
 
-    That is the header up to its checksum, the sum of the header's bytes, what follows the checksum
-    up to the data, and the padding. Plain bytes have no `dtype`.
+    They are the header up to its checksum, the sum of the header's bytes, what follows the checksum
+    up to the data, and the padding. A member of plain bytes has no `dtype`.
     """
     npy = _npy_header(dtype, shape) if dtype else b""
     size += len(npy)
@@ -49,7 +50,7 @@ def _wrapping(
 
 
 def _npy_header(dtype: str, shape: tuple[int, ...]) -> bytes:
-    """Version 1.0, padded to 128 bytes, whatever NumPy's own padding may become."""
+    """Return a version 1.0 header of 128 bytes, whatever NumPy's own padding may become."""
     text = f"{{'descr': '{dtype}', 'fortran_order': False, 'shape': {shape}, }}"
     return b"\x93NUMPY\x01\x00\x76\x00" + text.ljust(117).encode() + b"\n"
 

@@ -1,4 +1,4 @@
-"""Zarr v3 shards: a group with one array for each member, and an index of each sample's rows.
+"""A zarr v3 shard is a group with one array for each member, and an index of each sample's rows.
 
 An array is one file of the sharding codec. Its chunks are uncompressed and lie end to end, so the
 file starts with the whole array in C order, and a memory map reads it. The zarr library writes
@@ -31,7 +31,7 @@ _BUFFER_BYTES = 2**15
 
 
 def shard_paths(split: str, view: int, task: int, members: Mapping[str, int]) -> tuple[str, ...]:
-    """The data of each member and of the index, then their metadata, and then the group's."""
+    """Return the data files of the members and the index, their metadata, and then the group's."""
     group = shard_name(split, view, task)
     arrays = {f"{group}/{_array_name(name)}": n for name, n in {**members, _INDEX: 3}.items()}
     data = (f"{array}/c{'.0' * axes}" for array, axes in arrays.items())
@@ -47,24 +47,24 @@ def _array_name(member: str) -> str:
 
 
 class _ArrayWriter:
-    """An array that grows along its first axis. It has no file until there is much to write."""
+    """An array grows along its first axis, and gets a file only once its buffer is full."""
 
     def __init__(self, root: Path, path: str, member: Member) -> None:
         self.rows = 0
         self._root, self._path, self._member = root, path, member
-        self._waiting = bytearray()
+        self._buffer = bytearray()
         self._file: NewFile | None = None
 
     def append(self, data: Bytes) -> None:
         self.rows += len(data) // self._member.unit
-        self._waiting += data.data
-        if len(self._waiting) >= _BUFFER_BYTES:
+        self._buffer += data.data
+        if len(self._buffer) >= _BUFFER_BYTES:
             self._flush()
 
     def commit(self, chunk: int) -> File:
-        """`chunk` is the rows in each."""
-        self._waiting += bytes(-self.rows % chunk * self._member.unit)
-        self._waiting += _chunk_table(-(-self.rows // chunk), chunk * self._member.unit)
+        """Finish the file, with `chunk` rows in each chunk."""
+        self._buffer += bytes(-self.rows % chunk * self._member.unit)
+        self._buffer += _chunk_table(-(-self.rows // chunk), chunk * self._member.unit)
         return self._flush().commit()
 
     def discard(self) -> None:
@@ -73,8 +73,8 @@ class _ArrayWriter:
 
     def _flush(self) -> NewFile:
         self._file = self._file or NewFile(self._root, self._path)
-        self._file.write(bytes(self._waiting))
-        self._waiting.clear()
+        self._file.write(bytes(self._buffer))
+        self._buffer.clear()
         return self._file
 
 
@@ -120,7 +120,7 @@ class ZarrWriter:
 
 
 def _allow_open_files(count: int) -> None:
-    """A task writes every member of every view at once, and the usual soft limit is 1,024."""
+    """Raise the limit on open files, since a task writes every member of every view at once."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = count + 256 if hard == resource.RLIM_INFINITY else min(count + 256, hard)
     if 0 <= soft < wanted:
@@ -137,13 +137,13 @@ def _index_member(members: int) -> Member:
 
 
 def _chunk_rows(rows: int, unit: int) -> int:
-    """As even as may be, so that little pads the last chunk."""
+    """Return the rows of a chunk, chosen so that the last chunk needs little padding."""
     chunks = -(-rows // max(_CHUNK_BYTES // unit, 1))
     return -(-rows // chunks) if rows else 1
 
 
 def _chunk_table(chunks: int, size: int) -> bytes:
-    """The end of a sharding codec's file: each chunk's offset and size, and their CRC-32C."""
+    """Return the end of a sharding codec's file: each chunk's offset and size, and their CRC-32C."""
     table = np.full((max(chunks, 1), 2), 2**64 - 1, "<u8")  # That marks a chunk as absent.
     table[:chunks, 0], table[:chunks, 1] = np.arange(chunks) * size, size
     return table.tobytes() + crc32c(table.tobytes()).to_bytes(4, "little")
@@ -179,6 +179,7 @@ def _array_node(member: Member, rows: int, chunk: int, **more: Any) -> bytes:
 def _group_node(description: str, **attributes: object) -> bytes:
     """Return the `zarr.json` of a group."""
     import zarr
+
     files: dict[str, Any] = {}
     attributes = msgspec.to_builtins({"description": description} | attributes)
     zarr.create_group(files, attributes=attributes, zarr_format=3)
@@ -190,7 +191,7 @@ def group_paths(job: Job) -> tuple[str, ...]:
 
 
 def group_files(manifest: Manifest) -> dict[str, bytes]:
-    """Each lists its children, since a web server cannot."""
+    """Return the groups' metadata by path. Each lists its children, since a web server cannot."""
     shared = ("format_version", "recipe", "skeleton", "classes", "input_classes", "cameras")
     root = _group_node(
         "Training samples, written by precomp. manifest.json has every file's size and CRC-32C. "

@@ -93,7 +93,7 @@ class Cache:
                 "disk with Loader's cache=, or in XDG_CACHE_HOME."
             ) from error
 
-    def place(self, root: Remote, files: Sequence[File]) -> Path:
+    def entry_folder(self, root: Remote, files: Sequence[File]) -> Path:
         """Return a shard's folder in the cache. A rebuilt shard gets another one."""
         what = str(root), [(file.path, file.size, file.crc32c) for file in files]
         digest = hashlib.sha256(ascii(what).encode()).hexdigest()[:32]
@@ -101,19 +101,19 @@ class Cache:
 
     def claim(self, root: Remote, files: Sequence[File], cancel: threading.Event) -> Claim | None:
         """Reserve space for a shard, or return None at once if the shards in use leave none."""
-        place = self.place(root, files)
+        entry = self.entry_folder(root, files)
         with self._cache_lock() as cache_lock:
             cache_lock.take(cancel)
             others = self._entries()
-            known = others.pop(place, None) is not None
+            known = others.pop(entry, None) is not None
             excess = sum(others.values()) + total_size(files) - self.size
             if excess > 0 and not _evict(others, excess) and not known:
                 return None
-            place.mkdir(exist_ok=True)
-            lock = FileLock(place / _IN_USE)
+            entry.mkdir(exist_ok=True)
+            lock = FileLock(entry / _IN_USE)
             lock.take(cancel, shared=True)
-            os.utime(place)
-        return Claim(place, root, files, lock)
+            os.utime(entry)
+        return Claim(entry, root, files, lock)
 
     def _cache_lock(self) -> FileLock:
         self.folder.mkdir(0o700, parents=True, exist_ok=True)

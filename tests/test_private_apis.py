@@ -1,4 +1,4 @@
-"""These tests fail if the private parts of numba and threading that precomp relies on change."""
+"""These tests fail if the private parts of other libraries that precomp uses change."""
 
 import os
 import subprocess
@@ -8,8 +8,11 @@ import threading
 import numba
 import pytest
 from numba.core import event
+from numba.core.registry import cpu_target
+from torch import distributed
 
 import precomp.kernels.jit  # noqa: F401
+from precomp.kernels import checksum
 
 
 @pytest.mark.filterwarnings("ignore:This process")
@@ -34,6 +37,24 @@ def test_a_process_forked_while_a_thread_compiles_can_compile():
             os._exit(numba.njit(lambda: 0)())
         thread.join()
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_numba_lists_the_cpu_features_where_the_checksum_looks_for_them():
+    assert {"+sse2", "+neon"} & checksum.cpu_features(cpu_target.target_context)
+
+
+def test_kernels_call_the_c_function_of_google_crc32c():
+    assert checksum._LIBRARY.__name__ == "crc32c_extend"
+
+
+def test_torch_gives_the_store_of_a_process_group(monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
+    distributed.init_process_group("gloo", store=distributed.HashStore(), rank=0, world_size=1)
+    try:
+        distributed.group.WORLD.get_group_store().set("public", "1")
+        distributed.distributed_c10d._get_default_store().set("private", "2")
+    finally:
+        distributed.destroy_process_group()
 
 
 def test_python_cancels_downloads_before_it_waits_for_their_threads():
