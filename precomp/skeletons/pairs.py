@@ -60,3 +60,16 @@ def swapped_pairs(partners: Sequence[int] | None) -> tuple[tuple[int, int], ...]
 
 def example(key: str, a: str, b: str) -> str:
     return "--set " + shell_word(f"{key}={json.dumps([[a, b]], ensure_ascii=False)}")
+
+
+def mirror_limbs(limbs: Sequence[tuple[int, int]], partners: Sequence[int]) -> list[int | None]:
+    """Return for each limb the one between its joints' partners, in either direction."""
+    free = dict(enumerate(limbs))
+    mirrors: list[int | None] = []
+    for a, b in limbs:
+        ends = (partners[a], partners[b])
+        found = [n for way in (ends, ends[::-1]) for n, limb in free.items() if limb == way]
+        mirrors.append(found[0] if found else None)
+        if found:
+            del free[found[0]]
+    return mirrors

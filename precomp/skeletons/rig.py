@@ -7,9 +7,8 @@ import numpy as np
 
 from precomp.arrays import Doubles
 from precomp.skeletons.midline import check_midline
-from precomp.skeletons.pairs import example, joint_partners, numbered, swapped_pairs
+from precomp.skeletons.pairs import example, joint_partners, mirror_limbs, numbered, swapped_pairs
 from precomp.skeletons.sides import UnclearSides, joint_key
-from precomp.targets.pafs import mirror_limbs
 from precomp_schemas.manifest import Skeleton
 from precomp_schemas.recipe import Recipe
 
