@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 class Row(Struct, frozen=True):
-    """A row is a ratio within one run. If it was not run, `ratio` is None and `measured` says why."""
+    """A row is a ratio within one run. If not run, `ratio` is None and `measured` says why."""
 
     what: str
     measured: str

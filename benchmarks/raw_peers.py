@@ -1,4 +1,4 @@
-"""This part compares precomp with the other loaders on raw pixels, with dense and sparse targets."""
+"""This part compares precomp with the other loaders on raw pixels, dense and sparse targets."""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -49,7 +49,8 @@ def import_graph():
         name: {
             module(used.partition(".")[2])
             for used in imported_names(ast.parse(file.read_bytes()))
-            if used.partition(".")[0] == "precomp" and used != "precomp.__version__"
+            if used.partition(".")[0] == "precomp"
+            and used not in ("precomp", "precomp.__version__")
         }
         for name, file in FILES.items()
     }

@@ -149,7 +149,7 @@ class Lanes:
         return self.take(range(len(self) - 1, -1, -1))
 
     def until(self, stop: "Lanes", step: int) -> Iterator["Lanes"]:
-        """Emit a loop from this value to `stop`. It is not unrolled, so its body is emitted once."""
+        """Emit a loop from this value to `stop`. It is not unrolled: its body is emitted once."""
         loop = cgutils.for_range_slice(self.builder, self.value, stop.value, self.value.type(step))
         with loop as (value, _):
             yield self._like(value)

@@ -24,7 +24,7 @@ class Cursor:
 
 
 class Epochs:
-    """A loader's epochs share one cursor, and the batches that were prefetched for the next pass."""
+    """A loader's epochs share one cursor, and the batches prefetched for the next pass."""
 
     def __init__(self, opened: OpenSplit, transform: Transform | None) -> None:
         self.opened, self.transform = opened, transform

@@ -1,4 +1,4 @@
-"""This module keeps each shard of a pass in the cache, from just before its first row to its last."""
+"""This module keeps each shard of a pass cached, from just before its first row to its last."""
 
 import os
 import threading

@@ -92,8 +92,8 @@ class MappedShard:
         except OSError as error:
             if error.errno == errno.ENOMEM:
                 raise DataError(
-                    f"Cannot map {error.filename}, since this process has reached its limit. Close other "
-                    "loaders, or raise `ulimit -v` or the system's vm.max_map_count."
+                    f"Cannot map {error.filename}, since this process has reached its limit. "
+                    "Close other loaders, or raise `ulimit -v` or the system's vm.max_map_count."
                 ) from error
             raise damaged(error.filename, f"cannot be read ({error.strerror})") from error
         self._data = [maps[path] for path in self._paths]
@@ -118,7 +118,7 @@ class MappedShard:
         return [(status.st_ino, status.st_mtime_ns) for status in found]
 
     def is_current(self) -> bool:
-        """Return whether the files are unchanged since they were mapped. Raise if one is truncated."""
+        """Return whether the files are unchanged since mapping. Raise if one is truncated."""
         return self._stamp_files() == self._stamps and all(
             map(self._is_intact, range(len(self._data)))
         )

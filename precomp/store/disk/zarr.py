@@ -143,7 +143,7 @@ def _chunk_rows(rows: int, unit: int) -> int:
 
 
 def _chunk_table(chunks: int, size: int) -> bytes:
-    """Return the end of a sharding codec's file: each chunk's offset and size, and their CRC-32C."""
+    """Return the end of a sharded array's file: each chunk's offset and size, and a CRC-32C."""
     table = np.full((max(chunks, 1), 2), 2**64 - 1, "<u8")  # That marks a chunk as absent.
     table[:chunks, 0], table[:chunks, 1] = np.arange(chunks) * size, size
     return table.tobytes() + crc32c(table.tobytes()).to_bytes(4, "little")
