@@ -125,7 +125,7 @@ def test_a_shard_altered_after_its_first_read_is_verified_anew(copy):
 def test_a_bus_error_that_is_not_a_shards_still_ends_the_process(tmp_path, faulthandler):
     code = f"""if True:
         import faulthandler, mmap, resource
-        from precomp.store import guard
+        from precomp.store.disk import guard
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         guard.arm(); {faulthandler}
         with open("file", "w+b") as file:
