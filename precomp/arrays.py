@@ -1,9 +1,11 @@
-"""The array types that cross between modules."""
+"""Modules share these array types, and convert users' arrays and tensors here."""
 
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
+
+from precomp.errors import UsageError
 
 Array = NDArray[Any]
 Bytes = NDArray[np.uint8]
@@ -14,9 +16,20 @@ Flags = NDArray[np.bool_]
 
 
 def as_array(value: Any) -> Array:
-    """A NumPy array from anything like one, or from a torch tensor on any device."""
+    """Return a NumPy array for anything like one, or for a torch tensor on any device."""
     if hasattr(value, "detach"):
         value = value.detach().cpu()
-        if str(value.dtype) == "torch.bfloat16":  # Which NumPy lacks.
+        if str(value.dtype) == "torch.bfloat16":  # NumPy lacks this type.
             value = value.float()
     return np.asarray(value)
+
+
+def checked_numbers(name: str, value: Any, dtype: DTypeLike | None = None) -> Array:
+    """Return a user's array or tensor as a contiguous array, or raise UsageError about `name`."""
+    try:
+        array = as_array(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise UsageError(f"{name} must be one array of numbers ({error}).") from None
+    if array.dtype.kind not in "biufV" or array.dtype.names:  # JAX's bfloat16 is of kind V.
+        raise UsageError(f"{name} must be an array of numbers, not of {array.dtype}.")
+    return np.asarray(array, dtype, order="C")

@@ -3,21 +3,10 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from precomp.arrays import Array, Floats, as_array
+from precomp.arrays import Floats
+from precomp.arrays import checked_numbers as checked_numbers
 from precomp.errors import UsageError
-
-
-def checked_numbers(name: str, value: Any, dtype: DTypeLike | None = None) -> Array:
-    """A contiguous array, from anything like an array or a tensor."""
-    try:
-        array = as_array(value)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise UsageError(f"{name} must be one array of numbers ({error}).") from None
-    if array.dtype.kind not in "biufV" or array.dtype.names:  # JAX's bfloat16 is of kind V.
-        raise UsageError(f"{name} must be an array of numbers, not of {array.dtype}.")
-    return np.asarray(array, dtype, order="C")
 
 
 def checked_maps(name: str, value: Any) -> Floats:
