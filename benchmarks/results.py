@@ -58,7 +58,7 @@ class Result(Struct, frozen=True):
     standings: list[Standing]
 
 
-_ROW_HEADS = ("what", "measured", "ratio", "target")
+_ROW_HEADS = ("what", "measured", "ratio")
 _STANDING_HEADS = (
     *("loader", "CPU a sample", "in the first epoch", "samples/s", "from a cold cache"),
     *("peak memory", "first batch", "disk a sample"),
@@ -87,7 +87,8 @@ def fill_page(page: str, results: Mapping[str, Result]) -> str:
         if found[2] == "summary" and results:
             text = _summary(results)
         elif result := results.get(found[2]):
-            tables = _table(_STANDING_HEADS, result.standings), _table(_ROW_HEADS, result.rows)
+            rows = [_measurement(row) for row in result.rows]
+            tables = _table(_STANDING_HEADS, result.standings), _table(_ROW_HEADS, rows)
             text = "\n\n".join(filter(None, tables))
         return f"{found[1]}{text}\n{found[3]}"
 
@@ -102,13 +103,15 @@ def _summary(results: Mapping[str, Result]) -> str:
         place if len(places) == 1 else f"{place} ({', '.join(names)})"
         for place, names in places.items()
     )
-    rows = [row for result in results.values() for row in result.rows]
-    aimed = [row for row in rows if (row.at_most, row.at_least) != (None, None)]
-    missed, absent = sum(row.missed for row in aimed), sum(row.ratio is None for row in aimed)
-    counts = f"met: {len(aimed) - missed - absent}, missed: {missed}, not run: {absent}"
-    return f"Measured on {where}. Targets {counts}."
+    return f"Measured on {where}."
 
 
-def _table(heads: Sequence[str], lines: Sequence[Row | Standing]) -> str:
+def _measurement(row: Row) -> str:
+    """Return a row without its bound, which only the benchmark's own output shows."""
+    ratio = "not run" if row.ratio is None else f"{row.ratio:.2f}"
+    return f"| {row.what} | {row.measured} | {ratio} |"
+
+
+def _table(heads: Sequence[str], lines: Sequence[str | Standing]) -> str:
     top = [f"| {' | '.join(heads)} |", "|---" * len(heads) + "|"]
     return "\n".join([*top, *map(str, lines)]) if lines else ""

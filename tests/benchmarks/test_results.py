@@ -29,14 +29,14 @@ def test_a_page_gets_each_parts_table_and_keeps_its_prose():
     blocks = (f"<!-- bench {name} -->\nstale\n<!-- end -->" for name in ("summary", "one", "two"))
     page = fill_page("\nProse.\n".join(blocks), {"one": Result("2 cores", "figures", 1, rows, [])})
     assert [line for line in page.splitlines() if not line.startswith("<!--")] == [
-        "Measured on 2 cores, with figures. Targets met: 1, missed: 1, not run: 1.",
+        "Measured on 2 cores, with figures.",
         "Prose.",
-        "| what | measured | ratio | target |",
-        "|---|---|---|---|",
-        "| a | 1 and 2 | 0.50 | at most 1 |",
-        r"| b | \1 | **2.00** | at least 2.5: **missed** |",
-        "| c | why | not run | at most 1 |",
-        "| d |  | 9.00 |  |",
+        "| what | measured | ratio |",
+        "|---|---|---|",
+        "| a | 1 and 2 | 0.50 |",
+        r"| b | \1 | 2.00 |",
+        "| c | why | not run |",
+        "| d |  | 9.00 |",
         "Prose.",
         "Not measured yet.",
     ]

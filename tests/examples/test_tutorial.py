@@ -1,6 +1,7 @@
 import re
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -29,7 +30,9 @@ def tutorial(kind):
         ("animalpose", "keypoints", "pck", "keypoints"),
     ],
 )
-def test_the_tutorial_works_on_real_exports(real, run, dataset, kind, figure, key):
+def test_the_tutorial_works_on_real_exports(real, run, monkeypatch, dataset, kind, figure, key):
+    for left_by_the_readme in ("checkpoint.pt", "shards"):
+        Path(left_by_the_readme).touch()
     shutil.copytree(real / "data" / dataset, "export")
     shutil.copy(min(Path("export").rglob("*.jp*g")), "photo.jpg")
     quick = {"build": ["--views", "2", "--workers", "1"], "train": ["--epochs", "1"]}
@@ -49,6 +52,11 @@ def test_the_tutorial_works_on_real_exports(real, run, dataset, kind, figure, ke
     with Image.open("prediction.png") as drawn, Image.open("photo.jpg") as photo:
         assert drawn.size == photo.size
     assert Path("preview.png").exists()
+    # The snippet must find the examples by itself, as in a checkout.
+    Path("examples").symlink_to(ROOT / "examples")
+    monkeypatch.setattr(sys, "path", [path for path in sys.path if Path(path).name != "examples"])
+    monkeypatch.delitem(sys.modules, "checkpoints")
+    monkeypatch.delitem(sys.path_importer_cache, "examples", raising=False)
     names = {}
     exec(*snippets(PAGE), names)
     assert key in names["found"]
