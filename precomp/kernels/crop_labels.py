@@ -48,6 +48,7 @@ def clip_boxes(
     crops: Ints,
     size: tuple[int, int],
     min_area: float,
+    keep_rows: bool,
     partners: Ints,
     out: Floats,
 ) -> int:
@@ -69,6 +70,8 @@ def clip_boxes(
                     x1, x2, category = size[0] - x2, size[0] - x1, partners[category]
                 to = out[n, kept]
                 to[0], to[1], to[2], to[3], to[4] = x1, y1, x2, y2, category
+                kept += 1
+            elif keep_rows:
                 kept += 1
     return -1
 

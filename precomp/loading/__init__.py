@@ -1,1 +1,1 @@
-"""From shards to batches. This knows kinds of field, and no recipe or source."""
+"""This package turns shards into batches. It knows no recipe, source or kind of field."""

@@ -1,4 +1,4 @@
-"""`precomp.Dataset`: samples by number, for a sampler of the user's own."""
+"""`precomp.Dataset` gives samples by number, for a sampler of the user's own."""
 
 import ctypes
 import multiprocessing
@@ -18,7 +18,7 @@ _UNSET = -1
 
 
 class Dataset:
-    """A map-style dataset. Each item is one row of a `Loader`'s batch, with the same arguments.
+    """Each item of this map-style dataset is one row of a `Loader`'s batch.
 
     Each read draws its view, crop and flip afresh, from Python's `random`. After `set_epoch(e)`,
     they are those of a loader's epoch `e`, also in a DataLoader's persistent workers.
@@ -43,14 +43,14 @@ class Dataset:
                 "Use a Loader, which streams it, or copy it to a local folder."
             )
         self.info: dict[str, Any] = opened.info()
-        """As a loader's."""
+        """This describes the split, as `Loader.info` does."""
         self._make = SampleMaker(opened, seed, augment, tensors)
         self._verify = verify
         self._epoch = multiprocessing.RawValue(ctypes.c_int64, _UNSET)
         self._connect()
 
     def _connect(self) -> None:
-        self._split, self._process = self._opened.supply(None, None), os.getpid()
+        self._shards, self._process = self._opened.shards(None, None), os.getpid()
 
     def __len__(self) -> int:
         return self._opened.split.samples
@@ -65,7 +65,7 @@ class Dataset:
         epoch = self._epoch.value
         picks = self._make.pick(number, None if epoch == _UNSET else epoch)
         try:
-            return self._make(self._split.fetch(picks, self._make.columns, self._verify), picks)
+            return self._make(self._shards.fetch(picks, self._make.columns, self._verify), picks)
         except DataError as error:
             self._opened.raise_if_rebuilt(error)
             raise
@@ -77,14 +77,14 @@ class Dataset:
         self._epoch.value = whole_number("epoch", epoch, 0, 2**63 - 1)
 
     def source(self, index: Any) -> dict[str, Any]:
-        """As a loader's."""
+        """Return the image behind a sample, as `Loader.source` does."""
         with self._opened.reporting_rebuilds():
-            return read_source(self._split, index, len(self))
+            return read_source(self._shards, index, len(self))
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker that is being started shares the epoch. Any other copy gets its own."""
         starting = multiprocessing.context.get_spawning_popen()
-        return vars(self) | {"_split": None} | ({} if starting else {"_epoch": self._epoch.value})
+        return vars(self) | {"_shards": None} | ({} if starting else {"_epoch": self._epoch.value})
 
     def __setstate__(self, values: dict[str, Any]) -> None:
         vars(self).update(values)

@@ -27,7 +27,7 @@ _TAR_NAME = re.compile(r"view\d+-\d+\.tar")
 
 @dataclass(frozen=True)
 class _Members:
-    """One sample's, as they came out of a tar."""
+    """These are one sample's members, as they came out of a tar."""
 
     tar: str
     key: str
@@ -65,13 +65,13 @@ class Decoder:
             )
         check_files(opened.root, [opened.split])  # webdataset may read a cut tar short in silence.
         self.info: dict[str, Any] = opened.info()
-        """As a loader's."""
+        """This describes the split, as `Loader.info` does."""
         self._make = SampleMaker(opened, 0, augment, tensors)
         self._members = layout_members(opened.split.layout)
         self._known: dict[str, tuple[str, dict[bytes, int]]] = {}
 
     def shards(self, epoch: int = 0) -> list[str]:
-        """The tar files of the view that this epoch reads."""
+        """Return the tar files of the view that this epoch reads."""
         root, split = self._opened.root, self._opened.split
         view = view_of(whole_number("epoch", epoch, 0), split.views)
         return [str(root / shard.files[0].path) for shard in split.by_view[view]]
@@ -123,7 +123,7 @@ class Decoder:
         return self._make(at, self._make.pick(number, None, valid))
 
     def _index(self, url: str) -> tuple[str, dict[bytes, int]]:
-        """The tar's path, and its samples' numbers by their members' sizes and checksums."""
+        """Return the tar's path, and its samples' numbers by their members' sizes and checksums."""
         name = ["", *_TAR_NAME.findall(url)][-1]
         if name not in self._known:
             self._known[name] = self._read_index(name)

@@ -1,13 +1,14 @@
-"""`Loader.info`: what a model is sized from, as plain values."""
+"""`Loader.info` describes a split in plain values, from which a model can be sized."""
 
 from typing import Any
 
 import msgspec
 
+from precomp.fields import Field
 from precomp.store.keys import batch_keys
 from precomp.summary.description import class_flip_pairs
 from precomp.summary.statistics import split_statistics
-from precomp_schemas.manifest import Field, Manifest, MapsField, Skeleton
+from precomp_schemas.manifest import Manifest, Skeleton
 
 
 def describe(manifest: Manifest, name: str, keys: list[str], layout: str) -> dict[str, Any]:
@@ -16,7 +17,8 @@ def describe(manifest: Manifest, name: str, keys: list[str], layout: str) -> dic
     fields = {field.name: field for field in split.layout.fields}
     return {
         "fields": {
-            key: {"shape": shape, "dtype": dtype} | _rules(fields.get(key), split.layout.flip)
+            key: {"shape": shape, "dtype": dtype}
+            | _describe_field(fields.get(key), split.layout.flip)
             for key, (shape, dtype) in batch_keys(split.layout, layout == "nhwc").items()
             if key in keys
         },
@@ -38,7 +40,9 @@ def describe(manifest: Manifest, name: str, keys: list[str], layout: str) -> dic
     }
 
 
-def _rules(field: Field | None, flips: bool) -> dict[str, Any]:
-    values = msgspec.to_builtins(field) or {}
-    rules = {"kind": values.get("kind"), "flip": values.get("flip") if flips else None}
-    return rules | ({"fill": field.fill} if isinstance(field, MapsField) else {})
+def _describe_field(field: Field | None, flips: bool) -> dict[str, Any]:
+    if field is None:
+        return {"kind": None, "flip": None}
+    entry = msgspec.to_builtins(field)
+    flip = entry.get("flip") if flips else None
+    return {"kind": field.kind, "flip": flip, **field.describe(), "entry": entry}

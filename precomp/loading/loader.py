@@ -1,4 +1,4 @@
-"""`precomp.Loader`."""
+"""`precomp.Loader` gives the batches of a built dataset."""
 
 import os
 import sys
@@ -41,7 +41,7 @@ class _Choices:
 
 
 class Loader:
-    """Batches from a built dataset, as dicts that the caller owns.
+    """A loader gives batches from a built dataset, as dicts that the caller owns.
 
     Each `iter()` after a started pass begins the next epoch, and each epoch reads one stored view.
     `shuffle` and `augment` (a random crop and flip) are on for the split `train` alone.
@@ -76,11 +76,12 @@ class Loader:
     ) -> None:
         self._opened = opened = open_split(path, split, fields, layout)
         self._manifest, self._layout = opened.manifest, opened.split.layout
+        self.manifest, self.split = opened.manifest, split
         self.num_samples: int = opened.split.samples
-        """In the whole split, over all ranks."""
+        """This counts the whole split, over all ranks."""
         self.batch_size: int = whole_number("batch_size", batch_size, 1)
         self.info: dict[str, Any] = opened.info()
-        """What a model is sized from."""
+        """This describes the split in plain values, from which a model can be sized."""
 
         if not (transform is None or callable(transform)):
             raise UsageError(f"transform must be a function of a batch, not {transform!r}.")
@@ -95,15 +96,15 @@ class Loader:
             self._current()
 
     def _connect(self) -> None:
-        """Make all that belongs to one process."""
-        self._split = self._opened.supply(*self._cache)
+        """Make the state that cannot be shared with another process."""
+        self._shards = self._opened.shards(*self._cache)
         self._stream: Stream | None = None
         self._joined = False
         self._process = os.getpid()
-        _pass_for_a_dataset()
+        _register_as_iterable_dataset()
 
     def _current(self) -> Stream:
-        """Lightning initialises torch.distributed only after a script has made its loaders."""
+        """Return the stream, remade if the ranks or device changed, as they do under Lightning."""
         if self._process != os.getpid():
             self._connect()
         same_ranks = self._joined or not joined_distributed()
@@ -111,7 +112,7 @@ class Loader:
             return self._stream
         choices = self._choices
         rank, world_size = find_rank(choices.rank, choices.world_size)
-        decodes = self._manifest.image == "jpeg" and "image" in self._opened.keys
+        decodes = self.manifest.image == "jpeg" and "image" in self._opened.keys
         threads = choices.threads or default_threads(decodes, world_size)
         to = destination(choices.tensors, choices.device)
         order = replace(self._draws, rank=rank, world_size=world_size)
@@ -123,7 +124,7 @@ class Loader:
             choices.drop_last,
             choices.verify,
             threads,
-            self._split,
+            self._shards,
             self._opened.maker(to, keep=queue_depth(threads) + 2),
             to,
             self._settings(order) if shared else None,
@@ -137,14 +138,14 @@ class Loader:
             self._resume(*self._resumed, stream)  # The ranks may be others by now.
         self._stream, self._joined = stream, bool(distributed)
         self._epochs.share(stream.shared)
-        _pass_for_a_dataset()
+        _register_as_iterable_dataset()
         return stream
 
     def _settings(self, order: Order) -> Settings:
         return Settings(
             self._opened.name,
             self._opened.fingerprint,
-            "local" if self._split.any_world_size else "remote",
+            "local" if self._shards.any_world_size else "remote",
             order.shuffle,
             order.seed if order.shuffle or order.augment else None,
             self.batch_size,
@@ -157,11 +158,16 @@ class Loader:
         return self._current().destination.place
 
     @property
+    def world_size(self) -> int:
+        """Return the number of ranks that share each epoch."""
+        return self._current().order.world_size
+
+    @property
     def _order(self) -> Order:
         return self._current().order
 
     def __len__(self) -> int:
-        """The batches in a whole epoch, which are as many on every rank."""
+        """Return the number of batches in a whole epoch, which is the same on every rank."""
         return self._current().batches_left(0)
 
     def __iter__(self) -> Iterator[Batch]:
@@ -172,7 +178,7 @@ class Loader:
                 "the same samples. It has its own threads: use it directly, or pass "
                 "num_workers=0. For workers and a sampler, there is precomp.Dataset."
             )
-        check_sharing(self._order.world_size, detected=self._choices.world_size is None)
+        check_sharing(self.world_size, detected=self._choices.world_size is None)
         return self._epochs.open(self._current)
 
     def set_epoch(self, epoch: int) -> None:
@@ -183,13 +189,13 @@ class Loader:
 
     @property
     def sampler(self) -> "_Sampler":
-        """For code that calls `loader.sampler.set_epoch`, as Lightning does."""
+        """Serve code that calls `loader.sampler.set_epoch`, as Lightning does."""
         return _Sampler(self)
 
     batch_sampler = None  # Lightning asks for it, of whatever has a sampler.
 
     def state_dict(self) -> dict[str, Any]:
-        """Where the next batch lies, as a few plain values that are the same on every rank."""
+        """Return the position, as a few plain values that are the same on every rank."""
         return msgspec.structs.asdict(self._state(self._current()))
 
     def _state(self, stream: Stream) -> State:
@@ -203,7 +209,7 @@ class Loader:
             stream.order.shuffle,
             cursor.epoch,
             cursor.position,
-            None if self._split.any_world_size else stream.order.world_size,
+            None if self._shards.any_world_size else stream.order.world_size,
         )
 
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
@@ -219,7 +225,7 @@ class Loader:
 
     def _resume(self, saved: State, strict: bool, stream: Stream) -> None:
         cursor = Cursor(saved.epoch, saved.position)
-        if cause := obstacle(saved, self._state(stream), self._manifest.checksum):
+        if cause := obstacle(saved, self._state(stream), self.manifest.checksum):
             if strict:
                 raise UsageError(
                     f"Cannot resume on {self._opened.root}: the state {cause}. To go on from the "
@@ -230,27 +236,32 @@ class Loader:
         self._resumed = saved, strict
 
     def stats(self, reset: bool = False) -> dict[str, float]:
-        """The `batches` handed over, the `seconds` from asking for the first to getting the last,
-        and how much of that was spent waiting, as `wait_seconds` and `wait_share`."""
+        """Return `batches`, `seconds`, `wait_seconds` and `wait_share` for the batches so far.
+
+        `seconds` runs from asking for the first batch to getting the last.
+        """
         return self._epochs.waits.summary(reset)
 
     def source(self, index: Any) -> dict[str, Any]:
-        """The `file`, `image_id` and `size` of the image behind a value of `batch["index"]`.
+        """Return the `file`, `image_id` and `size` of the image behind a `batch["index"]`.
 
         A one-person sample also has its `annotation_id`, and as `annotation` its place among
         those of the image.
         """
         with self._opened.reporting_rebuilds():
-            return read_source(self._split, index, self.num_samples)
+            return read_source(self._shards, index, self.num_samples)
 
-    def _read(self, index: int, member: str) -> bytes:
+    def read_member(self, index: int, member: str) -> bytes:
+        """Return the stored bytes of one member of a sample's first view, after checking them."""
         with self._opened.reporting_rebuilds():
-            return self._split.read(index, member)
+            return self._shards.read(index, member)
+
+    _read = read_member
 
     def close(self) -> None:
         """End the threads, and free the memory. Batches stay valid."""
         self._epochs.close()
-        self._split.release()
+        self._shards.release()
         if self._stream:
             self._stream.make.release()
 
@@ -262,15 +273,15 @@ class Loader:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy, as a spawned rank gets, stands at the same place and finds its own rank."""
-        return vars(self) | {"_split": None, "_stream": None}
+        return vars(self) | {"_shards": None, "_stream": None}
 
     def __setstate__(self, values: dict[str, Any]) -> None:
         vars(self).update(values)
         self._connect()
 
 
-def _pass_for_a_dataset() -> None:
-    """So that `DataLoader(loader, batch_size=None)` iterates over it. This never imports torch."""
+def _register_as_iterable_dataset() -> None:
+    """Let `DataLoader(loader, batch_size=None)` iterate over a loader, without importing torch."""
     if data := sys.modules.get("torch.utils.data"):
         data.IterableDataset.register(Loader)
 

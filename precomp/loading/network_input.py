@@ -1,4 +1,4 @@
-"""From a batch's bytes to a network's floats, on the device where the batch lies."""
+"""Turn a batch's bytes into a network's floats, on the batch's own device."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -9,21 +9,21 @@ import numpy as np
 from precomp.errors import UsageError, check_choice, whole_number
 from precomp_schemas.recipe import IGNORE
 
-Pictures = TypeVar("Pictures")
+Images = TypeVar("Images")
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
 def normalize(
-    images: Pictures,
+    images: Images,
     mean: Sequence[float] = IMAGENET_MEAN,
     std: Sequence[float] = IMAGENET_STD,
     *,
     gain: float = 0.0,
     generator: Any = None,
-) -> Pictures:
-    """uint8 `(B, 3, H, W)` or `(B, H, W, 3)` to float32 `(images / 255 - mean) / std`.
+) -> Images:
+    """Convert uint8 `(B, 3, H, W)` or `(B, H, W, 3)` to float32 `(images / 255 - mean) / std`.
 
     With a `gain`, each channel of each image is first multiplied by a draw from 1 ± gain, and
     clipped to white. `generator` is a torch or NumPy one, for those draws.
@@ -46,7 +46,7 @@ def normalize(
     scale, shift = _coefficients(tuple(map(float, mean)), tuple(map(float, std)), device)
     result = pixels * scale.reshape(channels)
     result += shift.reshape(channels)
-    return cast(Pictures, result)
+    return cast(Images, result)
 
 
 def _uniform(shape: tuple[int, ...], device: Any, generator: Any) -> Any:
@@ -60,7 +60,7 @@ def _uniform(shape: tuple[int, ...], device: Any, generator: Any) -> Any:
 
 @lru_cache(maxsize=32)
 def _coefficients(mean: tuple[float, ...], std: tuple[float, ...], device: Any) -> Any:
-    """Kept, because a copy to a GPU makes the host wait for it."""
+    """Return the scale and shift. They are cached, since the host waits for a copy to a GPU."""
     values = np.array([np.divide(1 / 255, std), -np.divide(mean, std)], np.float32)
     if device is None:
         return tuple(values)
@@ -70,8 +70,8 @@ def _coefficients(mean: tuple[float, ...], std: tuple[float, ...], device: Any) 
         return tuple(torch.from_numpy(part).to(device) for part in values)
 
 
-def one_hot(ids: Pictures, classes: int, layout: Literal["nchw", "nhwc"] = "nchw") -> Pictures:
-    """Class ids to float32, with all zeros for ignore.
+def one_hot(ids: Images, classes: int, layout: Literal["nchw", "nhwc"] = "nchw") -> Images:
+    """Expand class ids to float32, with all zeros for ignore.
 
     The classes come before the last two axes, as in `(B, cameras, classes, H, W)`, or with
     `layout="nhwc"` after all of them.
@@ -87,8 +87,8 @@ def one_hot(ids: Pictures, classes: int, layout: Literal["nchw", "nhwc"] = "nchw
     along = (classes,) if last else (classes, 1, 1)
     if not hasattr(values, "detach"):
         each = np.arange(classes, dtype=np.uint8).reshape(along)
-        return cast(Pictures, (np.asarray(spread) == each).astype(np.float32))
+        return cast(Images, (np.asarray(spread) == each).astype(np.float32))
     import torch
 
     numbers = torch.arange(classes, dtype=torch.uint8, device=values.device).reshape(along)
-    return cast(Pictures, (spread == numbers).float())
+    return cast(Images, (spread == numbers).float())

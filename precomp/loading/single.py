@@ -1,4 +1,4 @@
-"""One sample at a time, by the code that makes batches."""
+"""Make one sample at a time, with the code that makes batches."""
 
 import random
 from typing import Any
@@ -12,7 +12,7 @@ from precomp.loading.shards.addresses import Addresses
 from precomp.loading.split import OpenSplit
 
 _SPARE_SAMPLES = 64
-"""About as many as a DataLoader's worker holds until it has collated them."""
+"""This is about as many as a DataLoader's worker holds until it has collated them."""
 
 
 class SampleMaker:
@@ -26,7 +26,7 @@ class SampleMaker:
         self.columns = self._make.columns
 
     def pick(self, index: int, epoch: int | None, valid: bool = True) -> Picks:
-        """Without an epoch, any if augmenting. A DataLoader seeds `random` anew in each worker."""
+        """Pick a sample. No `epoch` means a random one, which differs among a loader's workers."""
         if epoch is None:
             epoch = random.getrandbits(48) if self._order.augment else 0
         return self._order.pick(epoch, np.array([index]), np.array([valid]))

@@ -1,4 +1,4 @@
-"""What every way of reading starts from: a split of a dataset, and the choices about its rows."""
+"""Every reader starts from an `OpenSplit`: one split, with the keys and layout of its rows."""
 
 import hashlib
 import os
@@ -75,7 +75,7 @@ class OpenSplit:
         return describe(self.manifest, self.name, self.keys, self.layout)
 
     def order(self, seed: int, shuffle: bool | None, augment: bool | None) -> Order:
-        """For one rank. Without a choice, only the split `train` is shuffled and augmented."""
+        """Return a lone rank's order. By default, only `train` is shuffled and augmented."""
         split, training = self.split, self.name == "train"
         return Order(
             split.samples,
@@ -86,7 +86,7 @@ class OpenSplit:
             training if augment is None else bool(augment),
         )
 
-    def supply(
+    def shards(
         self, cache: str | os.PathLike[str] | None, cache_size: int | str | None
     ) -> ShardSource:
         if isinstance(self.root, Path):
@@ -98,7 +98,7 @@ class OpenSplit:
     def maker(self, to: Destination, keep: int) -> BatchMaker:
         channels_last = self.layout == "nhwc"
         return BatchMaker(
-            self.split.layout, self.keys, channels_last, keep, to.allocate, to.as_cells
+            self.split.layout, self.keys, channels_last, keep, to.allocate, to.is_device
         )
 
 

@@ -1,4 +1,4 @@
-"""What readers take on trust about a manifest. Its checksum shows only that it was not altered.
+"""Check what readers assume of a manifest. Its checksum shows only that it was not altered.
 
 After these checks, its paths stay inside the dataset, and whatever is sized from it is bounded by
 the files that it lists or by a stated limit.

@@ -1,14 +1,14 @@
-"""The stores, by the name that a manifest gives."""
+"""`STORES` has the functions of each format, under the name that a manifest gives."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from precomp.arrays import Array
+from precomp.fields import Member
 from precomp.store.disk import tar, zarr
 from precomp.store.disk.shard import MappedShard, ShardWriter
 from precomp.store.index import Index
-from precomp.store.members import Member
 from precomp.store.remote import Root
 from precomp_schemas.manifest import File, Job, Manifest, Shard
 
@@ -16,17 +16,17 @@ from precomp_schemas.manifest import File, Job, Manifest, Shard
 @dataclass(frozen=True)
 class Store:
     shard_paths: Callable[[str, int, int, Mapping[str, int]], tuple[str, ...]]
-    """The files of one split's, view's and task's shard, given `member_axes`."""
+    """This returns a shard's files, given its split, view and task, and `member_axes`."""
     writer: Callable[[Path, Sequence[str], Sequence[Member]], ShardWriter]
     open_index: Callable[[Root, Shard, Sequence[Member]], Index]
     sample_size: Callable[[Sequence[Array | bytes]], int]
-    """The bytes that a sample with these values takes on disk."""
+    """This returns the bytes that a sample with these values takes on disk."""
     group_paths: Callable[[Job], tuple[str, ...]] = lambda job: ()
-    """The files that belong to no shard."""
+    """This returns the files that belong to no shard."""
     group_files: Callable[[Manifest], dict[str, bytes]] = lambda manifest: {}
-    """Their contents, by path. They are written after the shards, and before the manifest."""
+    """This returns those files' contents by path. They are written just before the manifest."""
     read_files: Callable[[Shard], tuple[File, ...]] = lambda shard: shard.files
-    """Those of a shard's files that `open_shard` needs."""
+    """This returns those of a shard's files that `open_shard` needs."""
 
     def open_shard(self, root: Path, shard: Shard, members: Sequence[Member]) -> MappedShard:
         return MappedShard(root, *self.open_index(root, shard, members), members)

@@ -1,4 +1,4 @@
-"""A shard's index: three uint32 for each member of each sample."""
+"""A shard's index has the offset, size and checksum of each member of each sample."""
 
 import math
 from collections.abc import Sequence
@@ -13,13 +13,13 @@ from precomp.store.remote import Root
 from precomp_schemas.manifest import File
 
 Index = tuple[Sequence[File], Array]
-"""Each member's file, and the table that `MappedShard` takes. Its bounds are not yet checked."""
+"""This has each member's file, and the table for `MappedShard`, whose bounds are not checked."""
 
 
 def read_index(
     root: Root, file: File, shape: tuple[int, int, int], before: bytes = b"", after: bytes = b""
 ) -> Array:
-    """The array in a file that has it between `before` and `after`, held to its checksum."""
+    """Check a file's checksum, and return the array that it has between `before` and `after`."""
     path, count = root / file.path, math.prod(shape)
     if isinstance(path, Path):
         check_size(path, file.size)

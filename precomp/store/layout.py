@@ -1,53 +1,42 @@
-"""What kernels take on trust about a layout, checked when it is made and when it is read."""
+"""Kernels trust a layout, so it is checked when it is made and again when it is read."""
 
 import math
-from collections.abc import Sequence
+import re
 
 import numpy as np
 
+from precomp.fields import Field
 from precomp.store.keys import ALWAYS, batch_keys
 from precomp.store.members import layout_members
 from precomp.text.formatting import size_text
-from precomp_schemas.manifest import (
-    BoxesField,
-    Field,
-    GridField,
-    LabelsField,
-    Layout,
-    MapsField,
-    PixelsField,
-    PointsField,
-    WeightsField,
-)
+from precomp_schemas.manifest import Layout
 from precomp_schemas.recipe import BLOCK
 
 MAX_SAMPLE_BYTES = 10**9
-"""In a batch. Sparse and padded fields take memory out of all proportion to their files."""
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
+"""This limits a sample in a batch, where sparse and padded fields are far larger than on disk."""
 _RESERVED = (*ALWAYS, "source", "annotations", "source_labels")
 
 
 def check_layout(layout: Layout) -> None:
-    """Raises ValueError, with the cause."""
+    """Raise ValueError, with the cause, if the layout breaks a rule."""
     step = layout.crop_step
     if step % BLOCK or any(side % step for side in layout.size + layout.canvas):
         raise ValueError(f"the size and margin must be multiples of {step}, for the maps' strides")
     if layout.size[0] > layout.canvas[0] or layout.size[1] > layout.canvas[1]:
         raise ValueError("the size exceeds the canvas")
-    earlier: dict[str, Field] = {}
+    earlier: set[str] = set()
     for field in layout.fields:
         if field.name in earlier or field.name in _RESERVED:
             raise ValueError(f"the name {field.name} is taken")
-        if not _fits(field, layout, earlier):
-            raise ValueError(
-                f"{field.name} does not fit the size, a float32, or the field that it is made of"
-            )
-        if not _flip_is_whole(field, layout.flip):
-            raise ValueError(
-                f"the flip rule of {field.name} must give each channel, joint or class its own "
-                "place, and leave the fill values as they are"
-            )
-        earlier[field.name] = field
+        if not earlier.issuperset(field.needs):
+            raise ValueError(f"{field.name} must come after {', '.join(field.needs)}")
+        if step % field.crop_step:
+            raise ValueError(f"the crop's step is not a multiple of the stride of {field.name}")
+        field.check(layout)
+        if layout.flip:
+            field.with_flip(layout.flip_axis)
+        _check_members(field, layout.canvas)
+        earlier.add(field.name)
     if tuple(member.name for member in layout_members(layout)) != layout.members:
         raise ValueError("the members are not those of the fields")
     keys = batch_keys(layout).values()
@@ -59,41 +48,14 @@ def check_layout(layout: Layout) -> None:
         )
 
 
-def _fits(field: Field, layout: Layout, earlier: dict[str, Field]) -> bool:
-    match field:
-        case MapsField():
-            return (
-                layout.crop_step % field.stride == 0 and max(map(abs, field.fill)) <= _FLOAT32_MAX
-            )
-        case WeightsField():
-            return isinstance(earlier.get(field.of), PointsField)
-        case GridField():
-            whole = all(side % field.stride == 0 for side in layout.size)
-            return whole and isinstance(earlier.get(field.of), BoxesField)
-    return True
-
-
-def _flip_is_whole(field: Field, flipping: bool) -> bool:
-    if isinstance(field, PixelsField | WeightsField | GridField):
-        return True
-    if field.flip is None:
-        return not flipping
-    match field:
-        case MapsField(flip=flip, fill=fill) if flip:
-            if len(flip.signs) != len(fill) or not _reorders(flip.channels, len(fill)):
-                return False
-            moves = zip(fill, flip.signs, flip.channels, strict=True)
-            return all(value * sign == fill[to] for value, sign, to in moves)
-        case LabelsField(flip=flip) if flip:
-            return _reorders(flip.planes, field.planes or 1) and _reorders(
-                flip.classes, field.classes
-            )
-        case PointsField(flip=order) if order:
-            return _reorders(order, field.joints)
-        case BoxesField(flip=order) if order:
-            return _reorders(order, field.classes)
-    return False
-
-
-def _reorders(order: Sequence[int], length: int) -> bool:
-    return len(order) == length and sorted(order) == list(range(length))
+def _check_members(field: Field, canvas: tuple[int, int]) -> None:
+    members = field.members(canvas)
+    names = {m.name for m in members if re.fullmatch(rf"{field.name}(\.[a-z]+)+", m.name)}
+    if len(names) < len(members):
+        raise ValueError(
+            f"each member of {field.name} needs its own name, such as {field.name}.npy or "
+            f"{field.name}.part.npy"
+        )
+    for member in members:
+        if len(member.axes) > 4 or np.dtype(member.dtype).kind not in "iuf" or not member.unit:
+            raise ValueError(f"{member.name} must hold numbers, on at most three axes, none empty")

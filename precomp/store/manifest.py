@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from precomp.errors import DataError
+from precomp.fields import UnknownKind, read_field
 from precomp.store.consistency import check_manifest
 from precomp.store.disk.files import crc32c, sync_folder, write_file
 from precomp.store.disk.shard import check_size, damaged
@@ -17,7 +18,7 @@ from precomp_schemas.manifest import FORMAT_VERSION, File, Job, Manifest, Split
 
 MANIFEST = "manifest.json"
 WORK_FOLDER = ".precomp"
-"""The build's own notes. A finished dataset opens without them."""
+"""This holds the build's own records. A finished dataset opens without them."""
 JOB = f"{WORK_FOLDER}/job.json"
 RECEIPTS = f"{WORK_FOLDER}/receipts"
 
@@ -27,7 +28,7 @@ _UNKNOWN = re.compile(r"Invalid (enum )?value|Object contains unknown field|Expe
 
 
 class LaterRelease(DataError):
-    """The dataset was written by a later release of precomp than this one."""
+    """The dataset is sound, but needs a later release or a kind of field that is not registered."""
 
 
 class _Version(msgspec.Struct):
@@ -46,7 +47,7 @@ def write_manifest(root: Path, manifest: Manifest) -> None:
 
 
 def find_dataset(path: str | os.PathLike[str] | Remote | None) -> Root:
-    """A dataset's folder or URL, from that or its manifest. The default is shards/, else here."""
+    """Return a dataset's folder or URL, given that or its manifest. None means shards/ or here."""
     if path is None:
         return Path("shards") if Path("shards").is_dir() else Path()
     if isinstance(path, Remote):
@@ -69,7 +70,7 @@ def read_manifest(root: Root) -> Manifest:
         check_manifest(manifest)
     except (ValueError, RecursionError) as error:
         again = "build it again into a new folder"
-        if _seen(root / JOB):
+        if _known_to_exist(root / JOB):
             again = "delete it and run the same build command, which remakes only what is missing"
         raise DataError(
             f"{path} is damaged, or is not precomp's manifest ({error}). Copy it again, or {again}."
@@ -88,7 +89,9 @@ def _decode(data: bytes, path: Root) -> Manifest:
         )
     _check_checksum(data)
     try:
-        return msgspec.json.decode(data, type=Manifest)
+        return msgspec.json.decode(data, type=Manifest, dec_hook=_field)
+    except UnknownKind as error:
+        raise LaterRelease(f"Cannot read {path}. {error}") from None
     except msgspec.ValidationError as error:
         if not _UNKNOWN.match(str(error)):
             raise
@@ -98,15 +101,19 @@ def _decode(data: bytes, path: Root) -> Manifest:
         ) from error
 
 
+def _field(_: type, entry: object) -> object:
+    return read_field(entry)
+
+
 def check_files(root: Root, splits: Iterable[Split]) -> None:
-    """That every file is there at its full size, which a copy that was cut short is not."""
+    """Raise unless every file has its full size, which catches a copy that was cut short."""
     check_sizes(root, [file for split in splits for shard in split.shards for file in shard.files])
 
 
 def check_sizes(root: Root, files: Iterable[File]) -> None:
     if isinstance(root, Path):
         for file in files:
-            check_size(f"{root}/{file.path}", file.size)  # Paths would take longer than the look.
+            check_size(f"{root}/{file.path}", file.size)  # A Path costs more than the stat.
         return
     listed, cancel = root.listing() or {}, CANCEL.get()
 
@@ -122,7 +129,7 @@ def check_sizes(root: Root, files: Iterable[File]) -> None:
 
 
 def read_job(root: Root) -> Job | None:
-    """What the build in `root`, finished or not, was asked to make."""
+    """Return what the build in `root`, finished or not, was asked to make."""
     for name in (MANIFEST, JOB):
         try:
             return msgspec.json.decode(_read_if_there(root / name) or b"", type=Job)
@@ -132,7 +139,7 @@ def read_job(root: Root) -> Job | None:
 
 
 def receipt_names(root: Root) -> list[str] | None:
-    """The files of the tasks that are done. None if the server does not list them."""
+    """Return the receipts of the finished tasks, or None if the server does not list them."""
     if isinstance(root, Path):
         return sorted(path.name for path in (root / RECEIPTS).glob("*.json"))
     names = (root / RECEIPTS).listing()
@@ -150,8 +157,8 @@ def _read_if_there(path: Root) -> bytes | None:
         return None
 
 
-def _seen(path: Root) -> bool:
-    """For a hint, so a refusal is no error: many servers refuse names that begin with a dot."""
+def _known_to_exist(path: Root) -> bool:
+    """Say whether a file is known to exist. Many servers refuse names that begin with a dot."""
     try:
         return path.exists()
     except RemoteError:
@@ -159,7 +166,7 @@ def _seen(path: Root) -> bool:
 
 
 def _why_no_manifest(root: Root) -> str:
-    if _seen(root / JOB) and (job := read_job(root)):
+    if _known_to_exist(root / JOB) and (job := read_job(root)):
         total = sum(inputs.tasks for inputs in job.inputs.values())
         done = receipt_names(root)
         tasks = "" if done is None else f"{len(done)} of {total} tasks are done, and "
@@ -167,7 +174,7 @@ def _why_no_manifest(root: Root) -> str:
             f"The dataset in {root} is unfinished: {tasks}there is no {MANIFEST}. "
             "Wait for its build, or run the same build command to go on."
         )
-    if _seen(root / "shards" / MANIFEST):
+    if _known_to_exist(root / "shards" / MANIFEST):
         return f"{root} has no {MANIFEST}. Did you mean {root / 'shards'}?"
     if isinstance(root, Remote):
         return (

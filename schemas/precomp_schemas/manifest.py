@@ -1,11 +1,11 @@
 """The manifest of a dataset. docs/format.md explains it."""
 
 from collections import Counter
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from precomp_schemas.recipe import IGNORE, MAX_CANVAS, Cells, Recipe, Share
+from precomp_schemas.recipe import MAX_CANVAS, Recipe
 from precomp_schemas.statistics import Statistics
 
 FORMAT_VERSION = 1
@@ -26,98 +26,27 @@ Storage = Literal["raw", "packed", "jpeg"]
 Format = Literal["wds", "zarr"]
 
 
-class PixelsField(Struct, frozen=True, tag_field="kind", tag="pixels"):
-    """An RGB canvas. A flip mirrors it."""
+class FieldEntry:
+    """Every kind of field derives from this. They are defined in `precomp.fields` and by users.
 
-    name: Name
-    storage: Storage
-
-
-class MapsFlip(Struct, frozen=True):
-    """In a mirrored sample, channel `c` moves to `channels[c]`, times `signs[c]`."""
-
-    channels: tuple[Count, ...]
-    signs: tuple[Literal[-1, 1], ...]
-
-
-class MapsField(Struct, frozen=True, tag_field="kind", tag="sparse_maps"):
-    """Maps are stored as the cells that differ from their channel's fill value.
-
-    A map that `weighs_loss` is zero on rows that only pad a batch, and not its fill value.
+    msgspec does not know this class, so it hands each of a layout's fields to a `dec_hook`.
     """
 
-    name: Name
-    stride: Positive
-    fill: Annotated[tuple[float, ...], Meta(min_length=1, max_length=65535)]
-    flip: MapsFlip | None
-    weighs_loss: bool = False
+
+if TYPE_CHECKING:
+    from precomp.fields import Field
+else:
+    Field = FieldEntry
 
 
-class PointsField(Struct, frozen=True, tag_field="kind", tag="points"):
-    """Up to `rows` sets of `x, y, v`. In a mirrored sample, joint `j` moves to `flip[j]`."""
+def __getattr__(name):  # type: ignore[no-untyped-def]  # Until the targets import precomp.fields.
+    if not name.endswith(("Field", "Flip")):
+        raise AttributeError(name)
+    from precomp import fields as f
 
-    name: Name
-    rows: Axis
-    joints: Axis
-    flip: tuple[Count, ...] | None
-
-
-class LabelsFlip(Struct, frozen=True):
-    """A mirrored sample reverses `axis`, moves plane `p` to `planes[p]`, and turns class `c` into
-    `classes[c]`."""
-
-    axis: Literal["x", "y"]
-    planes: tuple[Count, ...]
-    classes: tuple[Count, ...]
-
-
-class LabelsField(Struct, frozen=True, tag_field="kind", tag="label_maps"):
-    """A class id a pixel, as `(H, W)`, or as `(planes, H, W)`.
-
-    Rows that only pad a batch are all ignore, whatever `weighs_loss` says.
-    """
-
-    name: Name
-    classes: Annotated[int, Meta(ge=1, le=IGNORE)]
-    flip: LabelsFlip | None
-    planes: Annotated[int, Meta(ge=1, le=255)] | None = None
-    weighs_loss: bool = False
-
-
-class BoxesField(Struct, frozen=True, tag_field="kind", tag="boxes"):
-    """Up to `rows` of `x1, y1, x2, y2, class`. In a mirrored sample, class `c` is `flip[c]`.
-
-    A crop clips them, and drops those that keep under `min_area` of their area.
-    """
-
-    name: Name
-    rows: Axis
-    classes: Annotated[int, Meta(ge=1, le=2**20)]
-    flip: tuple[Count, ...] | None
-    min_area: Share = 0.25
-
-
-class WeightsField(Struct, frozen=True, tag_field="kind", tag="weights"):
-    """Not stored. For each joint of the first row of the points field `of`: 0 if it is unlabelled
-    or outside the crop, `occluded` if its `v` is below 2, and else 1."""
-
-    name: Name
-    of: Name
-    occluded: Share
-
-
-class GridField(Struct, frozen=True, tag_field="kind", tag="grid"):
-    """Not stored. YOLOv2's grid of the boxes field `of`, after the crop and flip."""
-
-    name: Name
-    of: Name
-    stride: Positive
-    anchors: Annotated[tuple[tuple[Cells, Cells], ...], Meta(min_length=1)]
-
-
-StoredField = PixelsField | MapsField | PointsField | LabelsField | BoxesField
-DerivedField = WeightsField | GridField
-Field = StoredField | DerivedField
+    if name == "StoredField":
+        return f.PixelsField | f.MapsField | f.PointsField | f.LabelsField | f.BoxesField
+    return f.Field if name == "DerivedField" else getattr(f, name)
 
 
 class File(Struct, frozen=True):

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from precomp.building.plan import SplitPlan
+from precomp.fields import MapsField
 from precomp.reports.verify import verify
 from precomp.store.manifest import read_manifest
-from precomp_schemas.manifest import MapsField
 from tests import datasets
 
 FORMATS = ("wds", "zarr")

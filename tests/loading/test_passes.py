@@ -14,13 +14,13 @@ from tests.loading.test_order import rows
 
 
 def watch_fetches(batches, monkeypatch):
-    fetched, fetch = [], batches._split.fetch
+    fetched, fetch = [], batches._shards.fetch
 
     def watched(picks, *rest):
         fetched.append((picks.epoch, picks.start))
         return fetch(picks, *rest)
 
-    monkeypatch.setattr(batches._split, "fetch", watched)
+    monkeypatch.setattr(batches._shards, "fetch", watched)
     return fetched
 
 

@@ -85,9 +85,9 @@ def test_the_state_at_every_step_gives_the_same_batches_from_there(sizes, drop_l
 def test_a_resume_reads_nothing_of_what_went_before(sizes, monkeypatch):
     batches = loader(sizes[70], batch_size=10, shuffle=False)
     batches.load_state_dict(batches.state_dict() | {"position": 20})
-    fetched, fetch = [], batches._split.fetch
+    fetched, fetch = [], batches._shards.fetch
     monkeypatch.setattr(
-        batches._split, "fetch", lambda picks, *rest: fetched.append(picks) or fetch(picks, *rest)
+        batches._shards, "fetch", lambda picks, *rest: fetched.append(picks) or fetch(picks, *rest)
     )
     assert next(iter(batches))["index"][0] == 20
     assert min(picks.index.min() for picks in fetched if picks.epoch == 0) == 20

@@ -157,7 +157,10 @@ def test_wrong_arguments_say_what_is_wanted(roots):
         ((batch, info, batch["heatmaps"]), "a dict keyed like the batch, with heatmaps or pafs"),
         ((batch, info, {"pafs": batch["pafs"][:1]}), "3 rows"),
         ((batch, info, {"pafs": batch["heatmaps"]}), r"\(batch, 38, rows, columns\)"),
-        ((*first(roots["labels"]), np.zeros((3, 64, 80))), "neither a network's raw output"),
+        (
+            (*first(roots["labels"]), np.zeros((3, 64, 80))),
+            "integer ids like its target, or scores",
+        ),
     ):
         with pytest.raises(precomp.UsageError, match=message):
             draw(*arguments)

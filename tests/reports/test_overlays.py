@@ -1,8 +1,6 @@
 import numpy as np
 import pytest
-from PIL import ImageFont
 
-from precomp.reports.pictures import lettering, overlays
 from precomp.reports.pictures.colours import (
     LEFT,
     MASKED,
@@ -10,11 +8,16 @@ from precomp.reports.pictures.colours import (
     RIGHT,
     class_colour,
     joint_colours,
-    palette,
 )
+from precomp.reports.pictures.panels import Panel
+from precomp.reports.pictures.sheet import spelled
 from precomp.targets import yolo
 
 SIZE = 64, 64
+
+
+def panel(scale=1, size=SIZE):
+    return Panel(size, scale, {"classes": []})
 
 
 def where(layer, colour):
@@ -26,7 +29,7 @@ def where(layer, colour):
 def test_joints_are_drawn_where_they_lie_in_the_colour_of_their_side():
     colours, _ = joint_colours(["right_eye", "nose", "left_eye", "tail"], [(0, 2)])
     people = np.array([[[5.25, 8.25, 2], [16.25, 20.25, 2], [26.25, 8.25, 2], [5, 28, 0]]])
-    layer = overlays.skeletons(SIZE, 2, people, [(1, 3)], colours)
+    layer = panel(2).skeletons(people, [(1, 3)], colours)
     for (x, y, _), colour in zip(people[0], (RIGHT, MIDDLE, LEFT), strict=False):
         left, top, right, bottom = where(layer, colour)
         assert ((left + right) / 2, (top + bottom) / 2) == pytest.approx((2 * x, 2 * y), abs=0.5)
@@ -45,9 +48,9 @@ def test_maps_colour_their_own_cells():
     maps = np.zeros((2, 4, 4), np.float32)
     maps[0, 1, 2] = 1
     for layer, colour in (
-        (overlays.pafs(SIZE, maps), (255, 38, 38, 255)),
-        (overlays.maps(SIZE, maps, [LEFT]), (*LEFT, 255)),
-        (overlays.loss_mask(SIZE, 1 - maps[:1]), (*MASKED, 140)),
+        (panel().pafs(maps), (255, 38, 38, 255)),
+        (panel().maps(maps, [LEFT]), (*LEFT, 255)),
+        (panel().loss_mask(1 - maps[:1]), (*MASKED, 140)),
     ):
         np.testing.assert_array_equal(layer.pixels[..., 3] > 0, maps[0].repeat(16, 0).repeat(16, 1))
         assert tuple(layer.pixels[16, 32]) == colour
@@ -55,7 +58,7 @@ def test_maps_colour_their_own_cells():
 
 @pytest.mark.parametrize("way", [(1, 0), (0, 1), (-1, 0), (0, -1)])
 def test_a_pafs_arrow_has_its_head_where_it_points_and_its_hue_is_in_the_legend(way):
-    layer = overlays.pafs((33, 33), np.reshape(way, (2, 1, 1)).astype(np.float32))
+    layer = panel(size=(33, 33)).pafs(np.reshape(way, (2, 1, 1)).astype(np.float32))
     arrow = abs(layer.pixels.astype(int) - layer.pixels[0, 0]).sum(axis=2)
     y, x = np.indices(arrow.shape) - 16
     assert (arrow * (x * way[0] + y * way[1])).sum() > 0
@@ -69,8 +72,8 @@ def test_a_pafs_arrow_has_its_head_where_it_points_and_its_hue_is_in_the_legend(
 
 def test_the_grid_is_drawn_where_its_boxes_are():
     boxes, anchors = np.array([[4, 6, 20, 28, 2], [0, 0, 0, 0, -1]], np.float32), [(1, 2), (3, 3)]
-    named = overlays.boxes(SIZE, 2, boxes, "abc")
-    grid = overlays.grid(SIZE, yolo.encode(boxes, anchors, (32, 32), stride=8), anchors)
+    named = panel(2).boxes(boxes, "abc")
+    grid = panel().grid(yolo.encode(boxes, anchors, (32, 32), stride=8), anchors)
     assert where(named, class_colour(3)) == where(grid, class_colour(3)) == (8, 12, 40, 56)
     assert [tag.text for tag in named.tags] == ["c"]
 
@@ -78,22 +81,11 @@ def test_the_grid_is_drawn_where_its_boxes_are():
 def test_a_label_map_names_each_class_inside_its_region():
     ids = np.zeros((8, 8), np.uint8)
     ids[4:], ids[:, 7] = 2, 255
-    layer = overlays.labels((128, 128), ids, ["sky", "car", "road"], palette(), 1)
+    layer = panel(size=(128, 128)).labels(ids, ["sky", "car", "road"])
     assert where(layer, class_colour(2)) == (0, 64, 112, 128)
     assert [words for words, _ in layer.legend] == ["sky", "road", "stripes are ignore (255)"]
     assert [(tag.text, tag.y > 64) for tag in layer.tags] == [("sky", False), ("road", True)]
 
 
-def test_a_name_in_another_script_gets_a_font_that_has_its_letters():
-    try:
-        ImageFont.truetype("DejaVuSans.ttf")
-    except OSError:
-        pytest.skip("DejaVu Sans is not installed")
-    text, font = lettering.lettered("кошка γάτα", 14)
-    assert text == "кошка γάτα"
-    assert bytes(font.getmask("к")) != bytes(font.getmask("ш"))
-
-
-def test_letters_that_no_font_has_are_spelled_out(monkeypatch):
-    monkeypatch.setattr(lettering, "_fonts", lambda text, size: ())
-    assert lettering.lettered.__wrapped__("猫\n\x1b", 14)[0] == r"\u732b \x1b"
+def test_a_name_in_another_script_is_spelled_in_letters_that_the_font_has():
+    assert spelled("café\n猫\x1b") == r"cafe \u732b\x1b"

@@ -11,19 +11,19 @@ import pytest
 
 from precomp import DataError
 from precomp.building.estimate import STORAGES
-from precomp.recipes import built_in_names
-from precomp.store.disk import files
-from precomp.store.formats import STORES
-from precomp.store.manifest import read_manifest
-from precomp.store.members import layout_members, sample_members
-from precomp_schemas.manifest import (
+from precomp.fields import (
     BoxesField,
     LabelsField,
     MapsField,
     PixelsField,
     PointsField,
-    Shard,
 )
+from precomp.recipes import built_in_names
+from precomp.store.disk import files
+from precomp.store.formats import STORES
+from precomp.store.manifest import read_manifest
+from precomp.store.members import layout_members, sample_members
+from precomp_schemas.manifest import Shard
 from tests.datasets import build, digests, document, loader, plain_batch, write
 from tests.store.make_version import passes
 from tests.store.stock import canvases, listed_files, member_bytes

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import zarr
 
+from precomp.fields import LabelsField
 from precomp.store.formats import STORES
 from precomp.store.members import sample_members
-from precomp_schemas.manifest import LabelsField
 from tests.datasets import manifest, snippets
 
 

@@ -1,4 +1,4 @@
-"""Memory for batches, used again once nothing refers to it.
+"""A batch's memory is reused once nothing refers to it.
 
 The system hands out fresh memory as pages that it must first fault in and zero, which costs more
 than making the batch.
@@ -21,7 +21,7 @@ def pageable(size: int) -> Bytes:
 
 
 class _Lease:
-    """The base of an array. Every view of that array, and every tensor, keeps it alive."""
+    """This is the base of an array. Every view of that array, and every tensor, keeps it alive."""
 
     def __init__(
         self, memory: Bytes, spare: deque[Bytes], shape: tuple[int, ...], dtype: str
@@ -40,7 +40,7 @@ class _Lease:
 
 
 class Buffers:
-    """For arrays whose rows have `shape`. At most `keep` unused ones are held."""
+    """This pool gives arrays whose rows have `shape`, and holds at most `keep` unused ones."""
 
     def __init__(
         self, shape: tuple[int, ...], dtype: str, keep: int, allocate: Allocate = pageable
@@ -50,7 +50,7 @@ class Buffers:
         self._spare: deque[Bytes] = deque(maxlen=keep)
 
     def take(self, rows: int) -> Array:
-        """An array whose contents are left over from an earlier one."""
+        """Return an array whose contents are left over from an earlier one."""
         size = rows * self._row_bytes + LINE
         try:
             memory = self._spare.pop()

@@ -6,7 +6,6 @@ import torch
 from precomp.arrays import Array, Bytes
 from precomp.errors import UsageError
 from precomp.loading.batches.buffers import pageable
-from precomp.loading.batches.cells import Cells
 from precomp.loading.batches.maker import Batch
 from precomp.loading.order.ranks import variable
 
@@ -14,7 +13,7 @@ from precomp.loading.order.ranks import variable
 class Device:
     """This serves any device. Backends such as MPS are not safe to call from other threads."""
 
-    as_cells = True
+    is_device = True
     _non_blocking = False
 
     def __init__(self, place: torch.device) -> None:
@@ -34,26 +33,13 @@ class Device:
         return self._transfer(batch)
 
     def _transfer(self, arrays: Batch) -> Batch:
-        batch: Batch = {
-            key: value if isinstance(value, Cells) else self._copy(value)
+        return {
+            key: self._copy(value) if isinstance(value, np.ndarray) else value.expand(self._copy)
             for key, value in arrays.items()
         }
-        for key, value in arrays.items():
-            if isinstance(value, Cells):
-                batch[key] = self._expand(value, batch["valid"])
-        return batch
 
     def _copy(self, array: Array) -> torch.Tensor:
         return torch.from_numpy(array).to(self.place, non_blocking=self._non_blocking, copy=True)
-
-    def _expand(self, cells: Cells, valid: torch.Tensor) -> torch.Tensor:
-        fill = self._copy(np.array(cells.field.fill, np.float32))
-        maps = torch.empty(cells.shape, dtype=torch.float32, device=self.place)
-        maps.copy_(fill if cells.channels_last else fill[:, None, None])
-        maps.view(-1).index_copy_(0, self._copy(cells.places), self._copy(cells.values))
-        if cells.field.weighs_loss:
-            maps.masked_fill_(~valid[:, None, None, None], 0)
-        return maps
 
 
 class Gpu(Device):

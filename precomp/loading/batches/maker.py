@@ -1,19 +1,20 @@
 """Make a batch of arrays from samples that have been located."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
+from precomp.arrays import Array
 from precomp.errors import check_choice
-from precomp.kernels import crop_labels as labels
+from precomp.fields.filling import Filler, FillerSetup, PartialBatch
+from precomp.kernels.crop_labels import chain_matrices
 from precomp.loading.batches.buffers import Allocate, Buffers, pageable
-from precomp.loading.batches.fillers import Filler, PartialBatch, filler
 from precomp.loading.order.sampler import Picks
 from precomp.loading.shards.addresses import Addresses
 from precomp.store.keys import ALWAYS, batch_keys
-from precomp.store.members import TO_SOURCE, field_members
-from precomp_schemas.manifest import DerivedField, Layout
+from precomp.store.members import TO_SOURCE
+from precomp_schemas.manifest import Layout
 
 Batch = dict[str, Any]
 
@@ -27,7 +28,7 @@ def chosen_keys(layout: Layout, fields: Iterable[str] | None) -> list[str]:
 
 
 class BatchMaker:
-    """Safe to call from many threads. With `as_cells`, maps are left as `Cells`."""
+    """Many threads may call this at once. With `to_device`, fields may be left `Compact`."""
 
     def __init__(
         self,
@@ -36,40 +37,42 @@ class BatchMaker:
         channels_last: bool,
         keep: int,
         allocate: Allocate = pageable,
-        as_cells: bool = False,
+        to_device: bool = False,
     ) -> None:
         self._keys = keys
         self._buffers: list[Buffers] = []
 
-        def buffers(shape: tuple[int, ...], dtype: str) -> Buffers:
+        def pool(shape: tuple[int, ...], dtype: str) -> Callable[[int], Array]:
             self._buffers.append(Buffers(shape, dtype, keep, allocate))
-            return self._buffers[-1]
+            return self._buffers[-1].take
 
         axis = "xy".index(layout.flip_axis)
         self._flip = axis, layout.size[axis]
         self._to_source = layout.members.index(TO_SOURCE)
-        self._fields: list[tuple[str, Filler]] = []
+        self._fillers: list[tuple[str, Filler]] = []
         self.columns: list[int] = []
-        """The members that are read."""
-        behind = {f.of for f in layout.fields if isinstance(f, DerivedField) and f.name in keys}
-        for field in layout.fields:
-            if field.name in keys or field.name in behind:
-                members = field_members(field, layout.canvas)
-                columns = [layout.members.index(member.name) for member in members]
-                self.columns += columns
-                make = filler(field, layout, columns, buffers, channels_last, as_cells)
-                self._fields.append((field.name, make))
+        """These are the members that are read."""
+        needed = set(keys)
+        for field in reversed(layout.fields):
+            needed.update(field.needs if field.name in needed else ())
+        for field in (field for field in layout.fields if field.name in needed):
+            columns = [layout.members.index(each.name) for each in field.members(layout.canvas)]
+            self.columns += columns
+            shape = tuple(field.shape(layout))
+            last = channels_last and field.planar and len(shape) > 2
+            setup = FillerSetup(layout, columns, shape, field.dtype, last, to_device, pool)
+            self._fillers.append((field.name, field.filler(setup)))
         self.columns.append(self._to_source)
 
     def __call__(self, at: Addresses, picks: Picks) -> Batch:
-        making = PartialBatch(at, picks, {}, picks.padded)
-        for name, make in self._fields:
-            making.batch[name] = make(making)
+        batch = PartialBatch(at, picks.crops, picks.valid, picks.padded, {})
+        for name, make in self._fillers:
+            batch.arrays[name] = make(batch)
         rows, stored = len(picks.index), at.addresses[self._to_source]
         to_source, flipped = np.empty((rows, 2, 3), np.float32), np.empty(rows, bool)
-        labels.chain_matrices(stored, picks.crops, *self._flip, to_source, flipped)
+        chain_matrices(stored, picks.crops, *self._flip, to_source, flipped)
         at.check_whole()
-        return {name: value for name, value in making.batch.items() if name in self._keys} | {
+        return {name: value for name, value in batch.arrays.items() if name in self._keys} | {
             "index": picks.index,
             "valid": picks.valid,
             "flipped": flipped,

@@ -1,4 +1,4 @@
-"""Threads that work a few steps ahead of their reader, and hand over results in order.
+"""Threads work a few steps ahead of their reader, and hand over results in order.
 
 Waking a thread costs the reader a system call, and often its core or the GIL. So while results lie
 ready, the reader only takes one, and a pacer sees the gap a moment later and fills it. The pacer
@@ -19,7 +19,7 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 _PAUSES = 0.004, 0.5
-"""The least and most seconds between the pacer's looks."""
+"""These are the least and most seconds between the pacer's checks."""
 
 
 def queue_depth(threads: int) -> int:
@@ -27,7 +27,7 @@ def queue_depth(threads: int) -> int:
 
 
 class Prefetch(Generic[T]):
-    """Its threads end with `rest`, `stop` or the last reference to it."""
+    """This runs jobs ahead. Its threads end with `rest`, `stop` or the last reference to it."""
 
     def __init__(self, jobs: Iterator[Callable[[], T]], threads: int) -> None:
         self._jobs, self._threads = jobs, threads
@@ -42,7 +42,7 @@ class Prefetch(Generic[T]):
 
     @property
     def usable(self) -> bool:
-        """Threads do not follow a fork."""
+        """Say whether this is still the process that has the threads, and not a fork."""
         return self._process == os.getpid()
 
     def take(self) -> T:
@@ -72,7 +72,7 @@ class Prefetch(Generic[T]):
             return True
 
     def rest(self) -> None:
-        """The threads fill the queue, and end. `take` starts new ones."""
+        """Let the threads fill the queue, and end. `take` starts new ones."""
         self._stop_pacing()
         self._fill()
         self._taken.clear()
@@ -102,7 +102,7 @@ class Prefetch(Generic[T]):
 
 
 def _pace(owner: "weakref.ref[Prefetch[T]]", end: threading.Event) -> None:
-    """The longer the reader's steps are, the less often it looks."""
+    """Refill the queue, checking less often the longer the reader's steps are."""
     least, most = _PAUSES
     filled = time.monotonic()
     with suppress(RuntimeError):  # A pool takes no work once Python is exiting.
@@ -113,6 +113,6 @@ def _pace(owner: "weakref.ref[Prefetch[T]]", end: threading.Event) -> None:
 
 
 def _defer() -> None:
-    """On Linux, this thread keeps its share of the CPU, but never pushes the trainer off a core."""
+    """Keep this thread from pushing the trainer off a core. Its share of the CPU is unchanged."""
     with suppress(AttributeError, OSError):
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))

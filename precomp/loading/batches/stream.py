@@ -1,4 +1,4 @@
-"""A rank's batches, epoch after epoch, as jobs for threads."""
+"""A stream turns a rank's epochs into one job for each batch, which threads then run."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -28,7 +28,7 @@ class Stream:
 
     @property
     def step(self) -> int:
-        """How far a batch moves the position."""
+        """Return how far a batch moves the position."""
         return self.batch_size * self.order.world_size
 
     def batches_left(self, position: int) -> int:

@@ -1,4 +1,4 @@
-"""Batches as torch tensors or NumPy arrays. torch is imported only when it is asked for."""
+"""Hand batches over as tensors or NumPy arrays. torch is imported only when it is asked for."""
 
 import importlib.util
 from collections.abc import Callable
@@ -15,8 +15,8 @@ from precomp.loading.batches.maker import Batch
 
 class Destination(Protocol):
     @property
-    def as_cells(self) -> bool:
-        """Whether `send` takes maps as `Cells`."""
+    def is_device(self) -> bool:
+        """Say whether batches are copied to a device, so that `send` takes `Compact` fields."""
 
     @property
     def place(self) -> Any:
@@ -27,10 +27,10 @@ class Destination(Protocol):
         """Return whether the caller has chosen another device since this one was opened."""
 
     def allocate(self, size: int) -> Bytes:
-        """The memory that batches are made in."""
+        """Return memory to make a batch in."""
 
     def send(self, arrays: Batch) -> Batch:
-        """Called on the thread that made the batch."""
+        """Start to hand a batch over, on the thread that made it."""
 
     def hand_over(self, batch: Batch) -> Batch:
         """Finish what `send` returned, on the caller's thread."""
@@ -40,7 +40,7 @@ class Destination(Protocol):
 class _Host:
     wrap: Callable[[Array], Any]
     place: Any = None
-    as_cells = outdated = False
+    is_device = outdated = False
 
     def allocate(self, size: int) -> Bytes:
         return pageable(size)

@@ -1,4 +1,4 @@
-"""How long the trainer has waited for its batches."""
+"""Measure how long the trainer has waited for its batches."""
 
 import time
 
@@ -9,7 +9,7 @@ class Waits:
         self._waited = self._first = self._last = 0.0
 
     def add(self, asked: float) -> None:
-        """A batch that was asked for at that `time.perf_counter()` is here now."""
+        """Count a batch that has just arrived, and was asked for at that `time.perf_counter()`."""
         self._last = time.perf_counter()
         self._first = self._first if self._batches else asked
         self._batches += 1

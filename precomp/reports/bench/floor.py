@@ -1,4 +1,4 @@
-"""The least that any loader must do, on a dataset's own files.
+"""The floor is the least that any loader must do. It is timed on a dataset's own files.
 
 Each function takes the `picks` that the loader read, a view and the indices for each batch, and
 returns steps that make one batch each and return its length. Only the steps are timed.
@@ -21,8 +21,7 @@ from precomp.kernels import simd
 from precomp.kernels.jit import kernel
 from precomp.loading.shards.local import StoredSplit
 from precomp.store.disk.mapping import map_file
-from precomp.store.keys import field_key
-from precomp_schemas.manifest import GridField, LabelsField, Manifest, MapsField, PixelsField
+from precomp_schemas.manifest import Manifest
 
 Steps = list[Callable[[], int]]
 
@@ -38,9 +37,11 @@ def copy_steps(
     split = manifest.splits[name]
     layout = split.layout
     (width, height), canvas = layout.size, layout.canvas
-    sizes = {field: math.prod(field_key(field, layout)[0]) for field in layout.fields}
-    copied = sum(n for field, n in sizes.items() if isinstance(field, PixelsField | LabelsField))
-    floats = sum(n for field, n in sizes.items() if isinstance(field, MapsField | GridField))
+    sizes = [
+        (field.dtype, math.prod(field.shape(layout))) for field in layout.fields if field.planar
+    ]
+    copied = sum(count for dtype, count in sizes if dtype == "uint8")
+    zeroed = sum(count * np.dtype(dtype).itemsize for dtype, count in sizes if dtype != "uint8")
     planes = copied // (width * height)
     length = planes * math.prod(canvas)
     views = {view for view, _ in picks}
@@ -50,7 +51,7 @@ def copy_steps(
 
     rows = max(len(index) for _, index in picks)
     images = np.empty((rows, planes, height, width), np.uint8)
-    targets = np.empty((rows, 4 * floats), np.uint8)
+    targets = np.empty((rows, zeroed), np.uint8)
 
     def by_numpy(crops: list[Bytes]) -> int:
         for n, crop in enumerate(crops):

@@ -18,7 +18,7 @@ from precomp.text.formatting import counted, size_text, table
 from precomp_schemas.manifest import Manifest
 
 _READ_AT_MOST = 2e9
-"""Bytes of shards. A larger dataset is timed on a part, so that it stays in the page cache."""
+"""A dataset with more bytes than this is timed on a part, which stays in the page cache."""
 _ROUNDS = 5
 
 
@@ -44,7 +44,7 @@ def measure(
     threads: int | None = None,
     seconds: float = 3.0,
 ) -> Speed:
-    """The contenders take turns on the same data, in rotating order. Each one's median counts."""
+    """Time the loader and the floors in turns on the same data, and return their medians."""
     open_loader = partial(Loader, root, split, batch_size, threads=threads, world_size=1)
     check_choice("split", split, manifest.splits)
     stored = manifest.splits[split]
@@ -52,7 +52,7 @@ def measure(
     most = max(1, int(_READ_AT_MOST / sample_bytes / whole_number("batch_size", batch_size, 1)))
 
     def read(loader: Loader) -> Iterator[tuple[int, Ints]]:
-        """Each batch's view and indices, once over the data that is timed."""
+        """Yield each batch's view and indices, once over the data that is timed."""
         if len(loader) * stored.views > most:
             loader.set_epoch(0)  # Another epoch would read another part.
         views = range(stored.views)

@@ -9,15 +9,15 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 Clock = Callable[[], float]
-"""Seconds of CPU."""
+"""A clock returns seconds of CPU."""
 
-_GLANCE = 0.01
-_PATIENCE = 3.0
+_POLL_SECONDS = 0.01
+_MOST_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
 class Timing:
-    """Seconds a sample."""
+    """Both times are in seconds for one sample."""
 
     cpu: float
     wall: float
@@ -53,10 +53,10 @@ def timed(
 
 def settle(clock: Clock = time.process_time) -> None:
     """Wait until work in the background has ended, so that nobody else's turn pays for it."""
-    for _ in range(int(_PATIENCE / _GLANCE)):
+    for _ in range(int(_MOST_SECONDS / _POLL_SECONDS)):
         before = clock()
-        time.sleep(_GLANCE)
-        if clock() - before < _GLANCE / 10:
+        time.sleep(_POLL_SECONDS)
+        if clock() - before < _POLL_SECONDS / 10:
             return
 
 

@@ -1,20 +1,19 @@
-"""A close-up of one person, with a name on each joint. It shows joints that are out of order."""
+"""A close-up of one person names each joint, which shows up joints that are out of order."""
 
 import cv2
 import numpy as np
 
 from precomp.arrays import Array, Flags
-from precomp.reports.pictures import overlays
 from precomp.reports.pictures.colours import FAINT, PAPER, joint_colours
-from precomp.reports.pictures.overlays import TAG_HEIGHT, Layer, Pen, Tag
-from precomp.reports.pictures.panels import Info, Picture, Sample
+from precomp.reports.pictures.overlays import TAG_HEIGHT, Layer, Pen, Tag, shortened
+from precomp.reports.pictures.panels import Info, Panel, Picture, Sample
 
 _SIDE, _MARGIN, _ROW = 360, 136, TAG_HEIGHT + 3
 WIDTH = _SIDE + 2 * _MARGIN
 
 
 def clearest(sample: Sample, info: Info) -> tuple[float, int]:
-    """How well its best person shows the joints, and that person's row. Below 1, none is in it."""
+    """Return how well the best person shows the joints, or 0 for nobody, and that person's row."""
     merits = [
         seen.sum() * (1 + np.sqrt(np.ptp(person[seen, :2], axis=0).prod())) if seen.any() else 0
         for person in sample["keypoints"]
@@ -24,7 +23,7 @@ def clearest(sample: Sample, info: Info) -> tuple[float, int]:
 
 
 def named_joints(sample: Sample, info: Info) -> Picture:
-    """Of a sample that has a person."""
+    """Return a close-up of the clearest person. The sample must have one."""
     person = sample["keypoints"][clearest(sample, info)[1]].astype(np.float64)
     joints = np.flatnonzero(_inside(person, info))
     low, high = person[joints, :2].min(axis=0), person[joints, :2].max(axis=0)
@@ -47,10 +46,10 @@ def named_joints(sample: Sample, info: Info) -> Picture:
         half = half[np.argsort(person[half, 1])]
         for joint, y in zip(half, _spaced(person[half, 1], height), strict=True):
             pen.line(np.array([x, y]), person[joint], FAINT, 1)
-            name = overlays.shortened(info["joints"][joint])
+            name = shortened(info["joints"][joint])
             tags.append(Tag(x, y - TAG_HEIGHT / 2, name, colours[joint], before))
     person[np.setdiff1d(range(len(person)), joints)] = 0
-    bones = overlays.skeletons((WIDTH, height), 1, person[None], info["limbs"], colours)
+    bones = Panel((WIDTH, height), 1, info).people(person[None])
     return Picture("joint names", pixels, {"keypoints": Layer(pen.over(bones.pixels), {}, tags)})
 
 
@@ -60,7 +59,7 @@ def _inside(person: Array, info: Info) -> Flags:
 
 
 def _spaced(wanted: Array, height: int) -> list[float]:
-    """Rising heights, moved until they are a row apart and inside the picture."""
+    """Move rising heights until they are a row apart and inside the picture."""
     rows = np.arange(len(wanted)) * _ROW
     pushed_down = np.maximum.accumulate(wanted - rows)
     pushed_up = np.minimum.accumulate((wanted - rows)[::-1])[::-1]

@@ -1,4 +1,4 @@
-"""The colours of sides, classes and directions."""
+"""This module chooses the colours of sides, classes and directions."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -13,7 +13,7 @@ from precomp.skeletons.sides import UnclearSides, left_first, mirror_partners
 
 Colour = tuple[int, ...]
 Legend = dict[tuple[str, Colour | None], None]
-"""An ordered set of words with their colours."""
+"""A legend is an ordered set of words with their colours."""
 
 # Blue and orange stay apart for colour-blind readers.
 LEFT: Colour = (0, 200, 255)
@@ -32,7 +32,7 @@ _FIRST = (
 
 @cache
 def palette() -> Bytes:
-    """`(256, 3)`. After twenty chosen colours, hues lie a golden angle apart."""
+    """Return `(256, 3)`. After twenty chosen colours, hues lie a golden angle apart."""
     numbers = np.arange(256)
     hsv = np.stack(
         [numbers * 137.508 % 360 / 2, 230 - numbers % 3 * 55, 255 - numbers % 2 * 45], -1
@@ -51,7 +51,7 @@ def class_colour(number: int) -> Colour:
 def joint_colours(
     joints: Sequence[str], flip_pairs: Sequence[Sequence[int]]
 ) -> tuple[list[Colour], Legend]:
-    """By the sides in their names, whatever a flip does, so that a wrong flip shows."""
+    """Colour joints by the sides in their names, and not by the flip, so a wrong flip shows."""
     colours = [
         LEFT if "left" in name else RIGHT if "right" in name else MIDDLE
         for name in map(str.lower, joints)
@@ -72,12 +72,12 @@ def joint_colours(
 
 
 def direction_colours(x: Array, y: Array) -> Array:
-    """Hues for two `(H, W)` parts of vectors: red points right."""
+    """Return the hues of vectors, given their `(H, W)` components. Red points right."""
     hue = np.degrees(np.arctan2(y, x)) % 360
     hsv = np.dstack([hue, np.full_like(hue, 0.85), np.full_like(hue, 255)]).astype(np.float32)
     return cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB)
 
 
 def ink_on(colour: Colour) -> Colour:
-    """Black or white, whichever can be read there."""
+    """Return black or white, whichever is legible on `colour`."""
     return (0, 0, 0) if np.dot(colour, (0.3, 0.59, 0.11)) > 120 else (255, 255, 255)

@@ -1,4 +1,4 @@
-"""`precomp.draw`."""
+"""`precomp.draw` turns a batch, and a network's outputs for it, into one picture."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 
 from precomp.arrays import Bytes, as_array
 from precomp.errors import UsageError, whole_number
+from precomp.fields import Field, info_fields
 from precomp.reports.pictures.panels import LOSS_MASK, Info, Picture, Sample, pictures
 from precomp.reports.pictures.predictions import channels_first, predictions
 from precomp.reports.pictures.sheet import Card, panels, sheet
@@ -19,7 +20,7 @@ _PANELS_ACROSS = 6
 def draw(
     batch: Any, info: Info, outputs: Any = None, *, samples: int = 4, size: int = 320
 ) -> Bytes:
-    """The first `samples` of a batch with their targets over them, as uint8 `(H, W, 3)` RGB.
+    """Draw the first `samples` of a batch with their targets, as uint8 `(H, W, 3)` RGB.
 
     `info` is `loader.info`. `outputs` are a network's raw outputs for the batch, as a dict keyed
     like it, or one array where there is one output. Each is drawn beside its target. Tensors may
@@ -28,8 +29,9 @@ def draw(
     if not (isinstance(batch, Mapping) and isinstance(info, Mapping) and "fields" in info):
         raise UsageError("draw(batch, info) takes a loader's batch, and then loader.info.")
     samples, size = whole_number("samples", samples, 1), whole_number("size", size, 32, 4096)
-    fields = {key: field for key, field in info["fields"].items() if key in batch}
-    keys = [key for key, field in fields.items() if field["kind"] not in (None, "weights")]
+    fields = info["fields"]
+    kinds = {key: field for key, field in info_fields(info).items() if key in batch}
+    keys = [key for key, field in kinds.items() if type(field).draw is not Field.draw]
     if not keys:
         raise UsageError("The batch has no pixels or targets to draw. Check the Loader's fields.")
     length = len(batch[keys[0]])
@@ -44,7 +46,7 @@ def draw(
         chosen = as_array(batch["valid"]).astype(np.bool_)
     chosen &= chosen.cumsum() <= samples
     rows = np.flatnonzero(chosen).tolist()
-    arrays = {key: channels_first(as_array(batch[key][rows]), key, info) for key in keys}
+    arrays = {key: channels_first(as_array(batch[key][rows]), kinds[key], info) for key in keys}
     predicted = [] if outputs is None else predictions(outputs, info, chosen)
 
     cards = []

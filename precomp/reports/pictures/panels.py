@@ -1,32 +1,57 @@
-"""From one sample of a batch to its pictures: pixels, with a layer for each target."""
+"""Each field of a sample draws itself on a `Panel`, which collects pictures and their layers.
 
-from collections.abc import Iterator, Mapping, Sequence
+Layers are drawn at the size they are shown at, so that lines stay sharp. Maps keep their square
+cells, so that the picture shows what the network is given.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import cv2
 import numpy as np
 
-from precomp.arrays import Array, Bytes
+from precomp.arrays import Array, Bytes, Floats
+from precomp.fields import info_fields
 from precomp.geometry import GREY, Size, resize_nearest
-from precomp.reports.pictures import overlays
-from precomp.reports.pictures.colours import Legend, class_colour, joint_colours, palette
-from precomp.reports.pictures.overlays import Layer
+from precomp.reports.pictures.colours import (
+    MASKED,
+    MIDDLE,
+    Colour,
+    Legend,
+    class_colour,
+    direction_colours,
+    ink_on,
+    joint_colours,
+    palette,
+)
+from precomp.reports.pictures.overlays import (
+    TAG_HEIGHT,
+    Layer,
+    Pen,
+    Tag,
+    place_tags,
+    shortened,
+    tag_width,
+)
 from precomp.summary.description import is_background
+from precomp_schemas.recipe import IGNORE
 
 Sample = dict[str, Array]
-"""One row of a batch, with channels first."""
+"""A sample is one row of a batch, with channels first."""
 Info = Mapping[str, Any]
-"""`Loader.info`."""
+"""This is the type of `loader.info`."""
 
 LOSS_MASK = "loss_mask"
+_BLACK = 0, 0, 0
 
 
 @dataclass(frozen=True)
 class Picture:
     name: str
     pixels: Bytes
-    """`(H, W, 3)` RGB."""
+    """These are `(H, W, 3)` RGB."""
     layers: dict[str, Layer] = field(default_factory=dict)
 
     @property
@@ -35,102 +60,215 @@ class Picture:
 
 
 def pictures(sample: Sample, info: Info, side: int) -> list[Picture]:
-    """The longer side of each is `side`. Cameras come before the labels, and other pixels after."""
-    width, height = info["size"]
-    scale = side / max(width, height)
-    size = max(1, round(width * scale)), max(1, round(height * scale))
-    blank = np.full((size[1], size[0], 3), GREY, np.uint8) // 2
-    before, after = [], []
-    layers: dict[str, Layer] = {}
-    for key, value in sample.items():
-        if key == "inputs" and info["cameras"]:
-            for camera, ids in zip(info["cameras"], value, strict=True):
-                before.append(Picture(camera, blank, {key: _camera(size, ids, info)}))
-        elif info["fields"][key]["kind"] == "pixels" and key != "image":
-            after.append(Picture(key, photo(value, size)))
+    """Return a sample's pictures in the order of its fields. The longer side of each is `side`."""
+    scale = side / max(info["size"])
+    width, height = (max(1, round(each * scale)) for each in info["size"])
+    panel = Panel((width, height), scale, info)
+    for name, each in info_fields(info).items():
+        if name in sample:
+            each.draw(sample[name], panel)
+    return panel.pictures
+
+
+class Panel:
+    """A panel is `size` pixels large, and shows the batch's coordinates times `scale`."""
+
+    def __init__(self, size: Size, scale: float, info: Info) -> None:
+        self.size, self.scale, self.info = size, scale, info
+        self._pictures: dict[str, Picture] = {}
+        self._blank = np.full((size[1], size[0], 3), GREY, np.uint8) // 2
+
+    @property
+    def pictures(self) -> list[Picture]:
+        return list(self._pictures.values())
+
+    def add(self, name: str, layer: Layer) -> None:
+        """Lay a layer over the sample's image or, without one, over a blank picture."""
+        self.add_apart("image" if "image" in self._pictures else "", name, layer)
+
+    def add_apart(self, title: str, name: str, layer: Layer) -> None:
+        """Lay a layer over the picture with this title, which starts blank."""
+        self._pictures.setdefault(title, Picture(title, self._blank)).layers[name] = layer
+
+    def add_photo(self, name: str, planes: Array) -> None:
+        """Add `(3, H, W)` as a picture. Floats are stretched over the whole range."""
+        pixels = np.ascontiguousarray(planes.transpose(1, 2, 0))
+        if pixels.dtype != np.uint8:
+            values = np.nan_to_num(pixels.astype(np.float64), posinf=0, neginf=0)
+            pixels = np.rint((values - values.min()) * 255 / (np.ptp(values) or 1)).astype(np.uint8)
+        if self.size[0] >= 3 * pixels.shape[1]:
+            pixels = resize_nearest(pixels, self.size)
         else:
-            layers |= dict(_layers(key, value, info, size, scale, "image" in sample))
-    pixels = photo(sample["image"], size) if "image" in sample else blank
-    main = [Picture("image" if "image" in sample else "", pixels, layers)]
-    return [*before, *(main if layers or "image" in sample else ()), *after]
+            how = cv2.INTER_AREA if self.size[0] < pixels.shape[1] else cv2.INTER_LINEAR
+            pixels = np.asarray(cv2.resize(pixels, self.size, interpolation=how), np.uint8)
+        self._pictures[name] = Picture(name, pixels)
+
+    def pen(self) -> Pen:
+        """Return a pen that takes the batch's coordinates."""
+        return Pen(self.size, self.scale)
+
+    def names(self, key: str) -> list[str]:
+        """Return the names of the dataset's `classes` or `input_classes`."""
+        return [each["name"] for each in self.info[key]]
+
+    @property
+    def joint_colours(self) -> tuple[list[Colour], Legend]:
+        return joint_colours(self.info["joints"], self.info["flip_pairs"])
+
+    def people(self, people: Floats) -> Layer:
+        """Draw `(N, joints, 3)` with the dataset's limbs, in the colours of their sides."""
+        colours, legend = self.joint_colours
+        layer = self.skeletons(people, self.info["limbs"], colours)
+        return replace(layer, legend=legend | layer.legend)
+
+    def channels(self, name: str, strengths: Array) -> Layer:
+        """Draw `(C, h, w)` with a colour for each channel, as shares of the largest value."""
+        strengths = np.nan_to_num(strengths, posinf=0)
+        colours = [class_colour(n + 3) for n in range(len(strengths))]
+        layer = self.maps(strengths / (strengths.max() or 1), colours)
+        used = np.flatnonzero(strengths.any(axis=(1, 2))).tolist()[:20]
+        return replace(layer, legend={(f"{name} {n}", colours[n]): None for n in used})
+
+    def skeletons(
+        self, people: Floats, limbs: Sequence[Sequence[int]] = (), colours: Sequence[Colour] = ()
+    ) -> Layer:
+        """Draw `(N, joints, 3)`. A `v` below 2 is a ring, unless no joint has a 2."""
+        colours = colours or [class_colour(n + 1) for n in range(people.shape[1])]
+        pen, rings = self.pen(), False
+        for person in people[(people[..., 2] > 0).any(axis=1)]:
+            seen = person[:, 2] > 0
+            large = np.ptp(person[seen, :2], axis=0).max() * self.scale > 70
+            drawn = [(a, b) for a, b in limbs if seen[a] and seen[b]]
+            for a, b in drawn if large else ():
+                pen.line(person[a], person[b], _BLACK, 3)
+            for a, b in drawn:  # Each half has its joint's side, so that a crossed limb shows.
+                middle = (person[a] + person[b]) / 2
+                for near, far in ((a, b), (b, a)):
+                    colour = colours[far if colours[near] == MIDDLE else near]
+                    pen.line(person[near], middle, colour, 1 + int(large))
+            radius = 3.0 if large or not drawn else 1.5
+            for joint in np.flatnonzero(seen):
+                pen.dot(person[joint], radius + 1, _BLACK)
+                pen.dot(person[joint], radius, colours[joint])
+                if person[joint, 2] < 2 <= people[..., 2].max():
+                    pen.dot(person[joint], radius / 2, _BLACK)
+                    rings = True
+        return Layer(pen.over(), {("a ring is a hidden joint", None): None} if rings else {})
+
+    def boxes(self, rows: Array, names: Sequence[str] = ()) -> Layer:
+        """Draw rows of `x1, y1, x2, y2, class`, and perhaps a score."""
+        pen, tags = self.pen(), []
+        legend: Legend = {}
+        rows = rows[rows[:, 4] >= 0]
+        for row in rows[np.argsort(-(rows[:, 2:4] - rows[:, :2]).prod(axis=1), kind="stable")]:
+            name, colour = _name(names, int(row[4])), class_colour(int(row[4]) + 1)
+            pen.box(row[:4], colour)
+            text = shortened(name) + "".join(f" {score:.2f}" for score in row[5:])
+            tags.append(Tag(row[0] * self.scale, row[1] * self.scale - TAG_HEIGHT, text, colour))
+            legend[name, colour] = None
+        return Layer(pen.over(), legend, place_tags(tags, self.size))
+
+    def grid(self, slots: Floats, anchors: Sequence[Sequence[float]]) -> Layer:
+        """Draw the cells that hold a box, and the boxes that those cells decode to."""
+        cell = self.size[0] / slots.shape[3]
+        pen = Pen(self.size, cell)
+        for anchor, row, column in np.argwhere(slots[:, 4]).tolist():
+            tx, ty, tw, th, _, number = slots[anchor, :, row, column].tolist()
+            centre, reach = (
+                np.array([column + tx, row + ty]),
+                np.exp([tw, th]) * anchors[anchor] / 2,
+            )
+            pen.box(np.concatenate([centre - reach, centre + reach]), class_colour(int(number) + 1))
+            pen.dot(centre, 2, class_colour(int(number) + 1))
+        rows, columns = np.indices(slots.shape[2:])
+        share = np.where(slots[:, 4].any(axis=0), 0.45, 0.06 * ((rows + columns) % 2))
+        note = "a light cell of the grid holds a box's centre", None
+        return Layer(pen.over(self._cells(np.array(MIDDLE), share)), {note: None}, dims=True)
+
+    def loss_mask(self, mask: Floats) -> Layer:
+        pixels = self._cells(np.array(MASKED), 0.55 * (1 - mask[0]))
+        return Layer(pixels, {("masked from the loss", MASKED): None})
+
+    def maps(self, strengths: Array, colours: Sequence[Colour]) -> Layer:
+        """Draw `(C, h, w)`. Each cell has its strongest channel's colour, and is opaque at 1."""
+        strengths = np.nan_to_num(strengths[: len(colours)], posinf=1, neginf=0)
+        tint = np.array(colours)[strengths.argmax(axis=0)]
+        return Layer(self._cells(tint, strengths.max(axis=0)), dims=True)
+
+    def pafs(self, fields: Array) -> Layer:
+        """Draw the direction of each cell's strongest limb as a hue, with a few arrows."""
+        fields = np.nan_to_num(fields, posinf=0, neginf=0).clip(-1e3, 1e3)
+        strongest = np.hypot(fields[0::2], fields[1::2]).argmax(axis=0)[None]
+        x, y = (np.take_along_axis(fields[part::2], strongest, axis=0)[0] for part in (0, 1))
+        length, cell, pen = np.hypot(x, y), self.size[0] / x.shape[1], Pen(self.size)
+        tint, step = direction_colours(x, y), max(1, math.ceil(13 / cell))
+        taken = np.zeros(length.shape, np.bool_)
+        for place in np.argsort(-length, axis=None, kind="stable")[: (length > 0.5).sum()].tolist():
+            row, column = divmod(place, length.shape[1])
+            if taken[row, column]:
+                continue
+            taken[
+                max(row - step + 1, 0) : row + step, max(column - step + 1, 0) : column + step
+            ] = True
+            way = complex(x[row, column], y[row, column]) / length[row, column]
+            tip = complex(column + 0.5, row + 0.5) * cell + 5 * way
+            for back in (10, 3.5 + 2.5j, 3.5 - 2.5j):
+                ends = (np.array([end.real, end.imag]) for end in (tip, tip - back * way))
+                pen.line(next(ends), next(ends), ink_on(tint[row, column]), 1)
+        tints = direction_colours(np.array([[1, 0, -1, 0]]), np.array([[0, 1, 0, -1]]))[0]
+        words = (f"PAF {way}" for way in ("to the right", "down", "to the left", "up"))
+        legend: Legend = dict.fromkeys(
+            zip(words, map(tuple, tints.astype(int).tolist()), strict=True)
+        )
+        below = self._cells(tint, length.clip(0, 1))
+        return Layer(pen.over(below), legend, dims=True)
+
+    def labels(self, ids: Array, names: Sequence[str]) -> Layer:
+        """Draw `(h, w)` ids with edges, a name in each large region, and stripes for ignore."""
+        colours, opacity = self._class_colours(names), 0.5 if "image" in self._pictures else 1
+        shown = resize_nearest(ids.astype(np.uint8), self.size)
+        edges = np.zeros(shown.shape, np.bool_)
+        edges[1:] = shown[1:] != shown[:-1]
+        edges[:, 1:] |= shown[:, 1:] != shown[:, :-1]
+        tint, share = colours[shown], np.where(edges, 1.0, opacity)
+        ignored = shown == IGNORE
+        tint[ignored] = (np.indices(shown.shape).sum(axis=0) % 8 < 2)[ignored, None] * 110
+        share[ignored] = max(opacity, 0.7)
+
+        legend: Legend = {}
+        edges[[0, -1]] = edges[:, [0, -1]] = True
+        depths, tags = cv2.distanceTransform((~edges).astype(np.uint8), cv2.DIST_L2, 3), []
+        for number in np.setdiff1d(ids, [IGNORE]).tolist():
+            name, colour = _name(names, number), tuple(colours[number].tolist())
+            legend[name, colour] = None
+            _, depth, _, (x, y) = cv2.minMaxLoc(depths, (shown == number).astype(np.uint8))
+            if depth >= 5:
+                tags.append(
+                    Tag(
+                        x - tag_width(shortened(name)) / 2,
+                        y - TAG_HEIGHT / 2,
+                        shortened(name),
+                        colour,
+                    )
+                )
+        if ignored.any():
+            legend["stripes are ignore (255)", None] = None
+        return Layer(self._cells(tint, share), legend, place_tags(tags, self.size))
+
+    def _class_colours(self, names: Sequence[str]) -> Bytes:
+        """Give a name the same colour in every field. A background is dark."""
+        known = self.names("classes")
+        every = list(dict.fromkeys([*known, *names] if set(names) & set(known) else names))
+        colours = palette().copy()
+        for n, name in enumerate(names):
+            colours[n] = (40, 40, 56) if is_background(name) else class_colour(every.index(name))
+        return colours
+
+    def _cells(self, tint: Array, share: Array) -> Bytes:
+        cells = np.empty((*share.shape, 4), np.uint8)
+        cells[..., :3], cells[..., 3] = np.rint(tint), np.rint(share.clip(0, 1) * 255)
+        return resize_nearest(cells, self.size)
 
 
-def photo(planes: Array, size: Size) -> Bytes:
-    """Floats, as `normalize` gives them, are stretched over the whole range."""
-    pixels = np.ascontiguousarray(planes.transpose(1, 2, 0))
-    if pixels.dtype != np.uint8:
-        values = np.nan_to_num(pixels.astype(np.float64), posinf=0, neginf=0)
-        pixels = np.rint((values - values.min()) * 255 / (np.ptp(values) or 1)).astype(np.uint8)
-    if size[0] >= 3 * pixels.shape[1]:
-        return resize_nearest(pixels, size)
-    how = cv2.INTER_AREA if size[0] < pixels.shape[1] else cv2.INTER_LINEAR
-    return np.asarray(cv2.resize(pixels, size, interpolation=how), np.uint8)
-
-
-def _layers(
-    key: str, value: Array, info: Info, size: Size, scale: float, on_photo: bool
-) -> Iterator[tuple[str, Layer]]:
-    """Users' own fields are drawn by their kind, with numbers for names."""
-    recipe, entry = info["recipe"], info["fields"][key]
-    classes = _names(info["classes"])
-    match entry["kind"], key:
-        case "points", "keypoints" if info["joints"]:
-            colours, legend = joint_colours(info["joints"], info["flip_pairs"])
-            layer = overlays.skeletons(size, scale, value, info["limbs"], colours)
-            yield key, replace(layer, legend=legend | layer.legend)
-        case "points", _:
-            colours = [class_colour(n + 1) for n in range(value.shape[1])]
-            yield key, overlays.skeletons(size, scale, value, (), colours)
-        case "sparse_maps", "heatmaps" if recipe["heatmaps"]:
-            colours, _ = joint_colours(info["joints"], info["flip_pairs"])
-            yield key, overlays.maps(size, value, colours)
-        case "sparse_maps", "pafs" if recipe["pafs"] and info["limbs"]:
-            yield key, overlays.pafs(size, value)
-        case "sparse_maps", "loss_mask" if recipe["loss_mask"]:
-            yield key, overlays.loss_mask(size, value)
-        case "sparse_maps", _:
-            yield key, _own_maps(size, key, value, entry["fill"])
-        case "boxes", _:
-            named = key == "boxes" and recipe["yolo"]
-            yield key, overlays.boxes(size, scale, value, classes if named else ())
-        case "grid", _ if value.ndim == 4:
-            yield key, overlays.grid(size, value, info["anchors"])
-        case "grid", _:  # How sure a network is of a box, for each anchor.
-            yield key, overlays.maps(size, value, [(255, 255, 255)] * len(value))
-        case "label_maps", _:
-            planes = value.reshape(-1, *value.shape[-2:])
-            for n, ids in enumerate(planes):
-                named = key == "labels" and recipe["labels"]
-                names = classes if named else [f"{key} {number}" for number in range(255)]
-                layer = overlays.labels(size, ids, names, _colours(names), 0.5 if on_photo else 1)
-                yield key if len(planes) == 1 else f"{key} {n}", layer
-
-
-def _names(classes: Sequence[Mapping[str, Any]]) -> list[str]:
-    return [each["name"] for each in classes]
-
-
-def _camera(size: Size, ids: Array, info: Info) -> Layer:
-    """A class has the colour that its name has in the labels."""
-    names = _names(info["input_classes"])
-    every = _names(info["classes"])
-    every += [name for name in names if name not in every]
-    colours = palette().copy()
-    colours[: len(names)] = _colours(every)[[every.index(name) % 256 for name in names]]
-    return overlays.labels(size, ids, names, colours, 1)
-
-
-def _colours(names: Sequence[str]) -> Bytes:
-    """A background is dark, so that what lies on it stands out."""
-    colours = palette().copy()
-    colours[[n for n, name in enumerate(names[:256]) if is_background(name)]] = 40, 40, 56
-    return colours
-
-
-def _own_maps(size: Size, key: str, values: Array, fill: Sequence[float]) -> Layer:
-    """By how far each cell is from its channel's fill, as a share of the farthest."""
-    distances = np.nan_to_num(abs(values - np.reshape(fill, (-1, 1, 1))), posinf=0)
-    colours = [class_colour(n + 3) for n in range(len(values))]
-    layer = overlays.maps(size, distances / (distances.max() or 1), colours)
-    used = np.flatnonzero(distances.any(axis=(1, 2))).tolist()[:20]
-    return replace(layer, legend={(f"{key} {n}", colours[n]): None for n in used})
+def _name(names: Sequence[str], number: int) -> str:
+    return names[number] if number < len(names) else str(number)

@@ -1,4 +1,4 @@
-"""A contact sheet of what the loader returns, with the targets over the pixels."""
+"""A preview is a contact sheet of the loader's samples, with the targets over the pixels."""
 
 import io
 import math
@@ -25,7 +25,7 @@ _MOST_PIXELS = 8_000_000
 def choose_samples(
     root: Root, manifest: Manifest, split: str | None = None, sample: int | None = None
 ) -> list[list[Shown]]:
-    """A list for each split, with `train` first. Or one `sample` in all its views."""
+    """Return a list for each split, with `train` first, or else one `sample` in all its views."""
     names = sorted(manifest.splits, key=lambda name: name != "train")
     if split is not None:
         check_choice("split", split, names)
@@ -47,7 +47,7 @@ def fitting_side(shown: Sequence[Shown], side: int) -> int:
 
 
 def close_ups(shown: Sequence[Shown], most: int) -> list[Card]:
-    """Of the people who show their joints best, from different samples where there are several."""
+    """Return close-ups of the clearest people, from different samples where there are several."""
     rated = [(callouts.clearest(s.sample, s.info)[0], s) for s in shown if s.info["joints"]]
     posed = [each for merit, each in sorted(rated, key=lambda pair: -pair[0]) if merit]
     numbers = [int(each.sample["index"]) for each in posed]
@@ -57,7 +57,7 @@ def close_ups(shown: Sequence[Shown], most: int) -> list[Card]:
 
 
 def preview_png(manifest: Manifest, groups: list[list[Shown]], whole: bool = False) -> bytes:
-    """Unless `whole`, the first split gets a few full rows, and each other split one."""
+    """Draw the sheet. Unless `whole`, the first split gets a few rows, and each other one."""
     first = groups[0][0]
     count = len(panels(pictures(first.sample, first.info, 8)))
     across = max(1, min(_PANELS_ACROSS // count, max(map(len, groups))))

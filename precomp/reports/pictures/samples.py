@@ -1,14 +1,15 @@
-"""The samples that a preview shows, as the loader gives them."""
+"""Choose and read the samples that a preview shows."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, product
-from typing import Any
 
 import numpy as np
 
 from precomp.errors import UsageError
-from precomp.loading.loader import Loader
+from precomp.loading.batches.tensors import destination
+from precomp.loading.shards.local import read_source
+from precomp.loading.split import open_split
 from precomp.reports.pictures.panels import Info, Sample
 from precomp.store.remote import Remote, Root
 
@@ -27,59 +28,66 @@ class Shown:
 
 
 def some_samples(root: Root, split: str, count: int) -> list[Shown]:
-    """From all over the split, in turn in each view and, in training, flipped and not.
+    """Choose samples from all over a split, taking its views and, in training, flips in turn.
 
     Of a remote split, only the first shard of two views is read.
     """
-    with _loader(root, split) as loader:
-        stored, remote = loader._manifest.splits[split], isinstance(root, Remote)
-        reach = next(s.samples for s in stored.shards if s.view == 0) if remote else stored.samples
-        spread = np.unique(np.linspace(0, reach - 1, _CANDIDATES).round().astype(np.int64))
-        ranked = _ranked(_rows(loader, 0, spread.tolist(), False))
-        views = min(stored.views, 2) if remote else stored.views
-        flips = 2 if stored.layout.flip and split == "train" else 1
-        ways = list(product(range(views), (False, True)[:flips]))
+    reader, remote = _Reader(root, split), isinstance(root, Remote)
+    stored = reader.opened.split
+    reach = stored.by_view[0][0].samples if remote else stored.samples
+    spread = np.unique(np.linspace(0, reach - 1, _CANDIDATES).round().astype(np.int64))
+    views = min(stored.views, 2) if remote else stored.views
+    flips = 2 if stored.layout.flip and split == "train" else 1
+    ways = list(product(range(views), (False, True)[:flips]))
+    try:
+        ranked = _ranked(reader.rows(0, spread.tolist(), False))
         # A split of a few samples fills the sheet with their other views.
         turns = islice(product(range(len(ways)), enumerate(ranked)), count)
-        shown = [
-            _shown(loader, split, index, *ways[(n + t) % len(ways)]) for t, (n, index) in turns
-        ]
+        shown = [reader.shown(index, *ways[(n + t) % len(ways)]) for t, (n, index) in turns]
         return [replace(each, load=each.sample.copy) for each in shown]
+    finally:
+        reader.shards.release()
 
 
 def every_view(root: Root, split: str, index: int) -> list[Shown]:
     """Return one sample in each view. There may be hundreds, so each is read when drawn."""
-    with _loader(root, split) as loader:
-        if not 0 <= index < loader.num_samples:
-            raise UsageError(
-                f"{split} has the samples 0 to {loader.num_samples - 1}, and no sample {index}. "
-                "Choose one of those, or another --split."
-            )
-        ways = product(range(loader.info["views"]), (False, True)[: 1 + loader.info["flip"]])
-        return [_shown(loader, split, index, view, flipped) for view, flipped in ways]
+    reader = _Reader(root, split)
+    stored = reader.opened.split
+    if not 0 <= index < stored.samples:
+        raise UsageError(
+            f"{split} has the samples 0 to {stored.samples - 1}, and no sample {index}. "
+            "Choose one of those, or another --split."
+        )
+    ways = product(range(stored.views), (False, True)[: 1 + stored.layout.flip])
+    return [reader.shown(index, view, flipped) for view, flipped in ways]
 
 
-def _loader(root: Root, split: str) -> Loader:
-    return Loader(root, split, _CANDIDATES, tensors="numpy", threads=1, rank=0, world_size=1)
+class _Reader:
+    """This makes chosen samples, with the code that makes a loader's batches."""
 
+    def __init__(self, root: Root, split: str) -> None:
+        self.opened = opened = open_split(root, split, None, "nchw")
+        self.shards, self._info = opened.shards(None, None), opened.info()
+        self._order = opened.order(0, None, None)
+        self._make = opened.maker(destination("numpy", None), keep=0)
 
-def _rows(loader: Loader, view: int, index: Sequence[int], flipped: bool) -> list[Sample]:
-    """With the crops that they have in the first epoch that reads `view`."""
-    picks = loader._order.pick(view, np.array(index), np.ones(len(index), np.bool_))
-    crops = picks.crops.copy()
-    crops[:, 2] = flipped
-    batch: dict[str, Any] = loader._current().batch(replace(picks, crops=crops))
-    return [{key: np.array(rows[n]) for key, rows in batch.items()} for n in range(len(index))]
+    def rows(self, view: int, index: Sequence[int], flipped: bool) -> list[Sample]:
+        """Return samples with the crops that they have in the first epoch that reads `view`."""
+        picks = self._order.pick(view, np.array(index), np.ones(len(index), np.bool_))
+        picks.crops[:, 2] = flipped
+        batch = self._make(self.shards.fetch(picks, self._make.columns, True), picks)
+        return [{key: np.array(rows[n]) for key, rows in batch.items()} for n in range(len(index))]
 
-
-def _shown(loader: Loader, split: str, index: int, view: int, flipped: bool) -> Shown:
-    parts = [f"{split} {index}", *[f"view {view}"] * (loader.info["views"] > 1)]
-    caption = f"{', '.join(parts + ['flipped'] * flipped)}: {loader.source(index)['file']}"
-    return Shown(caption, lambda: _rows(loader, view, [index], flipped)[0], loader.info)
+    def shown(self, index: int, view: int, flipped: bool) -> Shown:
+        split = self.opened.split
+        parts = [f"{self.opened.name} {index}", *[f"view {view}"] * (split.views > 1)]
+        file = read_source(self.shards, index, split.samples)["file"]
+        caption = f"{', '.join(parts + ['flipped'] * flipped)}: {file}"
+        return Shown(caption, lambda: self.rows(view, [index], flipped)[0], self._info)
 
 
 def _ranked(samples: list[Sample]) -> list[int]:
-    """First those that show most joints or classes not shown before, and last the empty ones."""
+    """Order samples by how many new joints or classes each shows. Empty ones come last."""
     left = {int(sample["index"]): _contents(sample) for sample in samples}
     ranked: list[int] = []
     shown: set[int] = set()
@@ -96,4 +104,4 @@ def _contents(sample: Sample) -> set[int]:
         return set(np.nonzero(sample["keypoints"][..., 2])[1].tolist())
     if "boxes" in sample:
         return set(sample["boxes"][:, 4].astype(int).tolist()) - {-1}
-    return set(np.unique(sample["labels"][::4, ::4]).tolist())
+    return set(np.unique(sample["labels"][::4, ::4]).tolist()) if "labels" in sample else set()

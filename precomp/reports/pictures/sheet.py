@@ -1,14 +1,15 @@
-"""Pictures side by side in one image, with captions and a legend."""
+"""Lay pictures out side by side in one image, with captions and a legend."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
 
 from precomp.reports.pictures.colours import FAINT, INK, PAPER, Colour, Legend, ink_on
-from precomp.reports.pictures.lettering import lettered
 from precomp.reports.pictures.overlays import TAG_HEIGHT, Layer
 from precomp.reports.pictures.panels import LOSS_MASK, Picture
+from precomp.text.formatting import printable
 
 _GAP, _LINE, _SEAM = 16, 20, 3
 _DIMMED = 0.35
@@ -17,14 +18,14 @@ _MOST_IN_LEGEND = 150
 
 @dataclass(frozen=True)
 class Card:
-    """One sample. Each of its panels shows all the layers that it has."""
+    """A card shows one sample. Each of its panels shows all the layers that it has."""
 
     caption: str
     panels: Sequence[Picture]
 
 
 def panels(pictures: Iterable[Picture]) -> list[Picture]:
-    """One for each layer. The loss mask goes under the first, and a label map's photo before."""
+    """Give each layer a panel. The loss mask goes under the first, and labels follow a photo."""
     found = []
     for picture in pictures:
         layers = dict(picture.layers)
@@ -41,7 +42,7 @@ def panels(pictures: Iterable[Picture]) -> list[Picture]:
 
 
 def sheet(heading: Sequence[str], groups: Sequence[Sequence[Card]], width: int) -> Image.Image:
-    """Each group starts a row. `width` is the most that cards may fill."""
+    """Lay out the cards. Each group starts a row, and `width` is the most that cards may fill."""
     legend: Legend = {}
     for card in (card for group in groups for card in group):
         for panel in card.panels:
@@ -65,12 +66,19 @@ def flattened(picture: Picture) -> Image.Image:
         image.paste(above, mask=above)
     draw = ImageDraw.Draw(image)
     for tag in (tag for layer in layers for tag in layer.tags):
-        text, font = lettered(tag.text, TAG_HEIGHT - 3)
+        text, font = spelled(tag.text), ImageFont.load_default(TAG_HEIGHT - 3)
         length = font.getlength(text) + 4
         x, y = round(tag.x - length * tag.before), round(tag.y)
         draw.rectangle((x, y, x + length, y + TAG_HEIGHT - 1), tag.colour)
         draw.text((x + 2, y + TAG_HEIGHT - 4), text, ink_on(tag.colour), font, "ls")
     return image
+
+
+def spelled(text: str) -> str:
+    """Return `text` on one line in ASCII, which is all that Pillow's built-in font can draw."""
+    letters = unicodedata.normalize("NFKD", printable(" ".join(text.split())))
+    bare = "".join(letter for letter in letters if not unicodedata.combining(letter))
+    return bare.encode("ascii", "backslashreplace").decode()
 
 
 def _card(card: Card, width: int) -> Image.Image:
@@ -97,8 +105,8 @@ def _legend(legend: Legend, width: int) -> Image.Image:
 
 
 def _words(text: str, colour: Colour, size: int, width: int) -> Image.Image:
-    """One line. If it is too long it loses its middle, since paths differ at their ends."""
-    text, font = lettered(text, size)
+    """Draw one line. A long one loses its middle, since paths differ at their ends."""
+    text, font = spelled(text), ImageFont.load_default(size)
     shown, kept = text, min(len(text), width)
     while kept and font.getlength(shown) > width:
         kept = kept * 9 // 10
@@ -111,7 +119,7 @@ def _words(text: str, colour: Colour, size: int, width: int) -> Image.Image:
 def _flow(
     images: Sequence[Image.Image], width: int, gap: int, leading: int | None = None
 ) -> Image.Image:
-    """In rows of up to `width`, like words. With a width of 0, one below the other."""
+    """Join images in rows of up to `width`. A width of 0 puts each below the last."""
     places, x, top, bottom = [], 0, 0, 0
     for image in images:
         if x and x + image.width > width:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from precomp.store.sparse import sparse_cells
+from precomp.kernels.sparse import sparse_cells
 
 
 @pytest.mark.parametrize("share", [0, 0.03, 1])

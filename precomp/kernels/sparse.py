@@ -1,4 +1,4 @@
-"""Maps as the cells that differ from their fill value."""
+"""This kernel finds the cells of maps that differ from their fill value."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ _SMALLEST = np.float32(2.0**-14)
 
 
 def sparse_cells(maps: Floats, fill: tuple[float, ...]) -> Array:
-    """`(cells, 4)` uint16 rows of channel, row, column and the bits of a float16.
+    """Return `(cells, 4)` uint16 rows of channel, row, column and the bits of a float16.
 
     Values too small for a normal float16 become zero, so that readers can widen with a shift.
     """

@@ -1,0 +1,59 @@
+"""Points, such as keypoints, come in sets that each have the same joints."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from precomp.arrays import Array
+from precomp.fields.field import Field, Size
+from precomp.fields.filling import Filler, FillerSetup
+from precomp.fields.members import Member, rows_member
+from precomp.fields.mirroring import check_order
+from precomp_schemas.manifest import Axis, Count, Layout
+
+if TYPE_CHECKING:
+    from precomp.reports.pictures.panels import Panel
+
+
+@dataclass(frozen=True)
+class PointsField(Field):
+    """This has up to `rows` sets of `x, y, v`. In a mirror, joint `j` moves to `flip[j]`."""
+
+    rows: Axis
+    joints: Axis
+    flip: tuple[Count, ...] | None
+
+    kind = "points"
+
+    def shape(self, layout: Layout) -> tuple[int, ...]:
+        return self.rows, self.joints, 3
+
+    def members(self, canvas: Size) -> tuple[Member, ...]:
+        meaning = "x, y, v on the canvas, and zeros where unlabelled."
+        axes = {"joint": self.joints, "part": 3}
+        return (rows_member(self.name, "f4", self.rows, axes, meaning),)
+
+    @property
+    def most_objects(self) -> int:
+        return self.rows
+
+    def check(self, layout: Layout) -> None:
+        check_order(self.name, "joint", self.flip, self.joints)
+
+    def check_value(self, value: Array, canvas: Size) -> None:
+        if value.shape[1:] != (self.joints, 3) or len(value) > self.rows:
+            raise ValueError(f"up to {self.rows} of {(self.joints, 3)}")
+
+    def filler(self, setup: FillerSetup) -> Filler:
+        from precomp.kernels.crop_labels import move_points
+
+        (column,), width = setup.columns, setup.layout.size[0]
+        partners = np.array(self.flip or range(self.joints), np.int64)
+        return setup.filler(
+            lambda batch, out: move_points(*batch.rows(column), width, partners, out)
+        )
+
+    def draw(self, value: Array, panel: "Panel") -> None:
+        named = self.name == "keypoints" and self.joints == len(panel.info["joints"])
+        panel.add(self.name, panel.people(value) if named else panel.skeletons(value))
