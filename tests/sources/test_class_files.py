@@ -48,8 +48,14 @@ def read(tmp_path, text, name="classes.csv"):
         "| name | color |\n|---|---|\n| sky | #4682b4 |\n| wet road | #804080 |",
         "#name,r,g,b\n# the weather\nsky,70,130,180\nwet road,128,64,128",
         "#4682b4 sky\n#804080 wet road",
+        ",name,r,g,b\n5,sky,70,130,180\n2,wet road,128,64,128",
+        "\tname\tr\tg\tb\n0\tsky\t70\t130\t180\n1\twet road\t128\t64\t128",
+        ",r,g,b\nsky,70,130,180\nwet road,128,64,128",
+        ",0,1,2,3\n0,sky,70,130,180\n1,wet road,128,64,128",
+        "0,1,2,3\nsky,70,130,180\nwet road,128,64,128",
+        ",kind,color\n0,sky,#4682b4\n1,wet road,#804080",
     ],
-    ids=range(19),
+    ids=range(25),
 )
 def test_every_form_gives_the_same_classes_and_colours(tmp_path, text):
     table = read(tmp_path, text)
@@ -80,6 +86,32 @@ def test_every_form_gives_the_same_classes_and_colours(tmp_path, text):
         ('["sky", "road"]', ["sky", "road"], {0: 0, 1: 1}),
         ('{"7": "road", "3": "sky"}', ["sky", "road"], {3: 0, 7: 1}),
         ('{"road": 7, "sky": 3}', ["sky", "road"], {3: 0, 7: 1}),
+        *(
+            (saved_by_pandas, ["sky", "road"], {0: 0, 1: 1})
+            for saved_by_pandas in (
+                ",name\n0,sky\n1,road",
+                ",0\n0,sky\n1,road",
+                ",surface\n0,sky\n1,road",
+                "\tname\n0\tsky\n1\troad",
+                ",Unnamed: 0,class\n0,0,sky\n1,1,road",
+                "|    | name |\n|---:|:-----|\n|  0 | sky |\n|  1 | road |",
+                '{"name": {"0": "sky", "1": "road"}}',
+                '{"columns": ["name"], "index": [0, 1], "data": [["sky"], ["road"]]}',
+            )
+        ),
+        *(
+            (saved_by_pandas, ["sky", "road"], {3: 0, 7: 1})
+            for saved_by_pandas in (
+                ",id,name\n0,3,sky\n1,7,road",
+                "\tid\tname\n0\t3\tsky\n1\t7\troad",
+                "\tname\tid\n0\tsky\t3\n1\troad\t7",
+                "index,name,value\n0,sky,3\n1,road,7",
+                ",0,1\n0,3,sky\n1,7,road",
+                ",0\nsky,3\nroad,7",
+                ",id\nsky,3\nroad,7",
+                '{"name": {"0": "sky", "1": "road"}, "id": {"0": 3, "1": 7}}',
+            )
+        ),
     ],
 )
 def test_tables_without_colours_give_ids(tmp_path, text, names, ids):
@@ -99,6 +131,7 @@ def test_tables_without_colours_give_ids(tmp_path, text, names, ids):
         ('["sky", null', "not valid JSON"),
         ('"sky:70","130","180::"', "CVAT"),
         ("['sky', 'road']", "not valid JSON"),
+        (",name\n1,road\n0,sky", "row index.*index=False"),
     ],
 )
 def test_an_unclear_table_is_refused(tmp_path, text, cause):

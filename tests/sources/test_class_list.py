@@ -7,8 +7,8 @@ import pytest
 
 from precomp import DataError, UsageError
 from precomp.recipes import load_recipe
+from tests.building.inputs.test_selection import scored
 from tests.building.readings import boxed, listed, reading
-from tests.building.test_selection import scored
 from tests.datasets import (
     blocks,
     build,

@@ -9,7 +9,7 @@ from typing import Any
 from precomp.errors import DataError
 from precomp.sources.classes.rows import Row, find_columns, parse_colour, parse_id, row_from_cells
 from precomp.sources.classes.table import ClassTable, Colour
-from precomp.sources.classes.text import class_lines, text_rows
+from precomp.sources.classes.text import check_row_index, class_lines, text_rows
 from precomp.sources.files import jsonfile
 from precomp.sources.files.jsonfile import number
 from precomp.sources.files.textfile import decoded, parse_xml, read_text, read_yaml
@@ -135,10 +135,32 @@ def _datumaro_rows(meta: dict[str, Any]) -> Iterator[Row]:
         )
 
 
+def _dataframe_records(values: dict[str, Any]) -> list[dict[str, Any]] | None:
+    """Return the rows of a table that pandas saved by columns, or with `orient="split"`."""
+    if {"columns", "data"} <= values.keys():
+        index = values.get("index", ())
+        rows = [dict(zip(map(str, values["columns"]), row, strict=True)) for row in values["data"]]
+    elif values and all(isinstance(column, dict) for column in values.values()):
+        index = list(next(iter(values.values())))
+        if not all(number(key).is_integer() for key in index):
+            return None
+        rows = [{name: column.get(key) for name, column in values.items()} for key in index]
+    else:
+        return None
+    columns = find_columns(list(rows[0]), list(rows[0].values())) if rows else {}
+    if "name" not in columns or list(rows[0])[columns["name"]] == "names":  # YOLO's map by id.
+        return None
+    if len(columns) == 1:
+        check_row_index(index)
+    return rows
+
+
 def _json_rows(values: Any) -> Iterator[Row]:
     if isinstance(values, dict) and values.get("segmentation_colors"):
         yield from _datumaro_rows(values)
         return
+    if isinstance(values, dict) and (records := _dataframe_records(values)):
+        values = records
     if isinstance(values, dict):
         lists = [
             values[k]

@@ -13,7 +13,7 @@ _HEADINGS = {
         "name", "names", "classname", "classnames", "labelname", "title", "class", "label",
         "category",
     ),
-    "id": ("id", "classid", "index", "idx", "value", "pixelvalue", "labelid", "class", "label"),
+    "id": ("id", "classid", "value", "pixelvalue", "labelid", "class", "label", "index", "idx"),
     "colour": ("colour", "color", "rgb", "hex", "colorrgb", "rgbvalues"),
     "r": ("r", "red"),
     "g": ("g", "green"),

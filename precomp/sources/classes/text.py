@@ -2,7 +2,8 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import repeat, takewhile
 
 from precomp.sources.classes.rows import Row, find_columns, parse_colour, parse_id, row_from_cells
 from precomp.sources.files.jsonfile import number
@@ -14,6 +15,9 @@ Line = tuple[str, str]
 _COMMENT = re.compile(r"#+\s+.*[^\W\d_].*|#[^\W\d_]+(\s+[^\W\d_].*|:.*)|#[#=\s-]{2,}")
 _CVAT_LINE = re.compile(r"[^:]*:(\s*\d+([,;\s]+\d+){2}\s*)?:.*")
 _HEX_COLOUR = re.compile(r"#[0-9a-fA-F]{6}\b")
+_NO_HEADING = re.compile(r"|Unnamed: [\d.]+")
+"""The heading of pandas' row index, as saved once and as saved again."""
+_MARKDOWN_RULE = re.compile(r"[|: -]{3,}")
 _WORD = re.compile(r'"[^"]*"|[^\s,;|:()\[\]"]+')
 
 
@@ -35,7 +39,9 @@ def text_rows(lines: list[Line], suffix: str) -> Iterator[Row]:
             yield Row(where, name, None, (parse_colour(colour, where),) if colour else ())
     elif lines and all(line.strip('"').endswith("::") for _, line in lines):
         raise ValueError("its lines end as those of CVAT do, and are not all `name:r,g,b::`")
-    elif (rows := _rows_under_headings(lines, suffix)) is not None:
+    elif (rows := _rows_beside_index(lines)) or (
+        rows := _rows_under_headings(lines, suffix)
+    ) is not None:
         yield from rows
     elif suffix == ".names" or not any(re.search(r"\d", line) for _, line in lines):
         yield from (Row(where, _unquoted(line)) for where, line in lines)
@@ -45,6 +51,55 @@ def text_rows(lines: list[Line], suffix: str) -> Iterator[Row]:
 
 def _unquoted(name: str) -> str:
     return name[1:-1] if len(name) > 2 and name[0] == name[-1] == '"' else name
+
+
+def _rows_beside_index(lines: list[Line]) -> list[Row] | None:
+    """Read a table that has pandas' row index, or pandas' numbers in place of headings."""
+    lines = [line for line in lines if not _MARKDOWN_RULE.fullmatch(line[1])]
+    places = [where for where, _ in lines[1:]]
+    for separator in "\t;|, " if places else ():
+        headings, *rows = (_cells(line.strip("|"), separator) for _, line in lines)
+        if len({len(row) for row in rows}) > 1:
+            continue
+        numeric = [all(number(c).is_integer() for c in cells) for cells in zip(*rows, strict=True)]
+        named = [heading for heading in headings if not _NO_HEADING.fullmatch(heading)]
+        numbered = named == [str(n) for n in range(len(named))] and not all(numeric)
+        columns = find_columns(headings, rows[0])
+        # A tab or spaces stood before the first heading, and were stripped.
+        shifted = len(numeric) == len(headings) + 1 and rows[0][-1]
+        if shifted and (numeric[0] or separator == "\t") and (columns or (numbered and numeric[0])):
+            headings = ["", *headings]
+            columns = find_columns(headings, rows[0])
+        if not named or len(headings) != len(numeric):
+            continue
+        blank = takewhile(lambda n: _NO_HEADING.fullmatch(headings[n]), range(len(headings)))  # noqa: B023
+        index = [n for n in blank if all(row[n] for row in rows)]
+        if not (index or (numbered and len(named) > 1)):
+            continue
+        counters = [n for n in index if numeric[n]]
+        others = [n for n in range(len(headings)) if n not in (*counters, *columns.values())]
+        if columns:
+            if texts := [n for n in others if not numeric[n] and rows[0][n]]:
+                columns.setdefault("name", texts[0])
+            found = list(map(row_from_cells, rows, repeat(columns), places, repeat("")))
+        elif len(others) == 1:
+            found = [Row(where, row[others[0]]) for where, row in zip(places, rows, strict=True)]
+        else:
+            texts_ = (",".join(f'"{row[n]}"' for n in others) for row in rows)
+            found = list(_rows_without_headings(list(zip(places, texts_, strict=True))))
+        if found[0].id is None and not found[0].colours:
+            check_row_index([row[n] for n in counters[-1:] for row in rows])
+        return found
+    return None
+
+
+def check_row_index(index: Sequence[object]) -> None:
+    """Refuse a row index that numbers the classes otherwise than their order does."""
+    if list(map(number, index)) != list(range(len(index))):
+        raise ValueError(
+            "its row index does not count from 0 in order, and may or may not hold the ids. If it "
+            "does, name that column id. If not, save the table without it, as with index=False"
+        )
 
 
 def _rows_under_headings(lines: list[Line], suffix: str) -> list[Row] | None:
@@ -59,7 +114,7 @@ def _rows_under_headings(lines: list[Line], suffix: str) -> list[Row] | None:
                 return [
                     row_from_cells(cells, columns, where, "")
                     for (where, line), cells in zip(lines[start + 1 :], table[1:], strict=True)
-                    if not re.fullmatch(r"[|: -]{3,}", line)  # The rule of a Markdown table.
+                    if not _MARKDOWN_RULE.fullmatch(line)
                 ]
     return None
 

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import zip_longest
+from itertools import takewhile, zip_longest
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -30,6 +30,8 @@ _VALUES = (".json", ".yaml", ".yml")
 _LIST_FOLDER = re.compile(r"(image_?|data_?)?(sets|splits?|lists?)|meta(data)?", re.IGNORECASE)
 _ALL_SPLITS = re.compile(r"split|partition|^meta(data)?$", re.IGNORECASE)
 _LABEL_ROW = re.compile(r"[\d.]+(\s+[-\d.e]+){4}")
+_ROW_INDEX = re.compile(r"|Unnamed: [\d.]+|index|level_0")
+"""The headings that pandas gives to its row index."""
 _FIRST_IMAGE = re.compile(rf"(?i)(.*?\.(?:{'|'.join(s[1:] for s in IMAGE_SUFFIXES)}))[\s,;]")
 
 
@@ -42,6 +44,8 @@ class SplitList:
     rows: Sequence[Sequence[str]]
     headed: bool = False
     """Whether the first row may hold headings."""
+    counters: Collection[int] = ()
+    """The columns that may only number the rows, and so match images that have numbers as names."""
 
     def __str__(self) -> str:
         return str(self.path)
@@ -49,10 +53,11 @@ class SplitList:
     def names(self, is_known: Callable[[str], bool]) -> list[str]:
         """Return the column that has the most known names."""
         sample = self.rows[:: len(self.rows) // 200 + 1]
-        scores = [
-            (sum(map(is_known, column)), column[-1].lower().endswith(IMAGE_SUFFIXES))
-            for column in zip_longest(*sample, fillvalue="")
-        ]
+        scores = []
+        for n, column in enumerate(zip_longest(*sample, fillvalue="")):
+            known = sum(map(is_known, set(column)))
+            likely = n not in self.counters and 2 * known > len(column) - self.headed
+            scores.append((likely, column[-1].lower().endswith(IMAGE_SUFFIXES) and likely, known))
         best = max(range(len(scores)), key=scores.__getitem__, default=0)
         names = [row[best] for row in self.rows if len(row) > best and row[best]]
         heading = self.headed and names and not is_known(names[0])
@@ -120,6 +125,7 @@ def _from_table(file: Path, one: bool) -> list[SplitList]:
     separator = max(",;\t", key="".join(text[-20:]).count)
     rows = [[cell.strip() for cell in row] for row in csv.reader(text, delimiter=separator)]
     rows = [row for row in rows if any(row)]
+    rows, counters = _row_counters(rows)
     for column, cells in enumerate(zip_longest(*rows, fillvalue="")):
         named = [n for n, cell in enumerate(cells) if is_plain(cell)]
         # A column of classes may have a few that are called train or test.
@@ -129,8 +135,20 @@ def _from_table(file: Path, one: bool) -> list[SplitList]:
                 if cell and (n > named[0] or usual_split(cell)):  # Titles and headings come first.
                     name = usual_split(cell) or cell.lower()
                     splits.setdefault(name, []).append(row[:column] + row[column + 1 :])
-            return [SplitList(file, name, rows) for name, rows in splits.items()]
-    return [SplitList(file, file.stem, rows, headed=True)] if one else []
+            return [SplitList(file, name, rows, False, counters) for name, rows in splits.items()]
+    return [SplitList(file, file.stem, rows, True, counters)] if one else []
+
+
+def _row_counters(rows: list[list[str]]) -> tuple[list[list[str]], range]:
+    """Find the first columns that hold pandas' row index, and then drop the row of headings."""
+    if len(rows) < 2:
+        return rows, range(0)
+    first, *rest = rows
+    if all(len(row) == len(first) + 1 and row[0].isdigit() for row in rest):
+        first = ["", *first]  # A tab stood before the first heading, and was stripped.
+    if count := len(list(takewhile(_ROW_INDEX.fullmatch, first))):
+        return rest if rest[0][0] else rows, range(count)
+    return rows, range(all(row[0] == str(n) for n, row in enumerate(rows)))
 
 
 def _from_values(file: Path, one: bool) -> list[SplitList]:
