@@ -68,3 +68,39 @@ def test_a_triangle_on_the_bottom_edge_stays_one_among_polygons():
 def test_rows_with_no_safe_reading_are_refused(lines, cause):
     with pytest.raises(DataError, match=cause):
         read(lines)
+
+
+def random_rows(seed, points, values, posed):
+    """Twelve boxes with keypoints in a small part of each, or as many polygons, near the centre."""
+    random, lines = np.random.default_rng(seed), []
+    for _ in range(12):
+        centre, size = random.uniform(0.4, 0.6, 2), random.uniform(0.1, 0.4, 2)
+        if posed:
+            joints = centre + size * random.uniform(-0.45, -0.15, (points, 2))
+            row = [
+                *centre,
+                *size,
+                *np.pad(joints, ((0, 0), (0, values - 2)), constant_values=1).flat,
+            ]
+        else:
+            turns = np.exp(
+                2j * np.pi * (np.arange(points) + random.uniform(0, 0.3, points)) / points
+            )
+            row = (centre + size / 2 * np.column_stack([turns.real, turns.imag])).flat
+        lines.append(" ".join(map(str, [0, *row])))
+    return lines
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(("points", "values"), [(1, 2), (2, 2), (2, 3), (3, 2), (4, 2)])
+def test_a_box_with_a_few_keypoints_is_never_a_polygon(seed, points, values):
+    lines = random_rows(seed, points, values, posed=True)
+    for some in (lines, lines[:3], [ROW] * 20 + lines):
+        with pytest.raises(DataError, match="kpt_shape"):
+            read(some)
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("points", [3, 4, 5, 6])
+def test_short_polygons_near_the_centre_are_no_boxes_with_keypoints(seed, points):
+    assert len(read(random_rows(seed, points, 2, posed=False))[0]) == 12

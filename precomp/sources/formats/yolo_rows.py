@@ -6,6 +6,7 @@ and trackers a track id.
 
 import math
 from collections import Counter
+from itertools import pairwise
 from typing import NamedTuple
 
 from precomp.errors import DataError
@@ -16,6 +17,8 @@ _SLIGHTLY_PAST = 0.5
 """Values further than this outside 0..1 are taken to be pixels."""
 _SLACK = 0.02
 """How far a box or a keypoint may reach past its bounds and still count as inside."""
+_FEW_VALUES = 16
+"""Rows this short may have keypoints that span little of their box, such as two eyes."""
 _POSED = "If keypoints follow each box, add kpt_shape to the dataset's YAML."
 _LOST = {
     "keypoints": "the keypoints of {} of YOLO labels, whose boxes alone are read",
@@ -46,7 +49,7 @@ class LabelRows:
         self._first = ""
         self._lengths: Counter[int] = Counter()
         self._lost: Counter[str] = Counter()
-        self._flagged = self._surrounded = 0
+        self._flagged = self._inside = self._surrounded = self._misshapen = 0
         self._odd: list[_Row] = []
         """Rows with one value after the shape."""
         self._even: list[_Row] = []
@@ -66,8 +69,10 @@ class LabelRows:
             if len(values) % 2 or 2 in values[6::3]:
                 raise row.error("is neither a box nor a polygon", _POSED)
             self._flagged += 1
-        if len(self._lengths) == 1:
-            self._surrounded += _box_surrounds_points(values)
+        if len(self._lengths.keys() - {4}) == 1 and (points := _points_in_box(values)) is not None:
+            self._inside += 1
+            self._surrounded += _spans(points, values[2], values[3])
+            self._misshapen += len(values) <= _FEW_VALUES and not _is_plain_polygon(values)
         if len(values) % 2:
             self._odd.append(row)
         elif _is_id(values[-1]) and 0 < values[-2] <= 1:
@@ -78,12 +83,15 @@ class LabelRows:
 
     def finish(self) -> list[str]:
         """Decides the rows that have two readings, and returns a sentence on each thing dropped."""
-        rows = self._lengths.total()
-        numbers = sum(length * n for length, n in self._lengths.items())
+        rows = self._lengths.total() - self._lengths[4]
+        numbers = sum(length * n for length, n in self._lengths.items() if length > 4)
         # A few short polygons can look like keypoints by chance.
-        if self._flagged == rows > 0 or (numbers >= 40 and 2 * self._surrounded > rows):
+        odd = self._misshapen * (2 if self._inside == rows else 1)
+        posed = max(odd, self._surrounded if numbers >= 40 else 0)
+        if self._flagged == rows > 0 or 2 * posed > rows:
             raise DataError(
-                f"Every row, from {self._first} on, could be a polygon or a box. {_POSED}"
+                f"The rows from {self._first} on could be polygons, or boxes with keypoints. "
+                f"{_POSED}"
             )
         self._read_odd_rows()
         self._read_even_rows()
@@ -172,22 +180,40 @@ def _fits(box: list[float]) -> bool:
     return max(abs(x - 0.5) + width / 2, abs(y - 0.5) + height / 2) <= 0.5 + _SLACK
 
 
-def _box_surrounds_points(values: list[float]) -> bool:
-    """Returns whether the first four values are a close box around the points that follow."""
+def _points_in_box(values: list[float]) -> list[complex] | None:
+    """Return the labelled keypoints, if the first four values are a box around them."""
     x, y, width, height = values[:4]
-    if not _fits(values[:4]):
-        return False
-    for step in (2, 3):
+    for step in (2, 3) if _fits(values[:4]) else ():
         end = len(values) - (len(values) - 4) % step  # A confidence or a track id may follow.
-        xs, ys = (list(filter(None, values[n:end:step])) for n in (4, 5))  # 0 is unlabelled.
-        if all(
-            side
-            and max(abs(value - centre) for value in side) <= size / 2 + _SLACK
-            and max(side) - min(side) > 0.4 * size
-            for side, centre, size in ((xs, x, width), (ys, y, height))
+        points = list(map(complex, values[4:end:step], values[5:end:step]))
+        labelled = list(filter(None, points))
+        if points and all(
+            abs(p.real - x) <= width / 2 + _SLACK and abs(p.imag - y) <= height / 2 + _SLACK
+            for p in labelled
         ):
-            return True
-    return False
+            return labelled
+    return None
+
+
+def _spans(points: list[complex], width: float, height: float) -> bool:
+    """Return whether the points cover much of a box's width and height."""
+    xs, ys = [p.real for p in points] or [0], [p.imag for p in points] or [0]
+    return max(xs) - min(xs) > 0.4 * width and max(ys) - min(ys) > 0.4 * height
+
+
+def _is_plain_polygon(values: list[float]) -> bool:
+    """Return whether the values outline a convex shape whose second point is near the others.
+
+    In a box with keypoints, that point is the width and height, and may lie anywhere.
+    """
+    points = list(map(complex, values[0::2], values[1::2]))
+    first, second, *rest = points
+    span = max(abs(a - b) for a in (first, *rest) for b in rest)
+    edges = [b - a for a, b in pairwise([*points, first, second])]
+    turns = [(b * a.conjugate()).imag for a, b in pairwise(edges)]
+    return (
+        min(turns) * max(turns) >= 0 and min(abs(second - p) for p in (first, *rest)) <= 1.5 * span
+    )
 
 
 def _is_parallelogram(xs: list[float], ys: list[float]) -> bool:
