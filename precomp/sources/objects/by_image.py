@@ -1,6 +1,8 @@
 """A document's annotations, sorted to their images, and what is wrong with any of them."""
 
 import math
+import posixpath
+from collections import defaultdict
 from collections.abc import Container, Iterator
 from typing import Any
 
@@ -12,6 +14,7 @@ from precomp.sources.files.jsonfile import given_id, id_key, number
 from precomp.sources.limits import MAX_ROWS
 from precomp.sources.objects.document import Annotation, Document, ImageEntry
 from precomp.sources.record import Record, SourceSplit
+from precomp.text.formatting import counted
 from precomp_schemas.manifest import Problem
 
 FARTHEST = 1e6
@@ -36,11 +39,53 @@ class AnnotationIndex:
                     f"{_file_name(document.images[first])} and {_file_name(image)}, so their "
                     "annotations are mixed up. Give each image its own id."
                 )
+        self._repeats: set[int] = set()
+        """The places of images that an earlier entry stands for."""
+        self._copies: set[int] = set()
+        """The annotations that an earlier entry of the same image has too."""
+        self.warnings: list[str] = []
+        if not document.folder:
+            self._merge_repeated_files()
+
+    def _merge_repeated_files(self) -> None:
+        """Give one entry all the labels of a file that is listed with different ones.
+
+        Entries with the same labels stay apart, since users repeat images to see them more often.
+        """
+        files: dict[str, list[int]] = defaultdict(list)
+        for place in self._places.values():
+            if name := self.file(place):
+                files[posixpath.normpath(name.replace("\\", "/"))].append(place)
+        groups = [
+            places
+            for places in files.values()
+            if len(places) > 1 and len(set(filter(None, map(self.size, places)))) < 2
+        ]
+        shapes: dict[int, dict[int, object]] = {p: {} for each in groups for p in each}
+        for n, annotation in enumerate(self.document.annotations if groups else ()):
+            key = annotation.image_id
+            if key is not None and (place := self._places.get(id_key(key), -1)) in shapes:
+                shapes[place][n] = _shape(annotation)
+        for first, *rest in groups:
+            seen = set(shapes[first].values())
+            if all(set(shapes[place].values()) == seen for place in rest):
+                continue
+            for place in rest:
+                self._copies.update(n for n, shape in shapes[place].items() if shape in seen)
+                seen.update(shapes[place].values())
+                self._places[category_key(self.document.images[place].id) or ""] = first
+                self._repeats.add(place)
+        if self._repeats:
+            self.warnings.append(
+                f"{self.document.path.name} lists {counted(len(self._repeats), 'image')} again "
+                f"under another id, such as {self.file(min(self._repeats))}. Each file is one "
+                "sample, with its first id and the annotations of all its ids."
+            )
 
     def annotations(self, passed_over: Container[str | None] = ()) -> Iterator[tuple[int, int]]:
         """Yields the index of each annotation and its image, outside `passed_over` categories."""
         for n, annotation in enumerate(self.document.annotations):
-            if category_key(annotation.category_id) in passed_over:
+            if category_key(annotation.category_id) in passed_over or n in self._copies:
                 continue
             key = annotation.image_id
             if key is not None and id_key(key) in self._places:
@@ -86,11 +131,17 @@ class AnnotationIndex:
             own_name,
             document.path,
             document.sha256,
-            records,
+            [record for place, record in enumerate(records) if place not in self._repeats],
             document.folder,
             bad_annotations=self.bad,
             unknown_images=self._unknown,
         )
+
+
+def _shape(annotation: Annotation) -> object:
+    """Return a value that is equal for annotations that say the same."""
+    box, joints = tuple(numbers(annotation.bbox)), tuple(numbers(annotation.keypoints))
+    return category_key(annotation.category_id), box, joints, bytes(annotation.segmentation)
 
 
 def _file_name(image: ImageEntry) -> str:

@@ -58,6 +58,7 @@ def read_keypoints(
             listing, found[name], orders[name], own, name == TRAIN, scoring, one_person
         )
         parts.append(listing.split(name, own_name, records))
+        warnings += listing.warnings
     return parts, [*warnings, *next(iter(found.values())).warnings]
 
 

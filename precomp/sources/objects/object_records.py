@@ -65,6 +65,7 @@ def read_objects(
             for place, found in enumerate(by_image)
         ]
         parts.append(listing.split(name, own_name, records))
+        warnings += listing.warnings
     notes = [_disagreement(document) for _, document in splits.values() if yolo]
     return parts, [*warnings, *filter(None, notes)]
 
