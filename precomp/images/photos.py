@@ -98,7 +98,7 @@ def stored_photo(
             turn = _with_xmp(image) if recipe.version == 1 else orientation(image)
             if jpeg := jpegs.decode_opened(image, data, reduction):
                 return Photo(*jpeg), turn
-            stored = _as_stored(_rgb(image), image, turn)
+            stored = as_stored(_rgb(image), image, turn)
     size = stored.shape[1], stored.shape[0]
     if (factor := reduction(size)) > 1:
         stored = np.asarray(Image.fromarray(stored).reduce(factor))
@@ -134,10 +134,10 @@ def _values(file: str, data: bytes) -> tuple[Array, int]:
         if jpeg := jpegs.decode_opened(image, data, lambda _: 1):
             return jpeg[0], turn
         pixels = np.asarray(image if image.mode in ("LA", "RGBA") else image.convert("RGB"))
-        return _as_stored(pixels, image, turn), turn
+        return as_stored(pixels, image, turn), turn
 
 
-def _as_stored(pixels: Bytes, image: Image.Image, turn: int) -> Bytes:
+def as_stored(pixels: Bytes, image: Image.Image, turn: int) -> Bytes:
     """Undo the turn that Pillow gives a TIFF as it decodes it."""
     return turned(pixels, {6: 8, 8: 6}.get(turn, turn)) if image.format == "TIFF" else pixels
 

@@ -42,6 +42,10 @@ class LabelFile(Struct, frozen=True, gc=False):
     table: ClassTable
     others: tuple[str, ...] = ()
     """The paths of further masks of the same image, which are merged into this one."""
+    classes: tuple[int, ...] = ()
+    """If the masks are binary, the class in `table` of this one and of each of the others."""
+    upright: bool = True
+    """Whether the files' own EXIF orientation is applied."""
 
 
 class Record(Struct, frozen=True, gc=False):

@@ -297,3 +297,28 @@ def test_a_table_that_fits_is_confirmed_from_a_sample(tmp_path, monkeypatch, mas
     (tmp_path / "classes.txt").write_text(NAMES[classes])
     find_table(None, [tmp_path], [tmp_path / "a.png"] * 200_000)
     assert len(opened) < 1200
+
+
+@pytest.mark.parametrize(
+    ("mask", "table"),
+    [
+        (THREE, "disc\ncup"),
+        (paint(THREE, 0, 128, 255), "disc\ncup"),
+        (THREE, "1,disc\n2,cup"),
+        (paint(THREE, (0, 0, 0), (255, 0, 0), (0, 0, 255)), "disc,255,0,0\ncup,0,0,255"),
+    ],
+)
+def test_a_table_without_the_background_is_named_as_the_cause(tmp_path, mask, table):
+    file = save(tmp_path / "a.png", mask)
+    (tmp_path / "classes.txt").write_text(table)
+    with pytest.raises((DataError, BadSample), match="lack the background"):
+        read_label(LabelFile("a", str(file), find_table(None, [tmp_path], [file])[0]), 3, Counter())
+
+
+def test_a_small_last_class_does_not_hide_that_the_table_lacks_the_background(tmp_path):
+    mask = TWO.copy()
+    mask[:4, :4] = 2
+    with pytest.raises(DataError, match=r"lack the background.*labels\.ignore=2"):
+        read(tmp_path, [mask], "disc\ncup")
+    (found,) = read(tmp_path, [mask], "ground\ndisc", ignore=[2])[1]
+    np.testing.assert_array_equal(found, paint(mask, 0, 1, 255))

@@ -23,7 +23,7 @@ from precomp_schemas.recipe import Recipe
 def read_image(record: Record, recipe: Recipe, detail: Detail | None = None) -> Photo:
     """Return the record's photo. Its size is the record's, unless the recipe rescales labels."""
     stored, turn = stored_photo(record.file, record.path, recipe, detail)
-    photo = stored.turned(_turn(record, recipe, stored.size, turn))
+    photo = stored.turned(applied_orientation(record, recipe, stored.size, turn))
     _check_size(record, photo.size, recipe.rescale_labels)
     return photo
 
@@ -31,7 +31,7 @@ def read_image(record: Record, recipe: Recipe, detail: Detail | None = None) -> 
 def image_size(record: Record, recipe: Recipe) -> Size:
     """Return the size that `read_image` would give, from the header alone. Raises BadSample."""
     size = stored_size(record.path)
-    turn = _turn(record, recipe, size, file_header(record.path).orientation)
+    turn = applied_orientation(record, recipe, size, file_header(record.path).orientation)
     return size[::-1] if turn >= 5 else size
 
 
@@ -62,7 +62,7 @@ def agreement(size: Size, declared: Size | None) -> int:
     return (product > 0) - (product < 0)
 
 
-def _turn(record: Record, recipe: Recipe, size: Size, orientation: int) -> int:
+def applied_orientation(record: Record, recipe: Recipe, size: Size, orientation: int) -> int:
     """Return the orientation to apply. A photo's own declared size beats the dataset's habit."""
     if recipe.exif == "ignore":
         return 1

@@ -10,8 +10,16 @@ from pathlib import Path
 from precomp.errors import DataError
 from precomp.sources.context import ReadContext
 from precomp.sources.files.listing import NoDatasetFound, files_below, folded, loose, relative
-from precomp.sources.masks.pairing import Pairs, Place, bare_image_stem, pair_up, paired_split
-from precomp.sources.masks.tables import find_table
+from precomp.sources.masks.pairing import (
+    Pairs,
+    Place,
+    bare_image_stem,
+    class_name,
+    pair_up,
+    paired_split,
+)
+from precomp.sources.masks.per_class import class_table
+from precomp.sources.masks.tables import find_table, listed_table
 from precomp.sources.record import Dataset, Request, Source
 from precomp.sources.splits.lists import ListedSplit, find_lists, listed_splits
 from precomp.sources.splits.names import TRAIN, folder_splits, lone_split, pick_named, usual_split
@@ -33,7 +41,9 @@ def open_dataset(request: Request) -> Dataset:
     if not root.is_dir():
         raise DataError(f"{root} is a file. Name the dataset's folder with --src.")
     images, labels, places = _sorted_files(request)
-    pairs = pair_up(images, labels, places)
+    beside = [request.labels, request.labels.parent] if request.labels else [root]
+    listed = listed_table(request.classes, beside, labels[0])[0] if labels else None
+    pairs = pair_up(images, labels, places, listed)
     if not pairs.labels:
         raise NoDatasetFound(
             f"No label image in {request.labels or root} has the stem of an image in "
@@ -57,10 +67,13 @@ def open_dataset(request: Request) -> Dataset:
             warnings.append(f"Passed over, for having no label images: {', '.join(idle)}.")
 
         label_files = [label for own in pairs.labels.values() for label in own]
-        beside = [request.labels, request.labels.parent] if request.labels else [root]
         assert context.recipe.labels
         folders, ignore = [*beside, label_files[0].parent], context.recipe.labels.ignore
-        table, notes = find_table(request.classes, folders, label_files, ignore=ignore)
+        classes = None
+        if pairs.classes:
+            table, classes, notes = class_table(pairs.classes, listed)
+        else:
+            table, notes = find_table(request.classes, folders, label_files, ignore=ignore)
         table = context.labelled(table, request.labels or root)
         parts, counted_files = [], []
         for name in splits:
@@ -83,6 +96,7 @@ def open_dataset(request: Request) -> Dataset:
                     lone,
                     len(unlabelled),
                     table,
+                    classes,
                 )
             )
         return Source(root, parts, warnings, notes, files=counted_files)
@@ -151,7 +165,9 @@ def _sorted_files(request: Request) -> tuple[list[Path], list[Path], dict[Path, 
         }
         bare = {chain: tuple(map(_without_label_word, chain)) for chain in set(chains.values())}
         splits = folder_splits(bare.values())
-        said = {chain: Place(splits[bare[chain]], _groups(chain)) for chain in bare}
+        said = {
+            chain: Place(splits[bare[chain]], _groups(chain), _class_names(chain)) for chain in bare
+        }
         places.update((path, said[chain]) for path, chain in chains.items())
         return chains
 
@@ -176,6 +192,11 @@ def _groups(folders: tuple[str, ...]) -> tuple[str, ...]:
         for name in folders
         if not (_LABEL_FOLDER.search(name) or _IMAGE_FOLDER.fullmatch(name) or usual_split(name))
     )
+
+
+def _class_names(folders: tuple[str, ...]) -> tuple[str, ...]:
+    names = (class_name(name) for name in folders if not usual_split(_without_label_word(name)))
+    return tuple(filter(None, names))
 
 
 def _labels_among(files: dict[Path, tuple[str, ...]], places: dict[Path, Place]) -> list[Path]:

@@ -1,6 +1,7 @@
 """Label images of ids, palette indices or colours, as class numbers."""
 
 from collections import Counter
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import PurePath
 
@@ -8,7 +9,7 @@ import cv2
 import numpy as np
 
 from precomp.arrays import Array, Bytes
-from precomp.images.photos import opened, orientation, turned
+from precomp.images.photos import as_stored, opened, orientation, turned
 from precomp.kernels.jit import kernel
 from precomp.sources.classes.numbering import is_background
 from precomp.sources.classes.table import ClassTable, Colour
@@ -21,6 +22,7 @@ from precomp.sources.masks.greys import (
     nearest_levels,
 )
 from precomp.sources.masks.ids_or_colours import meaning
+from precomp.sources.masks.levels import ADD_BACKGROUND, has_background
 from precomp.sources.record import BadSample, LabelFile
 from precomp_schemas.recipe import IGNORE
 
@@ -35,10 +37,11 @@ _CLEAR = 1 << 24
 """The key of a pixel that is not opaque."""
 
 
-def open_label(file: str, path: str) -> LabelImage:
+def open_label(file: str, path: str, upright: bool = True) -> LabelImage:
+    """Decode a label image. Unless `upright`, it stays as stored, whatever its EXIF says."""
     with opened(file, path) as (image, data):
         deep = image.format == "PNG" and image.mode.startswith("RGB") and data[24] == 16
-        turn = 1 if image.format == "TIFF" else orientation(image)  # Pillow turns those itself.
+        turn = orientation(image)
         palette = None
         if image.mode in ("P", "PA"):
             given = np.array(image.getpalette() or (), np.uint8).reshape(-1, 3)[:256]
@@ -50,6 +53,7 @@ def open_label(file: str, path: str) -> LabelImage:
             values = values.astype(values.dtype.newbyteorder("="), copy=False)
         else:
             values = np.asarray(image.convert("RGBA"))
+        values = as_stored(values, image, turn)
         if deep and not values[..., :3].any():  # Pillow keeps the top 8 of 16 bits a channel.
             low = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
             assert low is not None
@@ -60,35 +64,47 @@ def open_label(file: str, path: str) -> LabelImage:
         values = np.ascontiguousarray(values[..., 1])
     if values.dtype.kind != "u" and (values > DEEP_WHITE).any():
         raise BadSample("unknown label ids", f"{file} has values above 65,535. Save class ids.")
-    return LabelImage(turned(values, turn), palette, lossy, one_bit)
+    return LabelImage(turned(values, turn if upright else 1), palette, lossy, one_bit)
 
 
 def read_label(label: LabelFile, tolerance: int, counts: Counter[str]) -> Bytes:
     """Return `(H, W)` class numbers, and add the snapped and unknown pixels to `counts`.
 
     Further masks of the same image add their objects. Where two give different classes, the pixel
-    is ignore.
+    is ignore. Masks of one class each are painted from the largest to the smallest instead.
     """
     table = label.table
-    classes = _read_file(label.file, label.path, table, tolerance, counts)
     names = [each.name for each in table.classes]
     ground = table.label(next((n for n, name in enumerate(names) if is_background(name)), 0))
-    for path in label.others:
+    reading = replace(table, ids=table.ids[:2], labels=None) if label.classes else table
+    masks: list[Bytes] = []
+    for path in (label.path, *label.others):
         file = str(PurePath(label.file).with_name(PurePath(path).name))
-        other = _read_file(file, path, table, tolerance, counts)
-        if other.shape != classes.shape:
+        file = path if masks and file == label.file else file
+        masks.append(
+            _classes(file, open_label(file, path, label.upright), reading, tolerance, counts)
+        )
+        if masks[-1].shape != masks[0].shape:
             detail = f"{file} and {label.file} are masks of one image, and differ in size."
             raise BadSample("wrong image size", f"{detail} Save them at the image's size.")
+    if label.classes:
+        classes = np.full_like(masks[0], ground)
+        painted = zip(masks, map(table.label, label.classes), strict=True)
+        for mask, number in sorted(painted, key=lambda each: -np.count_nonzero(each[0])):
+            if number != ground:
+                classes[mask == IGNORE], classes[mask == 1] = IGNORE, number
+        return classes
+    classes = masks[0]
+    for other in masks[1:]:
         clash = (classes != ground) & (other != ground) & (other != classes)
         classes = np.where(clash, np.uint8(IGNORE), np.where(classes == ground, other, classes))
         counts.update(+Counter({OVERLAPPING: int(clash.sum())}))
     return classes
 
 
-def _read_file(
-    file: str, path: str, table: ClassTable, tolerance: int, counts: Counter[str]
+def _classes(
+    file: str, image: LabelImage, table: ClassTable, tolerance: int, counts: Counter[str]
 ) -> Bytes:
-    image = open_label(file, path)
     values = meaning(image, table)
     if values is None:
         detail = f"{file} is in colour. Give --classes a table with lines of name,r,g,b."
@@ -207,10 +223,19 @@ def _unknown(file: str, values: Array, table: ClassTable, codes: Array, share: f
             break
     kind = "ids" if values.ndim == 2 else "colours"
     way_out = "--set labels.ignore=[...]" if values.ndim == 2 else "--set labels.colour_tolerance=N"
+    if not has_background(table) and strays[0].startswith(("(0, 0, 0)", "transparent")):
+        advice = f"{ADD_BACKGROUND} Its line is background,0,0,0."
+    elif not has_background(table) and strays[0] in ("0", str(len(table.classes))):
+        advice = (
+            f"{ADD_BACKGROUND} Its id is 0. If {strays[0]} marks unlabelled pixels instead, add "
+            f"--set labels.ignore={strays[0]}."
+        )
+    else:
+        advice = f"Fix the table of --classes, or add {way_out}."
     return BadSample(
         f"unknown label {kind}",
         f"{share:.0%} of {file} is in no class. Its commonest such {kind} are "
-        f"{'; '.join(dict.fromkeys(strays))}. Fix the table of --classes, or add {way_out}.",
+        f"{'; '.join(dict.fromkeys(strays))}. {advice}",
     )
 
 

@@ -14,6 +14,7 @@ from precomp.sources.masks.greys import DEEP_WHITE, SAME, WHITE, Tones
 from precomp_schemas.manifest import Category
 
 _TWO = Category("background", 0), Category("foreground", WHITE)
+ADD_BACKGROUND = "The table seems to lack the background: add it as the first class."
 _LEVEL_GAP = 24
 """With no table, values that all lie this far apart are levels, and not ids with gaps."""
 
@@ -29,6 +30,8 @@ class GreySurvey:
         """The number of masks that show each value."""
         self.values: set[int] = set()
         """Every value of a mask with hard edges, even those of single pixels."""
+        self.mostly_zero = 0
+        """The number of masks whose commonest value is 0."""
         self.soft, self.complete, self.darkness = False, True, 0.0
         for tones in masks:
             self.files.update(tones.shown)
@@ -37,6 +40,7 @@ class GreySurvey:
                 self.values.update(np.flatnonzero(tones.pixels).tolist())
             if tones.shown not in ({0}, {WHITE}) or tones.soft:
                 self.marked += 1
+                self.mostly_zero += int(tones.pixels.argmax() == 0)
                 self.white += tones.shown - {0} == {WHITE}
                 self.ones += tones.shown - {0} == {1}
                 self.darkness += tones.pixels[:128].sum() / tones.pixels.sum() - 0.5
@@ -82,8 +86,27 @@ def fit_greys(
         return _without_table(survey)
     if listed and not table.colours and (found := _named_levels(survey, table, ignore)):
         return found, [_levels_note(found)]
+    if listed:
+        _check_background(survey, table, ignore)
     unclear = len(table.classes) == 2 and not (survey.complete or survey.files[WHITE])
     return replace(table, white_unclear=unclear and WHITE not in ignore), []
+
+
+def _check_background(survey: GreySurvey, table: ClassTable, ignore: Collection[int]) -> None:
+    """Refuse a table that lists only the objects, which would shift every class by one."""
+    ids, count = sorted(value for value, _ in table.ids), len(table.classes)
+    if has_background(table) or ids != list(range(count)) or count in ignore:
+        return
+    if is_common(survey.files[count], survey.marked) and 2 * survey.mostly_zero > survey.marked:
+        raise DataError(
+            f"are mostly 0 and have the id {count}, and the class table has only {count} classes, "
+            f"from {table.classes[0].name!r} as 0. {ADD_BACKGROUND} If {count} marks unlabelled "
+            f"pixels instead, add --set labels.ignore={count}."
+        )
+
+
+def has_background(table: ClassTable) -> bool:
+    return any(is_background(each.name) for each in table.classes)
 
 
 def _two_classes(
@@ -167,10 +190,13 @@ def _named_levels(
         return _level_table(classes, ladder.astype(int).tolist())
     if _gap(usual) <= SAME:
         return None
+    lacking = len(usual) == count + 1 and usual[0] == 0 and not has_background(table)
     raise DataError(
         f"hold the greys {', '.join(map(str, usual))}, and the class table has "
         f"{len(table.classes)} classes with the ids 0 to {max(ids)}. Give --classes a table whose "
         f"lines give ids, as in `{max(foreign)},name`, or add --set labels.ignore=GREY."
+        + f" {ADD_BACKGROUND}"
+        * lacking
     )
 
 

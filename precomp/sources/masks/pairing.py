@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import Counter, defaultdict
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from precomp.errors import DataError
 from precomp.sources.classes.table import ClassTable
 from precomp.sources.files.listing import loose, relative
 from precomp.sources.files.path_index import stem_key
+from precomp.sources.masks.per_class import Mask, mask_classes
 from precomp.sources.record import LabelFile, Record, SourceSplit
 from precomp_schemas.manifest import Problem
 
@@ -20,6 +21,9 @@ _IMAGE_ENDING = re.compile(r"[_.-](leftimg8bit|image|img|sat|rgb|raw)$")
 _LAST_WORD = re.compile(r"[_. -][^\W\d_][^\W_]*$")
 _LABEL_WORD = r"masks?|labels?|lab|gt|seg|segmentation|ann|annotations?"
 _KIND_WORD = re.compile(rf"{_LABEL_WORD}|images?|imgs?|im|sat|rgb|raw|input|photo")
+_NO_CLASS = re.compile(
+    rf"(?i){_LABEL_WORD}|l|gts|segs|segmentations|annot|ground|truth|groundtruth|binary|images?|imgs?"
+)
 _FURTHER = re.compile(rf"(.*[_. -](?:{_LABEL_WORD}))[_ -]?\(?\d{{1,3}}\)?")
 """The ending of a further mask of one image, such as `_mask_1`."""
 # Cityscapes keeps several labels of one image. These are read, best first.
@@ -36,6 +40,8 @@ class Place(NamedTuple):
     split: str | None
     groups: tuple[str, ...]
     """Those that name neither a split nor a kind of file, such as a city or a video."""
+    names: tuple[str, ...] = ()
+    """The folders that could name a class, without words such as `masks`."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,8 @@ class Pairs:
     labels: dict[Path, tuple[Path, ...]]
     lone_labels: list[Path]
     warnings: list[str]
+    classes: dict[Path, str] = field(default_factory=dict)
+    """The class of each label, if the labels are binary masks of one class each."""
 
 
 def bare_image_stem(name: str) -> str:
@@ -58,9 +66,37 @@ def _without_kind(stem: str) -> str:
     return " " + " ".join(word for word in words if not _KIND_WORD.fullmatch(word))
 
 
-def pair_up(images: list[Path], labels: list[Path], places: dict[Path, Place]) -> Pairs:
-    """Give each image the label that has its stem, or its stem and an ending such as `_L`."""
+def class_name(text: str) -> str:
+    """Return a folder's name or a file's ending without words such as `mask`."""
+    words = re.split(r"[_. -]+|(?<=[a-z])(?=(?:Mask|Label)s?$)", text)
+    return "_".join(word for word in words if word and not _NO_CLASS.fullmatch(word))
+
+
+def pair_up(
+    images: list[Path], labels: list[Path], places: dict[Path, Place], table: ClassTable | None
+) -> Pairs:
+    """Give each image the label that has its stem, or its stem and an ending such as `_L`.
+
+    If the labels are binary masks whose endings or folders name classes, it gets all of them.
+    """
     claims, lone = _claims(images, labels, places)
+    masks = [
+        Mask(
+            label,
+            image,
+            places[image].split,
+            class_name(label.stem[len(label.stem) - len(ending) :][: len(_first_mask(ending))]),
+            places[label].names,
+        )
+        for image, found in claims.items()
+        for ending in sorted(found)
+        for label in found[ending]
+    ]
+    if classes := mask_classes(masks, table):
+        own_masks: dict[Path, tuple[Path, ...]] = defaultdict(tuple)
+        for mask in masks:
+            own_masks[mask.image] += (mask.path,)
+        return Pairs(dict(own_masks), sorted(lone), [], classes)
     counts: dict[str | None, Counter[str]] = defaultdict(Counter)
     for image, found in claims.items():
         counts[places[image].split].update({_first_mask(ending) for ending in found})
@@ -190,12 +226,17 @@ def paired_split(
     lone_labels: list[Path],
     unlabelled: int,
     table: ClassTable,
+    classes: dict[Path, int] | None = None,
 ) -> SourceSplit:
-    """Make a split in which a label with no image is a bad sample."""
+    """Make a split in which a label with no image is a bad sample.
+
+    `classes` has each label's class in `table`, if the labels are binary masks of one class each.
+    """
     records = []
     for image, (label, *more) in pairs:
         others = tuple(str(path.absolute()) for path in more)
-        file = LabelFile(relative(label, *roots), str(label.absolute()), table, others)
+        own = tuple(classes[path] for path in (label, *more)) if classes else ()
+        file = LabelFile(relative(label, *roots), str(label.absolute()), table, others, own)
         records.append(
             Record(relative(image, *roots), None, label=file, path=str(image.absolute()))
         )
@@ -210,4 +251,5 @@ def fingerprint(records: list[Record], tables: ClassTable | tuple[ClassTable, ..
     """Hash the class tables and the labels' names. The build hashes the files themselves."""
     values = [astuple(table) for table in (tables if isinstance(tables, tuple) else (tables,))]
     names = [[each.file for each in (r.label, *r.cameras) if each] for r in records]
-    return hashlib.sha256(msgspec.json.encode([values, names])).hexdigest()
+    classes = [r.label.classes for r in records if r.label and r.label.classes]
+    return hashlib.sha256(msgspec.json.encode([values, names, *classes])).hexdigest()

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,7 +12,6 @@ from precomp.errors import DataError
 from precomp.images.photos import strict_pillow
 from precomp.kernels.cores import usable_cores
 from precomp.sources.classes.files import USUAL_NAMES, read_class_table
-from precomp.sources.classes.numbering import is_background
 from precomp.sources.classes.table import (
     ClassTable,
     Encoding,
@@ -24,7 +24,7 @@ from precomp.sources.masks.channels import LabelImage, detect_encoding, is_commo
 from precomp.sources.masks.decoding import all_known, open_label
 from precomp.sources.masks.greys import Tones, find_tones
 from precomp.sources.masks.ids_or_colours import coloured_forms
-from precomp.sources.masks.levels import GreySurvey, fit_greys
+from precomp.sources.masks.levels import GreySurvey, fit_greys, has_background
 from precomp.sources.record import BadSample
 from precomp_schemas.recipe import IGNORE
 
@@ -49,9 +49,8 @@ def find_table(
 
     `usual` serves where there is no file, and `ignore` is the recipe's `labels.ignore`.
     """
-    step = len(labels) // _SAMPLE + 1  # Neighbours are often alike, so any prefix is spread out.
-    labels = [path for start in range(step) for path in labels[start::step]]
-    listed, warnings, built_in = _listed_table(given, folders, labels[0])
+    labels = _spread(labels)
+    listed, warnings, built_in = listed_table(given, folders, labels[0])
     if listed and not listed.ids:
         return with_occluded(listed), warnings
 
@@ -59,7 +58,7 @@ def find_table(
         encoding, in_colour = detect_encoding(images, listed)
     ignored = {value for value in ignore if isinstance(value, int)}
     table, notes = listed or usual, list[str]()
-    if encoding.alpha and table and any(is_background(each.name) for each in table.classes):
+    if encoding.alpha and table and has_background(table):
         table = replace(table, colours=())  # The background is transparent, whatever its colour.
     if in_colour and not encoding.alpha:
         table, notes = _for_colours(table, labels, encoding)
@@ -78,7 +77,30 @@ def find_table(
     return table, warnings + notes
 
 
-def _listed_table(
+def binary_encoding(labels: list[Path]) -> Encoding | None:
+    """Return how these labels keep their values, or None if a sample shows they are not binary."""
+    labels = _spread(labels)
+    with closing(_sample(labels)) as images:
+        encoding, in_colour = detect_encoding(images, None)
+    if in_colour and not encoding.alpha:
+        return None
+    with closing(read_each(labels, partial(_tones, encoding))) as masks:
+        survey = GreySurvey(masks, 4 * _SAMPLE)
+    return encoding if survey.only(survey.white + survey.ones) else None
+
+
+def _spread(labels: list[Path]) -> list[Path]:
+    """Reorder the labels so that any prefix is spread out, since neighbours are often alike."""
+    step = len(labels) // _SAMPLE + 1
+    return [path for start in range(step) for path in labels[start::step]]
+
+
+def _tones(encoding: Encoding, image: LabelImage) -> Tones | None:
+    values = image.greys(encoding)
+    return None if values is None else find_tones(values, image.lossy)
+
+
+def listed_table(
     given: str | None, folders: list[Path], label: Path
 ) -> tuple[ClassTable | None, list[str], bool]:
     """Return the table that the user or the dataset names, warnings, and whether it is built in."""
@@ -101,12 +123,8 @@ def _for_greys(
 ) -> tuple[ClassTable, list[str]]:
     """Fit the table to a sample of the masks, or to all if there is none or it does not fit."""
 
-    def tones(image: LabelImage) -> Tones | None:
-        values = image.greys(encoding)
-        return None if values is None else find_tones(values, image.lossy)
-
     def fit(enough: int | None) -> tuple[ClassTable, list[str]]:
-        with closing(read_each(labels, tones)) as masks:
+        with closing(read_each(labels, partial(_tones, encoding))) as masks:
             return fit_greys(GreySurvey(masks, enough), table, listed, ignore)
 
     if table:
