@@ -1,7 +1,7 @@
 """From an image's own values, of any depth and any number of bands, to 8-bit RGB."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,9 @@ Window = tuple[float, float]
 """The values that become 0 and 255."""
 
 _SAMPLED_PIXELS = 2**18
+_NO_DATA = 0, -999, -9999, -32767, -32768, -(2**31), 32767, 65535
+_POINT_TARGET = 100
+"""In a labelled area of up to this many pixels, one pixel alone may be the object."""
 _TAIL = 0.001
 """The share of an image's values, at each end, that may be dead or hot pixels."""
 
@@ -32,6 +35,10 @@ class Levels(NamedTuple):
     low: float
     high: float
     most: float
+    median: float
+    object_low: float = math.nan
+    object_high: float = math.nan
+    """The range of its labelled objects' values, which are no outliers however few they are."""
 
 
 def ask_for_bands(count: int) -> str:
@@ -60,11 +67,11 @@ def chosen_bands(values: Array, bands: Sequence[int]) -> Array:
 
 def to_rgb(values: Array, settings: PixelSettings) -> Bytes:
     """Return `(H, W, 3)` RGB for `(H, W, bands)` values. The window leaves uint8 values alone."""
-    values = chosen_bands(values, settings.bands)
+    values, window = chosen_bands(values, settings.bands), _window_for(values, settings)
     if values.dtype == np.uint8:
         pixels = values
-    elif settings.window != "auto":
-        pixels = _windowed(values, settings.window)
+    elif window:
+        pixels = _windowed(values, window)
     elif values.dtype == np.uint16:
         pixels = (values >> 8).astype(np.uint8)
     else:
@@ -74,6 +81,12 @@ def to_rgb(values: Array, settings: PixelSettings) -> Bytes:
             "build, as in --set pixels.window=0,1.",
         )
     return np.ascontiguousarray(np.broadcast_to(pixels, (*pixels.shape[:2], 3)))
+
+
+def _window_for(values: Array, settings: PixelSettings) -> Window | None:
+    if values.dtype.kind == "f" and settings.float_window != "auto":
+        return settings.float_window
+    return None if settings.window == "auto" else settings.window
 
 
 def _windowed(values: Array, window: Window) -> Bytes:
@@ -89,25 +102,38 @@ def _windowed(values: Array, window: Window) -> Bytes:
 
 def clipped_share(values: Array, settings: PixelSettings) -> float:
     """Return the share of an image's measured values that lie outside the window."""
-    if values.dtype == np.uint8 or settings.window == "auto":
+    if values.dtype == np.uint8 or not (window := _window_for(values, settings)):
         return 0.0
-    measured, (low, high) = _measured(chosen_bands(values, settings.bands)), settings.window
+    measured, (low, high) = _measured(chosen_bands(values, settings.bands)), window
     return float(((measured < low) | (measured > high)).mean()) if measured.size else 0.0
 
 
-def levels(values: Array) -> Levels | None:
-    """Return the levels of `(H, W, bands)` values, or None if none is a number."""
+def levels(values: Array, objects: Iterable[Array] = ()) -> Levels | None:
+    """Return the levels of `(H, W, bands)` values, or None if none is a number.
+
+    `objects` has the `(pixels, bands)` values of each labelled object.
+    """
     finite = _thinned(values)
     if not finite.size:
         return None
     measured = _measured(values)
-    low, high = np.quantile(measured if measured.size else finite, (_TAIL, 1 - _TAIL))
+    low, median, high = np.quantile(measured if measured.size else finite, (_TAIL, 0.5, 1 - _TAIL))
     least, most = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
     least, most = (
         float(extreme if np.isfinite(extreme) else seen)
         for extreme, seen in ((least, finite.min()), (most, finite.max()))
     )
-    return Levels(max(least, -1e38), float(low), float(high), min(most, 1e38))
+    ends = [end for each in objects for end in _object_range(each)] or [math.nan]
+    least, most = max(least, -1e38), min(most, 1e38)
+    return Levels(least, float(low), float(high), most, float(median), min(ends), max(ends))
+
+
+def _object_range(pixels: Array) -> list[float]:
+    """Return an object's lowest and highest value, without no-data marks and stuck pixels."""
+    some = pixels[:: len(pixels) // _SAMPLED_PIXELS + 1].astype(np.float64)
+    some = np.sort(some[~np.isin(some, _NO_DATA) & (abs(some) < 1e30)])
+    stuck = 0 if len(pixels) <= _POINT_TARGET else math.ceil(_TAIL * len(some))
+    return some[[stuck, -1 - stuck]].tolist() if len(some) > 2 * stuck else []
 
 
 def fit_window(images: Sequence[Levels]) -> Window:
@@ -115,14 +141,17 @@ def fit_window(images: Sequence[Levels]) -> Window:
 
     The core is the range without each image's outliers, and without the most extreme images.
     Whatever lies within half the core's length of it is kept too, so clean data is never clipped.
+    So are labelled objects, unless their whole image lies outside the range.
     """
-    found = np.array(images)
+    found = np.array(images)[:, :4]
     odd = math.ceil(len(found) / 20) if len(found) > 2 else 0
     low, high = np.sort(found[:, 1])[odd], np.sort(found[:, 2])[-1 - odd]
     if high > low:
         reach = (high - low) / 2
         found = found[(found >= low - reach) & (found <= high + reach)]
     low, high = float(found.min()), float(found.max())
+    for image in [each for each in images if low <= each.median <= high]:
+        low, high = float(np.fmin(low, image.object_low)), float(np.fmax(high, image.object_high))
     if high == low:
         return (min(low, 0.0), max(high, 0.0)) if low else (0.0, 1.0)
     # Round numbers are easier to read, and change less often as a dataset grows.
@@ -143,7 +172,7 @@ def _thinned(values: Array) -> Doubles:
 def _measured(values: Array) -> Doubles:
     """Return `_thinned` values without the usual marks of no data, where they stand apart."""
     some = _thinned(values)
-    rest = some[~np.isin(some, (0, -999, -9999, -32767, -32768, 32767, 65535)) & (abs(some) < 1e30)]
+    rest = some[~np.isin(some, _NO_DATA) & (abs(some) < 1e30)]
     if not rest.size or rest.min() == rest.max():
         return some[abs(some) < 1e30]
     reach = (rest.max() - rest.min()) / 2

@@ -25,6 +25,7 @@ class Header(NamedTuple):
     tiff: bool = False
     plain: bool = True
     """Whether Pillow gives its RGB without loss."""
+    floats: bool = False
 
     @property
     def extra_bands(self) -> bool:
@@ -48,14 +49,16 @@ def read_header(stream: IO[bytes]) -> Header:
         stream.seek(0)
         if start.startswith(tiff.SIGNATURES):
             found = tiff.describe(stream)
-            return Header(found.orientation, found.deep, found.bands, True, found.plain)
+            return Header(
+                found.orientation, found.deep, found.bands, True, found.plain, found.floats
+            )
         if start[8:16] == b"WEBPVP8X":
             exif = Image.open(stream).info.get("exif", b"") if start[20] & _WEBP_EXIF else b""
             return Header(exif_orientation(exif), bands=4 if start[20] & _WEBP_ALPHA else 3)
         if re.match(rb"P[2356f]\s", start):
             largest = re.sub(rb"#.*", b"", stream.read(4096)).split()[3]
             deep = start.startswith(b"Pf") or int(largest) > 255
-            return Header(deep=deep, plain=not deep)
+            return Header(deep=deep, plain=not deep, floats=start.startswith(b"Pf"))
     return ORDINARY
 
 

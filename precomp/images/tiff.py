@@ -29,6 +29,7 @@ class Description(NamedTuple):
     plain: bool
     """Whether it is 8-bit grey or RGB, or needs converting, like CMYK. Pillow reads those."""
     decoded_bytes: int
+    floats: bool = False
 
 
 def describe(stream: IO[bytes]) -> Description:
@@ -43,11 +44,11 @@ def describe(stream: IO[bytes]) -> Description:
         if page.photometric not in direct or page.bitspersample < 8:
             return Description(size, turn, False, 3, True, image.nbytes)
         plain = not deep and bands == usual
-        return Description(size, turn, deep, bands, plain, image.nbytes)
+        return Description(size, turn, deep, bands, plain, image.nbytes, page.sampleformat == 3)
 
 
 def decode(stream: IO[bytes]) -> Array:
-    """Return `(H, W, bands)` values. In deep images, those that GDAL marks as no data are NaN."""
+    """Return `(H, W, bands)` values. GDAL's no-data value becomes NaN, or the lowest integer."""
     with _first_image(stream) as (page, image, band_axis):
         values = image.asarray(maxworkers=1).reshape(image.shape)
         values = values[..., None] if band_axis is None else np.moveaxis(values, band_axis, 2)
@@ -56,7 +57,8 @@ def decode(stream: IO[bytes]) -> Array:
         with suppress(TypeError, ValueError):
             missing = values == float(page.tags.valueof("GDAL_NODATA"))
             if values.dtype != np.uint8 and missing.any():
-                return np.where(missing, np.float32(math.nan), values)
+                lowest = math.nan if values.dtype.kind == "f" else np.iinfo(values.dtype).min
+                return np.where(missing, values.dtype.type(lowest), values)
         return values
 
 

@@ -158,7 +158,7 @@ def _checked_union(value: Any, kind: types.UnionType, key: str) -> Any:
         return _checked({} if value is True else value, kind.types[0], key)
     if key == "eval.sigmas":
         return _checked_sigmas(value, key)
-    if key == "pixels.window" and value != "auto":
+    if key in ("pixels.window", "pixels.float_window") and value != "auto":
         return _checked_window(value, kind, key)
     if key == "yolo.anchors" and value != "auto":
         pairs = next(each for each in kind.types if isinstance(each, types.VarTupleType))

@@ -81,10 +81,12 @@ class PixelSettings(Section, frozen=True):
     """How an image's values become 8-bit RGB.
 
     `window` has the values that become 0 and 255 in images of more than 8 bits. A build that has
-    such images replaces "auto" by numbers. `bands` are one or three, counted from 1.
+    such images replaces "auto" by numbers. `float_window` takes its place in float images whose
+    values have other units than the integer ones. `bands` are one or three, counted from 1.
     """
 
     window: tuple[Value, Value] | Literal["auto"] = "auto"
+    float_window: tuple[Value, Value] | Literal["auto"] = "auto"
     bands: tuple[Band, ...] = ()
 
 

@@ -1,9 +1,7 @@
 """Decide once for a dataset how its images are read: EXIF, bands, value window, evaluation size."""
 
-import heapq
-import zlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -12,11 +10,13 @@ from msgspec.structs import replace
 
 from precomp import geometry
 from precomp.arrays import Array
+from precomp.building.inputs.image_sample import decoded, sample
+from precomp.building.inputs.value_window import fit_windows
 from precomp.errors import DataError
 from precomp.images import bands
 from precomp.images.framing import fit_evaluation_size
 from precomp.images.headers import ORDINARY, Header
-from precomp.images.photos import BadSample, Size, stored_values
+from precomp.images.photos import BadSample, Size
 from precomp.sources.files.images import agreement, file_header, image_size, stored_size
 from precomp.sources.record import Record
 from precomp.sources.splits.names import TRAIN
@@ -26,10 +26,8 @@ from precomp_schemas.recipe import Recipe, parse_size
 Images = Mapping[tuple[str, int], Sequence[Record]]
 """Records by their split's name and their source's number."""
 
-_MEASURED, _DECODED, _DECODED_FOR_ALPHA = 1000, 100, 16
+_MEASURED, _DECODED_FOR_ALPHA = 1000, 16
 """How many images' sizes are read, and how many are decoded, for one decision."""
-_DECODED_BYTES, _LEAST_DECODED = 2**28, 8
-"""Large files are decoded only up to this total, if there are that many by then."""
 
 
 @dataclass
@@ -44,10 +42,17 @@ class ImageSettings:
     """The paths of sources that ignored EXIF, where other sources did not."""
 
     def mark(self, records: list[Record]) -> None:
-        """Set `exif_ignored`, in place, in the records that need it."""
-        for n, record in enumerate(records if self.unturned else ()):
-            if record.path in self.unturned:
-                records[n] = replace(record, exif_ignored=True)
+        """Note, in place, which records' photos and label images ignore their EXIF orientation."""
+        if self.unturned or self.recipe.exif in ("stored", "ignore"):
+            records[:] = map(self.marked, records)
+
+    def marked(self, record: Record) -> Record:
+        if record.path in self.unturned:
+            record = replace(record, exif_ignored=True)
+        if record.label and (record.exif_ignored or self.recipe.exif in ("stored", "ignore")):
+            cameras = tuple(replace(camera, upright=False) for camera in record.cameras)
+            return replace(record, label=replace(record.label, upright=False), cameras=cameras)
+        return record
 
 
 def fit_to_images(
@@ -71,8 +76,10 @@ def fit_to_images(
         settings.remarks.append(f"bands {', '.join(map(str, recipe.pixels.bands))} of each image")
     else:
         _check_bands(settings, [r for r, h in unusual if h.extra_bands], headers, images)
-    if deep := [record for record, header in unusual if header.deep]:
-        _decide_window(settings, deep)
+    if deep := [(settings.marked(record), header) for record, header in unusual if header.deep]:
+        pixels, remarks = fit_windows(settings.recipe, deep)
+        settings.recipe = replace(settings.recipe, pixels=pixels)
+        settings.remarks += remarks
     if recipe.eval.size == "auto":
         _decide_evaluation_size(settings, images)
     return settings
@@ -88,31 +95,13 @@ def _unusual_headers(images: Images, known: Mapping[str, Header]) -> dict[str, H
     return {path: h for path, h in found if h.orientation > 1 or h.deep or h.extra_bands}
 
 
-def _sample(records: Iterable[Record], count: int) -> list[Record]:
-    """Choose by a hash of the names, which depends neither on their order nor on their splits."""
-    return heapq.nsmallest(
-        count, records, key=lambda r: (zlib.crc32(ascii(r.file).encode()), r.file)
-    )
-
-
-def _decoded(records: Iterable[Record], count: int) -> Iterator[tuple[Record, Array]]:
-    """Yield the values of a sample of the images. Bad ones are left for the build to report."""
-    total = 0
-    for done, record in enumerate(_sample(records, count)):
-        if total > _DECODED_BYTES and done >= _LEAST_DECODED:
-            return
-        with suppress(BadSample):
-            values = stored_values(record.file, record.path)
-            total += values.nbytes
-            yield record, values
-
-
 def _labelled_size(record: Record) -> Size | None:
     """Return the size of a record's label image, or else its declared one. Raises BadSample."""
     if not record.label:
         return record.size
     size = stored_size(record.label.path)
-    return size[::-1] if file_header(record.label.path).orientation >= 5 else size
+    sideways = record.label.upright and file_header(record.label.path).orientation >= 5
+    return size[::-1] if sideways else size
 
 
 def _decide_exif(settings: ImageSettings, images: Images, headers: Mapping[str, Header]) -> None:
@@ -127,7 +116,7 @@ def _decide_exif(settings: ImageSettings, images: Images, headers: Mapping[str, 
     for number, records in tagged.items():
         votes = Counter[int]()
         sideways = (r for r in records if headers[r.path].orientation >= 5 and (r.size or r.label))
-        for record in _sample(sideways, _MEASURED):
+        for record in sample(sideways, _MEASURED):
             with suppress(BadSample):
                 votes[agreement(stored_size(record.path), _labelled_size(record))] += 1
         stored, upright = votes[1], votes[-1]
@@ -160,7 +149,7 @@ def _check_bands(
     A TIFF's own tags are no guide, since writers call a fourth band alpha by default.
     """
     kinds: dict[str, list[Record]] = {"constant": [], "alpha": [], "data": []}
-    for record, values in _decoded(extra, _DECODED_FOR_ALPHA):
+    for record, values in decoded(sample(extra, _DECODED_FOR_ALPHA)):
         kinds["data" if values.shape[2] > 4 else _kind_of_band(values[..., -1])].append(record)
     unclear = [record for record in kinds["data"] if headers[record.path].tiff]
     seen, total = sum(map(len, kinds.values())), sum(map(len, images.values()))
@@ -188,24 +177,6 @@ def _kind_of_band(band: Array) -> str:
     return "alpha" if most in (1, 255, 65535) and flat > 0.75 * band.size else "data"
 
 
-def _decide_window(settings: ImageSettings, deep: list[Record]) -> None:
-    pixels, how = settings.recipe.pixels, ""
-    window = pixels.window
-    if window == "auto":
-        found = []
-        for _, values in _decoded(deep, _DECODED):
-            with suppress(bands.UnusableValues):
-                found.append(bands.levels(bands.chosen_bands(values, pixels.bands)))
-        if not (measured := [each for each in found if each]):
-            return
-        window, how = bands.fit_window(measured), f", fitted to {len(measured):,} of them"
-        settings.recipe = replace(settings.recipe, pixels=replace(pixels, window=window))
-    settings.remarks.append(
-        f"values {window[0]:.10g} to {window[1]:.10g} become 0 to 255 in "
-        f"{counted(len(deep), 'image')} of over 8 bits (pixels.window{how})"
-    )
-
-
 def _decide_evaluation_size(settings: ImageSettings, images: Images) -> None:
     recipe = settings.recipe
     if recipe.view.fit == "crop" or recipe.person:
@@ -213,9 +184,10 @@ def _decide_evaluation_size(settings: ImageSettings, images: Images) -> None:
         return
     evaluated = [r for (split, _), records in images.items() if split != TRAIN for r in records]
     sizes = []
-    for record in _sample(evaluated or _records(images), _MEASURED):
+    for record in sample(evaluated or _records(images), _MEASURED):
         with suppress(BadSample):
-            sizes.append(_labelled_size(record) or image_size(record, recipe))
+            marked = settings.marked(record)
+            sizes.append(_labelled_size(marked) or image_size(marked, recipe))
     (width, height), short_side = fit_evaluation_size(recipe, sizes)
     short_side = recipe.eval.short_side or short_side
     fitted = replace(recipe.eval, size=f"{width}x{height}", short_side=short_side)

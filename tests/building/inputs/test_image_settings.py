@@ -19,6 +19,7 @@ from precomp.recipes import built_in_text, load_recipe
 from precomp.sources.files.images import image_size, read_image
 from precomp.sources.record import BadSample, Record
 from tests.building.readings import reading
+from tests.datasets import build, save, stock_samples
 
 RAMP = np.tile(np.linspace(0, 1, 64), (48, 1))
 XMP = b'<x:xmpmeta xmlns:x="adobe:ns:meta/"><a tiff:Orientation="6"/></x:xmpmeta>'
@@ -350,3 +351,47 @@ def test_running_out_of_memory_names_the_image(tmp_path, monkeypatch, module, na
 def test_wrong_settings_are_refused(change, message):
     with pytest.raises(UsageError, match=message):
         load_recipe("openpose", [change])
+
+
+def warm(spot):
+    """A thermal image of 400x400 with a hot object of 4x4, which the usual box has inside it."""
+    values = np.tile(np.linspace(7200, 8100, 400), (400, 1)).astype(np.uint16)
+    values[10:14, 10:14] = spot
+    return values
+
+
+def test_small_labelled_objects_are_inside_the_window_and_stuck_pixels_are_not(tmp_path):
+    images = [warm(7500)] * 8 + [warm(12000), warm(5000)]
+    images[0][20, 20] = images[-1][300:303, 300:303] = 16383
+    found, _ = seen(tiffs(tmp_path, images))
+    assert found.choice.recipe.pixels.window == (5000, 12000)
+
+
+def test_the_objects_of_label_images_are_inside_the_window(tmp_path):
+    for n, spot in enumerate((7500, 7500, 12000)):
+        save(tmp_path / f"images/{n}.png", warm(spot))
+        save(tmp_path / f"masks/{n}.png", (warm(0) == 0).astype(np.uint8))
+    assert reading(tmp_path, source="folders").choice.recipe.pixels.window == (7200, 12000)
+
+
+@pytest.mark.parametrize("changes", [{}, {"pixels.window": "7200,8100"}])
+@pytest.mark.parametrize(("low", "high"), [(0, 1), (20, 40), (7200, 8100)])
+def test_floats_among_integers_keep_their_contrast(tmp_path, low, high, changes):
+    floats = (low + RAMP * (high - low)).astype(np.float32)
+    tiffs(tmp_path, [floats] + [(7200 + RAMP * 900).astype(np.uint16)] * 3)
+    found, pixels = seen(tmp_path, set=changes)
+    assert max(abs(each[..., 0] - RAMP * 255).max() for each in pixels.values()) < 1
+    assert (found.choice.recipe.pixels.float_window == "auto") == (low == 7200)
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+@pytest.mark.parametrize("turn", [3, 6])
+@pytest.mark.parametrize("exif", ["auto", "stored", "ignore"])
+def test_a_mask_with_its_photos_exif_is_turned_as_the_photo_is(tmp_path, exif, turn, suffix):
+    mask = (RAMP > 0.7).astype(np.uint8)
+    tagged(tmp_path / "val/images/a.png", turn, np.dstack([mask] * 3))
+    tagged(tmp_path / f"val/masks/a.{suffix}", turn, mask)
+    out = build(tmp_path, tmp_path / "out", "folders", set={"exif": exif})
+    turns = {3: 2, 6: -1}[turn] if exif == "auto" else 0
+    found = stock_samples(out, "val")[0]["source_labels"]
+    np.testing.assert_array_equal(found, np.rot90(mask, turns))
