@@ -33,4 +33,4 @@ def test_the_wheel_runs_the_demo_outside_the_checkout_and_without_torch(tmp_path
     assert "Try next" in done.stdout
     assert (tmp_path / "precomp-demo" / "preview.png").read_bytes().startswith(b"\x89PNG")
     cached = {file.name.partition(".")[0] for file in site.glob("precomp/**/*.nbi")}
-    assert {"heatmaps", "pafs", "packed", "pixels", "labels"} <= cached
+    assert {"heatmaps", "pafs", "packed", "crop_pixels", "crop_labels"} <= cached
