@@ -1,4 +1,4 @@
-"""The area filter of training views: OpenCV's, but only for the part that a view shows."""
+"""Training views are shrunk by OpenCV's area filter, but only in the part that they show."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from precomp.kernels.jit import kernel
 
 
 def shrunk_part(image: Bytes, size: Size, rows: range, columns: range) -> Bytes:
-    """Those rows and columns of an `(H, W, 3)` image, once it is shrunk to `size`."""
+    """Return some rows and columns of an `(H, W, 3)` image that is shrunk to `size`."""
     height, width = image.shape[:2]
     out = np.empty((len(rows), len(columns), 3), np.uint8)
     down, across = _taps(height, size[1], rows), _taps(width, size[0], columns)
@@ -17,7 +17,7 @@ def shrunk_part(image: Bytes, size: Size, rows: range, columns: range) -> Bytes:
 
 
 def _taps(old: int, new: int, wanted: range) -> tuple[Ints, Floats]:
-    """For each new pixel, the first of a run of old ones, and their shares in it."""
+    """Return for each new pixel the first old one that it covers, and each old one's weight."""
     starts = np.arange(wanted.start, wanted.stop) * old  # In `new`ths of an old pixel.
     count = min(-(-old // new) + 1, old)
     firsts = np.minimum(starts // new, old - count)

@@ -1,4 +1,4 @@
-"""From an image's own values, of any depth and any number of bands, to 8-bit RGB."""
+"""Convert an image's values, of any depth and any number of bands, to 8-bit RGB."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -10,14 +10,14 @@ from precomp.arrays import Array, Bytes, Doubles
 from precomp_schemas.recipe import PixelSettings
 
 Window = tuple[float, float]
-"""The values that become 0 and 255."""
+"""A window has the values that become 0 and 255."""
 
 _SAMPLED_PIXELS = 2**18
 _NO_DATA = 0, -999, -9999, -32767, -32768, -(2**31), 32767, 65535
 _POINT_TARGET = 100
 """In a labelled area of up to this many pixels, one pixel alone may be the object."""
 _TAIL = 0.001
-"""The share of an image's values, at each end, that may be dead or hot pixels."""
+"""This share of an image's values, at each end, may be dead or hot pixels."""
 
 
 class UnusableValues(Exception):
@@ -29,7 +29,7 @@ class UnusableValues(Exception):
 
 
 class Levels(NamedTuple):
-    """An image's extreme values, and the range of all but its outliers."""
+    """An image has extreme values, and a range from `low` to `high` without its outliers."""
 
     least: float
     low: float
@@ -38,7 +38,7 @@ class Levels(NamedTuple):
     median: float
     object_low: float = math.nan
     object_high: float = math.nan
-    """The range of its labelled objects' values, which are no outliers however few they are."""
+    """Its labelled objects' values span this range, and are never outliers."""
 
 
 def ask_for_bands(count: int) -> str:

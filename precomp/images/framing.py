@@ -1,4 +1,4 @@
-"""How a photo is framed when nothing is random: in evaluation splits, and in inference."""
+"""Evaluation splits and inference frame a photo in the same way, with nothing random."""
 
 import math
 from collections.abc import Sequence

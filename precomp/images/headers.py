@@ -1,4 +1,4 @@
-"""What an image's header says about its pixels. Planning reads this for every image."""
+"""Read what an image's header says about its pixels. Planning does this for every image."""
 
 import re
 import struct
@@ -18,18 +18,18 @@ _WEBP_ALPHA, _WEBP_EXIF = 0x10, 0x08
 
 class Header(NamedTuple):
     orientation: int = 1
-    """The EXIF orientation, from 1 to 8."""
+    """The EXIF orientation is from 1 to 8."""
     deep: bool = False
-    """Whether its values are anything but unsigned integers of up to 8 bits."""
+    """A deep image's values are anything but unsigned integers of up to 8 bits."""
     bands: int = 3
     tiff: bool = False
     plain: bool = True
-    """Whether Pillow gives its RGB without loss."""
+    """Pillow gives a plain image's RGB without loss."""
     floats: bool = False
 
     @property
     def extra_bands(self) -> bool:
-        """Whether it is neither grey nor RGB."""
+        """Return whether the image is neither grey nor RGB."""
         return self.bands not in (1, 3)
 
 

@@ -1,4 +1,4 @@
-"""JPEGs through simplejpeg, which is strict about lost pixels and can shrink as it decodes."""
+"""Decode JPEGs with simplejpeg, which reports lost pixels and can shrink as it decodes."""
 
 import io
 import re
@@ -13,9 +13,9 @@ from precomp.images.headers import jpeg_segments
 
 Size = tuple[int, int]
 Decoded = tuple[Bytes, Size, int]
-"""The RGB pixels, the image's own size, and the factor by which the pixels are reduced."""
+"""A result has the RGB pixels, the image's own size, and the factor that they are reduced by."""
 Reduction = Callable[[Size], int]
-"""Gives 1, 2, 4 or 8 for an image of some size."""
+"""A reduction returns 1, 2, 4 or 8 for an image of some size."""
 
 # libjpeg's complaints about lost pixels. It has others, about headers, that do no harm.
 _LOST_PIXELS = re.compile(r"premature end|bad (huffman|arithmetic)|instead of RST", re.IGNORECASE)

@@ -1,4 +1,4 @@
-"""Packed pixels: each 4×4 block as a line in colour space, `pixel = base + index * step`.
+"""Packing stores each 4×4 block as a line in colour space: `pixel = base + index * step`.
 
 Each lane of a vector holds one block, so the code below reads as if it packed a single one.
 """
@@ -17,13 +17,13 @@ from precomp.kernels.lanes import Lanes, vector_code
 Colour = list[Lanes]
 
 _BLOCKS = 16
-"""Packed at once."""
+"""This many blocks are packed at once."""
 _LAST = 15
 _LONGEST_STEP = 17
 
 
 def pack(planes: Bytes) -> tuple[Bytes, Array, Bytes]:
-    """`(3, H, W)` to base `(3, H/4, W/4)`, step of the same shape, and index `(H, W/2)`."""
+    """Pack `(3, H, W)` into base and step `(3, H/4, W/4)`, and index `(H, W/2)`."""
     channels, height, width = planes.shape
     if channels != 3 or height % 4 or width % 4:
         raise ValueError(f"cannot pack an array of {planes.shape}")
@@ -91,7 +91,7 @@ def _sum(values: Iterable[Lanes]) -> Lanes:
 
 
 def _in_pairs(join: Callable[[Lanes, Lanes], Lanes], values: list[Lanes]) -> Lanes:
-    """As a tree, whose branches the CPU works on side by side."""
+    """Combine values as a tree, whose branches the CPU works on side by side."""
     if not (half := len(values) // 2):
         return values[0]
     return join(_in_pairs(join, values[:half]), _in_pairs(join, values[half:]))
@@ -102,7 +102,7 @@ def _dot(first: Iterable[Lanes], second: Iterable[Lanes]) -> Lanes:
 
 
 def _centred(first: Lanes, width: Lanes) -> tuple[Lanes, list[Lanes]]:
-    """One channel's mean, and its 16 pixels less that mean."""
+    """Return one channel's mean, and its 16 pixels less that mean."""
     rows = [(first + width * y).load(np.int32, _BLOCKS) for y in range(4)]
     values = [(row >> 8 * x & 255).astype(np.float32) for row in rows for x in range(4)]
     mean = _sum(values) * (1 / 16)
@@ -110,7 +110,7 @@ def _centred(first: Lanes, width: Lanes) -> tuple[Lanes, list[Lanes]]:
 
 
 def _main_axis(channels: tuple[list[Lanes], ...]) -> Colour:
-    """The direction in which a block's colours vary most, with its largest part at 1 or -1."""
+    """Return the direction in which a block's colours vary most, with a largest part of ±1."""
     upper = {(i, j): _dot(channels[i], channels[j]) for j in range(3) for i in range(j + 1)}
     moments = [[upper[min(i, j), max(i, j)] for j in range(3)] for i in range(3)]
     # Power iteration, from the channel that varies most.
@@ -126,7 +126,7 @@ def _main_axis(channels: tuple[list[Lanes], ...]) -> Colour:
 
 
 def _project(pixels: list[Colour], line: Colour) -> tuple[list[Lanes], Lanes, Lanes]:
-    """Each pixel's place along the line, in lengths of it, with the least and their extent."""
+    """Return each pixel's place along the line, in its lengths, and their least and their range."""
     scale = _dot(line, line).maximum(0.5).reciprocal()
     dual = [part * scale for part in line]
     places = [_dot(pixel, dual) for pixel in pixels]

@@ -1,4 +1,4 @@
-"""Image files as RGB pixels, for the build and for inference alike. It needs no numba."""
+"""Decode image files to RGB, for the build and for inference alike. This needs no numba."""
 
 import io
 import re
@@ -42,7 +42,7 @@ _TURNS = {
 
 
 class BadSample(Exception):
-    """An image that cannot be used. Its `reason` is one of a few, and is counted."""
+    """An image cannot be used. The `reason` is one of a few, and is counted."""
 
     def __init__(self, reason: str, detail: str) -> None:
         super().__init__(detail)
@@ -53,14 +53,14 @@ class BadSample(Exception):
 @dataclass(frozen=True)
 class Photo:
     pixels: Bytes
-    """`(H, W, 3)`, of which each stands for a square of `reduction` by `reduction` in the image."""
+    """Each of these `(H, W, 3)` pixels stands for `reduction` by `reduction` of the image's."""
     size: Size
-    """The width and height of the image itself."""
+    """This is the width and height of the image itself."""
     reduction: int = 1
     overhang: Size = (0, 0)
-    """How far the squares begin before the image's left and top, as they may after a turn."""
+    """After a turn, the reduced pixels may begin this far before the image's left and top."""
     clipped: float = 0.0
-    """The share of its values that lay outside the value window."""
+    """This share of the image's values lay outside the value window."""
 
     def turned(self, turn: int) -> "Photo":
         """Return this photo upright, given its EXIF orientation."""
@@ -74,7 +74,7 @@ class Photo:
 
 
 Detail = Callable[[Size], float]
-"""For an image of some size, the largest scale at which it will be seen."""
+"""This returns the largest scale at which an image of some size will be seen."""
 
 
 def stored_photo(
@@ -231,7 +231,7 @@ def _as_bad_sample(file: str, data: bytes) -> Iterator[None]:
 
 @contextmanager
 def strict_pillow() -> Iterator[None]:
-    """Training scripts often tell Pillow to fill truncated images with grey.
+    """Make Pillow refuse truncated images, which training scripts often let it fill with grey.
 
     The settings are global, so threads that read images must all lie within one such block.
     """

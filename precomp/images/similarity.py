@@ -19,26 +19,26 @@ from precomp.kernels.cores import usable_cores
 
 _SIDE = 32
 _PAN = 4
-"""How many of a thumbnail's pixels the camera may move between two frames."""
+"""The camera may move by this many of a thumbnail's pixels between two frames."""
 _TERMS = 12
-"""How many terms of a thumbnail's cosine transform are compared, along each axis."""
+"""This many terms of a thumbnail's cosine transform are compared along each axis."""
 _TABLES, _BITS, _CHUNK = 24, 24, 8192
 
 _ODD = (-1.0) ** np.arange(_TERMS)
 _MIRRORS = np.array(
     [np.outer(_ODD**down, _ODD**across) for down in (0, 1) for across in (0, 1)], np.float32
 )
-"""What each of the four mirrorings multiplies the cosine terms by."""
+"""Each of the four mirrorings multiplies the cosine terms by these signs."""
 
 
 @dataclass(frozen=True)
 class Thumbnails:
-    """The digest and the outline of each of some images."""
+    """Each image has a digest of its file, and a small outline of what it shows."""
 
     digests: list[bytes | None]
     """A file that is no image has None."""
     outlines: Array
-    """Int8 `(images, 32, 32)`, band-passed, so that lighting and noise count for little."""
+    """These are int8 `(images, 32, 32)`, band-passed so that lighting and noise count little."""
 
     def frame_similarity(self, a: int, b: int) -> float:
         """Return the correlation of two images, at the best small shift between them."""

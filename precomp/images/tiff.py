@@ -1,4 +1,4 @@
-"""TIFFs of any depth and any number of bands. Pillow reads few of these, and rounds others."""
+"""Read TIFFs of any depth and any number of bands. Pillow reads few of these, and rounds others."""
 
 import logging
 import math
@@ -22,12 +22,12 @@ _QUIET = logging.NullHandler()
 
 class Description(NamedTuple):
     size: tuple[int, int]
-    """The width and height as stored."""
+    """This is the width and height as stored."""
     orientation: int
     deep: bool
     bands: int
     plain: bool
-    """Whether it is 8-bit grey or RGB, or needs converting, like CMYK. Pillow reads those."""
+    """Pillow reads plain files: 8-bit grey or RGB, and those like CMYK that it converts."""
     decoded_bytes: int
     floats: bool = False
 

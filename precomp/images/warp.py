@@ -1,4 +1,4 @@
-"""The warp of training views: `geometry.warp` but for rounding, and straight into planes."""
+"""Warp training views straight into planes. But for rounding, this equals `geometry.warp`."""
 
 import math
 from collections.abc import Sequence
@@ -16,16 +16,16 @@ from precomp.kernels.jit import kernel
 from precomp.kernels.lanes import Lanes, vector_code
 
 _RUN = 16
-"""Pixels that are warped at once."""
+"""This many pixels are warped at once."""
 _BORDER = 1, 2, 1, 3
-"""Grey rows and columns at the top, bottom, left and right. A load takes 8 bytes of two rows."""
+"""Grey rows and columns pad the top, bottom, left and right. A load takes 8 bytes of two rows."""
 
 _Axis = tuple[float, float, float]
-"""A column or row of a window with its border, as factors of the canvas's x, y and 1."""
+"""An axis gives a bordered window's column or row, as factors of the canvas's x, y and 1."""
 
 
 class _Window(NamedTuple):
-    """The part of an image that a view shows, once the area filter has given it `size`."""
+    """A view shows this part of an image, once the area filter has given the image `size`."""
 
     size: Size
     columns: range
@@ -35,7 +35,7 @@ class _Window(NamedTuple):
 
 
 def warp_planes(image: Bytes, matrices: Sequence[Doubles], canvas: Size) -> list[Bytes]:
-    """An `(H, W, 3)` image through each matrix, onto a grey `(3, height, width)`.
+    """Warp an `(H, W, 3)` image through each matrix, onto a grey `(3, height, width)`.
 
     The kernel reads a copy with a border, so that it need only clamp its coordinates. Views share
     that copy, but the pixels of one do not depend on the others.
@@ -113,7 +113,7 @@ def _locate(
     v_last: Lanes,
     pitch: Lanes,
 ) -> None:
-    """Where each pixel's upper left neighbour lies, and the right and lower ones' 256ths."""
+    """Store where each pixel's upper left neighbour lies, and the right and lower ones' 256ths."""
     columns = (x.astype(np.int32) + x.constant(range(_RUN), np.int32)).astype(np.float32)
 
     def along(step: Lanes, start: Lanes, last: Lanes) -> Lanes:

@@ -1,4 +1,4 @@
-"""Class tables as CSV, text, JSON, YAML or Cam2BEV's XML."""
+"""Read class tables from CSV, text, JSON, YAML or Cam2BEV's XML."""
 
 import csv
 import re

@@ -1,4 +1,4 @@
-"""One numbering of the classes of all sources, as the recipe chooses and names them."""
+"""The classes of all sources get one numbering, as the recipe chooses and names them."""
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
@@ -24,7 +24,7 @@ class ClassList:
         self._ignore = recipe.labels.ignore if recipe.labels else ()
         self._for_labels = recipe.labels is not None
         self._by_name = several or settings != ClassSettings()
-        """Otherwise two classes of one name stay two."""
+        """Unless classes are matched by name, two of one name stay two."""
         self._new_names = settings.rename | {
             old: new for new, members in settings.merge.items() for old in members
         }
@@ -36,7 +36,7 @@ class ClassList:
         self._annotated: set[int] = set()
         self._ignored_ids: dict[int | str, tuple[str, Path]] = {}
         self.origins: dict[str, int | None] = {}
-        """The class of each name that a source has, if it has one."""
+        """This maps each class name of a source to its number, or to None if it is left out."""
 
     def drops(self, name: str) -> bool:
         keep, drop = self._settings.keep, self._settings.drop

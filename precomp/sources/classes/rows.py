@@ -1,4 +1,4 @@
-"""One class of a class table, and the cells that it is read from."""
+"""Parse the cells of one row of a class table."""
 
 import re
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ _HEADINGS = {
 @dataclass(frozen=True)
 class Row:
     where: str
-    """Its line or entry, for messages."""
+    """Messages name the row by this line or entry."""
     name: str
     id: int | None = None
     colours: tuple[Colour, ...] = ()

@@ -1,4 +1,4 @@
-"""Which colours and ids of a label image stand for which class."""
+"""A class table says which colours and ids of a label image stand for which class."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,17 +15,17 @@ OCCLUDED = 150, 150, 150
 
 @dataclass(frozen=True)
 class Encoding:
-    """Where a dataset's label images keep their values, if not simply in grey or in colours."""
+    """An encoding says where label images keep their values, if not in plain greys or colours."""
 
     tint: Colour | None = None
-    """The hue whose shades are the values, in sixteenths: (16, 0, 0) for the red channel."""
+    """The values are shades of this hue, in sixteenths: (16, 0, 0) is the red channel."""
     alpha: bool = False
     shown_palette: bool = False
-    """Whether a palette's brightness is the value, and not its index."""
+    """If true, a palette entry's brightness is the value, and not its index."""
     fractions: bool = False
-    """Whether floats from 0 to 1 stand for 0 to 255."""
+    """If true, floats from 0 to 1 stand for 0 to 255."""
     backdrop: Colour | None = None
-    """The colour that transparent pixels of colour labels take."""
+    """Transparent pixels of colour labels take this colour."""
 
 
 @dataclass(frozen=True)
@@ -35,16 +35,16 @@ class ClassTable:
     classes: tuple[Category, ...]
     colours: tuple[tuple[Colour, int | None], ...] = ()
     ids: tuple[tuple[int, int | None], ...] = ()
-    """With none, even grey and palette images are read as colours."""
+    """Without ids, even grey and palette images are read as colours."""
     coloured: tuple[PixelForm, ...] = ()
-    """The forms of label that hold colours, where one could as well hold ids."""
+    """Labels of these forms hold colours, where they could as well hold ids."""
     is_threshold: bool = False
-    """Whether the ids are grey levels, so that a grey between them goes to the nearest."""
+    """If true, the ids are grey levels, and a grey between them goes to the nearest."""
     labels: tuple[int | None, ...] | None = None
-    """What each class becomes in a label map, if not its own number."""
+    """Each class becomes this value in a label map. By default it keeps its number."""
     encoding: Encoding = Encoding()
     white_unclear: bool = False
-    """Whether nothing shows if 255, in a mask of only 0 and 255, is the second class or ignore."""
+    """If true, 255 in a black and white mask could be the second class or ignore."""
 
     def label(self, number: int | None) -> int:
         if number is not None and self.labels is not None:
@@ -78,7 +78,7 @@ def with_occluded(table: ClassTable) -> ClassTable:
 
 
 def voc_colour(index: int) -> Colour:
-    """The index's bits are dealt to red, green and blue in turn, from each one's top bit down."""
+    """Return VOC's colour for an index, whose bits go to red, green and blue from the top."""
     red, green, blue = (
         sum((index >> (3 * place + channel) & 1) << (7 - place) for place in range(3))
         for channel in range(3)
@@ -115,7 +115,7 @@ def voc_table(names: Sequence[str] = ("background", *VOC_OBJECTS)) -> ClassTable
 
 
 def cityscapes_table(train_ids: bool = False) -> ClassTable:
-    """Its id images hold either the ids of all 34 classes, or the numbers of the 19."""
+    """Return Cityscapes' table, for images of all 34 classes' ids or of the 19 train ids."""
     ids: dict[int, int | None] = dict.fromkeys(range(0 if train_ids else 34))
     ids |= {n if train_ids else entry[1]: n for n, entry in enumerate(_CITYSCAPES)}
     return ClassTable(

@@ -1,4 +1,4 @@
-"""Class tables as plain text: a name a line, CSV, or CVAT's labelmap.txt."""
+"""Read class tables from plain text: a name a line, CSV, or CVAT's labelmap.txt."""
 
 import csv
 import re
@@ -9,14 +9,14 @@ from precomp.sources.classes.rows import Row, find_columns, parse_colour, parse_
 from precomp.sources.files.jsonfile import number
 
 Line = tuple[str, str]
-"""A line's place, for messages, and its text."""
+"""A line has its place, for messages, and its text."""
 
 # Datasets of characters have classes such as `#` and `#1`, so a comment needs words, or is a rule.
 _COMMENT = re.compile(r"#+\s+.*[^\W\d_].*|#[^\W\d_]+(\s+[^\W\d_].*|:.*)|#[#=\s-]{2,}")
 _CVAT_LINE = re.compile(r"[^:]*:(\s*\d+([,;\s]+\d+){2}\s*)?:.*")
 _HEX_COLOUR = re.compile(r"#[0-9a-fA-F]{6}\b")
 _NO_HEADING = re.compile(r"|Unnamed: [\d.]+")
-"""The heading of pandas' row index, as saved once and as saved again."""
+"""This matches the heading of pandas' row index, as saved once and as saved again."""
 _MARKDOWN_RULE = re.compile(r"[|: -]{3,}")
 _WORD = re.compile(r'"[^"]*"|[^\s,;|:()\[\]"]+')
 

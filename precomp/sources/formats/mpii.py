@@ -1,4 +1,4 @@
-"""MPII as pytorch-pose's JSON, as HRNet's JSON, or as the hourglass `.h5`."""
+"""Read MPII from pytorch-pose's JSON, HRNet's JSON or the hourglass `.h5`."""
 
 import hashlib
 from dataclasses import replace
@@ -42,7 +42,7 @@ _PERSON = CategoryEntry(1, "person", [
 ])
 # fmt: on
 _PIXELS, _HEAD = 200, 25
-"""The box's side and PCKh's head size, in pixels for each unit of scale."""
+"""The box's side and PCKh's head size have this many pixels for each unit of scale."""
 
 
 def open_dataset(request: Request) -> Dataset:
@@ -92,7 +92,7 @@ def open_dataset(request: Request) -> Dataset:
 
 
 def _refuse_matlab(src: Path) -> None:
-    """Explains the official download, which holds only a `.mat` file."""
+    """Refuse the official download, which holds only a `.mat` file, and say what to use."""
     folders = [src, *subfolders(src)] if src.is_dir() else []
     for path in (src, *(path for folder in folders for path in entries(folder))):
         if path.suffix.lower() == ".mat":

@@ -1,4 +1,4 @@
-"""The people in MPII's files, whichever form they have."""
+"""Parse the people in each of MPII's file formats."""
 
 import io
 import math
@@ -21,7 +21,7 @@ from precomp.sources.objects.document import (
 from precomp.text.formatting import size_text
 
 _DOWN = 15
-"""How far the window's centre moves down, in pixels for each unit of scale."""
+"""The window's centre moves down by this many pixels for each unit of scale."""
 _H5_PADDING = 1.25
 _LSP_GROWTH = 1.4375 / 1.25
 """pytorch-pose pads LSP's scale by 1.4375 and MPII's by 1.25, and moves only MPII's centre down."""
@@ -35,14 +35,14 @@ _H5_KEYS = "imgname", "center", "scale", "part", "visible"
 class Person:
     image: str
     centre: list[float]
-    """It is 1-based, and has been moved down already."""
+    """The centre is 1-based, and has been moved down already."""
     scale: float
     joints: list[list[float]]
-    """Each has a 1-based x and y, and COCO's flag."""
+    """Each joint has a 1-based x and y, and COCO's flag."""
     size: tuple[Any, Any] = (None, None)
     validation: bool | None = None
     scaled_by_head: bool = True
-    """Whether the scale comes from the head's size, as MPII's does."""
+    """If true, the scale comes from the head's size, as MPII's does."""
 
 
 class _Entry(msgspec.Struct):
@@ -152,7 +152,7 @@ def _from_h5(path: Path, data: bytes) -> list[Person]:
 
 
 def _check_size(path: Path, arrays: list[Any]) -> None:
-    """Checks the arrays' headers. A chunk is unpacked whole, even if larger than its array."""
+    """Refuse large arrays by their headers. A chunk is unpacked whole, even beyond its array."""
     size = sum(
         max(math.prod(array.shape), math.prod(array.chunks or ())) * array.dtype.itemsize
         for array in arrays

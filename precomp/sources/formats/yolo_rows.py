@@ -1,4 +1,4 @@
-"""The rows of YOLO's label files, whose form is decided once for a dataset.
+"""Parse the rows of YOLO's label files, whose form is decided once for a dataset.
 
 After the class comes a box, a box with keypoints, or a polygon. Predictions then add a confidence,
 and trackers a track id.
@@ -16,7 +16,7 @@ from precomp.text.formatting import counted
 _SLIGHTLY_PAST = 0.5
 """Values further than this outside 0..1 are taken to be pixels."""
 _SLACK = 0.02
-"""How far a box or a keypoint may reach past its bounds and still count as inside."""
+"""A box or a keypoint may reach this far past its bounds and still count as inside."""
 _FEW_VALUES = 16
 """Rows this short may have keypoints that span little of their box, such as two eyes."""
 _POSED = "If keypoints follow each box, add kpt_shape to the dataset's YAML."
@@ -32,7 +32,7 @@ _LOST = {
 class _Row(NamedTuple):
     annotation: Annotation
     values: list[float]
-    """The numbers after the class."""
+    """These are the numbers after the class."""
     line: str
     where: str
 
@@ -41,7 +41,7 @@ class _Row(NamedTuple):
 
 
 class LabelRows:
-    """Collects all of a dataset's rows. Their boxes are complete once `finish` has run."""
+    """This collects a dataset's rows. Their boxes are complete once `finish` has run."""
 
     def __init__(self, posed: bool) -> None:
         """`posed` says that the dataset's config declares keypoints after each box."""
@@ -51,12 +51,12 @@ class LabelRows:
         self._lost: Counter[str] = Counter()
         self._flagged = self._inside = self._surrounded = self._misshapen = 0
         self._odd: list[_Row] = []
-        """Rows with one value after the shape."""
+        """These rows have one value after the shape."""
         self._even: list[_Row] = []
-        """Rows that may end in a confidence and a track id, or in a polygon's last point."""
+        """These rows may end in a confidence and a track id, or in a polygon's last point."""
 
     def annotation(self, line: str, where: str, annotation_id: int, image_id: Id) -> Annotation:
-        """Parses one row. `where` names its file and line, for errors."""
+        """Parse one row. `where` names its file and line, for errors."""
         category, values = _parse(line, where)
         row = _Row(Annotation(annotation_id, image_id, category), values, line, where)
         self._first = self._first or where
@@ -82,7 +82,7 @@ class LabelRows:
         return row.annotation
 
     def finish(self) -> list[str]:
-        """Decides the rows that have two readings, and returns a sentence on each thing dropped."""
+        """Decide the rows that have two readings, and return a sentence on each thing dropped."""
         rows = self._lengths.total() - self._lengths[4]
         numbers = sum(length * n for length, n in self._lengths.items() if length > 4)
         # A few short polygons can look like keypoints by chance.
@@ -98,7 +98,7 @@ class LabelRows:
         return [text.format(counted(n, "row")) for k, text in _LOST.items() if (n := self._lost[k])]
 
     def _read_odd_rows(self) -> None:
-        """Reads the last value as a confidence or a track id, and refuses what is neither."""
+        """Read the last value as a confidence or a track id, and refuse what is neither."""
         usual = "Write `class x y width height`, and any confidence or track id after it."
         fives = [row for row in self._odd if len(row.values) == 5]
         misfits = [row for row in fives if not _fits(row.values[:4])]
@@ -115,7 +115,7 @@ class LabelRows:
         self._lost["track" if tracked else "confidence"] += len(self._odd)
 
     def _read_even_rows(self) -> None:
-        """Separates trackers' rows from polygons that end on the image's top or bottom edge."""
+        """Separate trackers' rows from polygons that end on the image's top or bottom edge."""
         short = [row for row in self._even if len(row.values) == 6]
         long = [row for row in self._even if len(row.values) > 6]
         polygons = sum(n for length, n in self._lengths.items() if length > 6 and length % 2 == 0)
@@ -136,7 +136,7 @@ class LabelRows:
                 self._lost.update(("confidence", "track") * has_id)
 
     def _set_box(self, row: _Row, shape: list[float]) -> None:
-        """Stores the box of a shape as x, y, width, height in shares of the image."""
+        """Store the box of a shape as x, y, width and height, normalised to the image."""
         if any(abs(value - 0.5) > 0.5 + _SLIGHTLY_PAST for value in shape):
             raise row.error("has values in pixels", "Divide them by the image's width and height.")
         if len(shape) == 4:
@@ -170,12 +170,12 @@ def _is_id(value: float) -> bool:
 
 
 def _has_flags(values: list[float]) -> bool:
-    """Returns whether every third value after the first four could be a keypoint's flag."""
+    """Return whether every third value after the first four could be a keypoint's flag."""
     return len(values) % 3 == 1 and all(value in (0, 1, 2) for value in values[6::3])
 
 
 def _fits(box: list[float]) -> bool:
-    """Returns whether a centre, width and height lie inside the image."""
+    """Return whether a centre, width and height lie inside the image."""
     x, y, width, height = box
     return max(abs(x - 0.5) + width / 2, abs(y - 0.5) + height / 2) <= 0.5 + _SLACK
 
@@ -217,5 +217,5 @@ def _is_plain_polygon(values: list[float]) -> bool:
 
 
 def _is_parallelogram(xs: list[float], ys: list[float]) -> bool:
-    """Returns whether the points are a rectangle's corners, which shares of two sides shear."""
+    """Return whether the points are a rectangle's corners, which normalising shears."""
     return len(xs) == 4 and all(abs(a + c - b - d) < 0.005 for a, b, c, d in (xs, ys))

@@ -1,4 +1,4 @@
-"""Where in its pixels a label image keeps its values: a channel, the alpha or the palette.
+"""A label image keeps its values in a channel, in its alpha or in its palette.
 
 One image often cannot show this, so a sample of the dataset's labels decides for all of them.
 """
@@ -21,13 +21,13 @@ NEAR = 3
 
 _GREY_TINT = 16, 16, 16
 _PHOTO = -1, -1, -1
-"""The paint of a cut-out photo, which has too many colours to be a label."""
+"""This stands for the colour of a cut-out photo, which has too many to be a label."""
 
 
 @dataclass(frozen=True)
 class LabelImage:
     values: Array
-    """`(H, W)` numbers or palette indices, or else `(H, W, 4)` RGBA."""
+    """These are `(H, W)` numbers or palette indices, or else `(H, W, 4)` RGBA."""
     palette: Bytes | None = None
     lossy: bool = False
     one_bit: bool = False
@@ -38,7 +38,7 @@ class LabelImage:
 
     @property
     def blank(self) -> bool:
-        """Whether it is all black, all white or all transparent, and so shows no encoding."""
+        """Return whether it is all black, white or transparent, and so shows no encoding."""
         values = self.values
         if values.ndim == 3 and not values[..., 3].any():
             return True
@@ -64,7 +64,7 @@ class LabelImage:
         if self.palette is not None and encoding.shown_palette:
             return np.take(self.palette[:, :3].max(axis=1), values)
         if values.ndim == 3:
-            if encoding.alpha and _paint(values):
+            if encoding.alpha and _single_colour(values):
                 return np.ascontiguousarray(values[..., 3])
             if encoding.tint is None and _coloured(values[::16, ::16]) > stray_pixels(values):
                 return None
@@ -81,8 +81,8 @@ class LabelImage:
 
     @property
     def is_painted(self) -> bool:
-        """Whether it is one colour, other than black, on a transparent ground."""
-        return self.values.ndim == 3 and _paint(self.values) not in (None, BLACK)
+        """Return whether it is one colour, other than black, on a transparent background."""
+        return self.values.ndim == 3 and _single_colour(self.values) not in (None, BLACK)
 
     def void(self, encoding: Encoding) -> Array | None:
         """Return where a float or signed image has NaN, a negative number or a blend of two ids."""
@@ -100,7 +100,7 @@ def stray_pixels(values: Array) -> int:
 
 
 def is_common(count: int, total: int) -> bool:
-    """Whether `count` of `total` files are a pattern of the dataset, and not odd ones."""
+    """Return whether `count` of `total` files are too many to be outliers."""
     return count > 0 and (4 * count >= total or (count > 1 and 50 * count >= total))
 
 
@@ -127,8 +127,8 @@ def _tint(rgba: Bytes) -> Colour | None:
     return red, green, blue
 
 
-def _paint(rgba: Bytes) -> Colour | None:
-    """Return the one colour that is painted on a transparent ground, or None."""
+def _single_colour(rgba: Bytes) -> Colour | None:
+    """Return the one colour that is painted on a transparent background, or None."""
     alpha = rgba[..., 3]
     most = alpha.max()
     if most == 0:
@@ -147,13 +147,13 @@ def detect_encoding(
     images: Iterable[LabelImage], table: ClassTable | None
 ) -> tuple[Encoding, bool]:
     """Return how these labels keep their values, and whether they are in colour. None is blank."""
-    evidence = _Evidence(table)
+    votes = _EncodingVotes(table)
     for image in images:
-        evidence.add(image)
-    return evidence.encoding()
+        votes.add(image)
+    return votes.encoding()
 
 
-def _usual(votes: Counter[Colour | None]) -> Colour | None:
+def _majority(votes: Counter[Colour | None]) -> Colour | None:
     """Return what all files but odd ones vote for, or None."""
     for colour, count in votes.most_common(1):
         if not is_common(votes.total() - count, votes.total()):
@@ -161,19 +161,19 @@ def _usual(votes: Counter[Colour | None]) -> Colour | None:
     return None
 
 
-class _Evidence:
+class _EncodingVotes:
     def __init__(self, table: ClassTable | None) -> None:
         self._table = table
         self._two_classes = table is None or len(table.classes) <= 2
         self._files = self._transparent = 0
         self._paints: Counter[Colour | None] = Counter()
         self._tints: Counter[Colour | None] = Counter()
-        """The hue of each file that is not grey. None stands for true colours."""
+        """This counts the hues of files that are not grey. None stands for several hues."""
         self._painted_tints: Counter[Colour | None] = Counter()
-        """The same for files that may keep their values in alpha."""
+        """This counts the hues of files that may keep their values in alpha."""
         self._palette_tints: Counter[Colour | None] = Counter()
         self._shades: dict[int, Counter[int]] = defaultdict(Counter)
-        """For each palette index, the number of files that give it each brightness."""
+        """For each palette index, this counts the files that give it each brightness."""
         self._index_pixels = np.zeros(256, np.int64)
         self._floats: Counter[str] = Counter()
 
@@ -191,7 +191,7 @@ class _Evidence:
             between = np.count_nonzero((values > 0.001) & (values < 0.999)) > stray_pixels(values)
             self._floats["large" if (values > 1.001).any() else "fractions" if between else ""] += 1
         elif values.ndim == 3:
-            paint, transparent = _paint(values), (values[..., 3] == 0).mean()
+            paint, transparent = _single_colour(values), (values[..., 3] == 0).mean()
             if paint or transparent > 0.01:
                 one_colour = not (values[..., :3] != values[0, 0, :3]).any()
                 self._paints[paint if self._two_classes or one_colour else None] += 1
@@ -201,7 +201,7 @@ class _Evidence:
                 tints[tint if tint and self._holds_shades(values) else None] += 1
 
     def _holds_shades(self, rgba: Bytes) -> bool:
-        """Whether an image of one hue holds numbers, and not the colours of a class table."""
+        """Return whether an image of one hue holds numbers, and not a table's colours."""
         table = self._table
         known = np.array([c for c, _ in (table.colours if table else ()) or voc_table().colours])
         brightest = _brightest(rgba)
@@ -215,14 +215,14 @@ class _Evidence:
         return True
 
     def encoding(self) -> tuple[Encoding, bool]:
-        paint = _usual(self._paints)
+        paint = _majority(self._paints)
         # A blank mask with transparent margins looks like black paint.
         alpha = paint is not None and (paint != BLACK or 2 * self._paints[paint] >= self._files)
         # Either reading replaces a table's colours, which one odd file must not bring about.
         by_colours = bool(self._table and self._table.colours)
         alpha = alpha and (not by_colours or is_common(self._paints[paint], self._files))
         tints = self._tints if alpha else self._tints + self._painted_tints
-        tint, floats = _usual(tints), self._floats
+        tint, floats = _majority(tints), self._floats
         if by_colours and not is_common(tints[tint], self._files):
             tint = None
         encoding = Encoding(
@@ -240,7 +240,7 @@ class _Evidence:
         return next((colour for colour, n in table.colours if n in numbers), None)
 
     def _palettes_are_shuffled(self) -> bool:
-        """Whether masks of one hue were given palettes whose indices mean nothing, as GIFs are."""
+        """Return whether the palettes' indices are arbitrary, as in GIFs of grey masks."""
         if len(self._palette_tints) != 1 or None in self._palette_tints:
             return False
         if self._table and self._table.colours:
@@ -249,6 +249,6 @@ class _Evidence:
         brightest = max(max(each) for each in self._shades.values())
         varied = any(max(each) - min(each) >= 32 for each in self._shades.values())
         commonest = int(self._index_pixels.argmax())
-        ground_moved = commonest != 0 and shades[commonest] == 0
+        background_moved = commonest != 0 and shades[commonest] == 0
         soft = len(shades) > 16 and self._two_classes and brightest >= 248
-        return brightest >= 128 and (varied or ground_moved or soft)
+        return brightest >= 128 and (varied or background_moved or soft)

@@ -1,4 +1,4 @@
-"""The greys that a person sees in one mask, without its soft edges, JPEG noise or stray pixels."""
+"""Find the greys that a mask shows, apart from its soft edges, JPEG noise and stray pixels."""
 
 from dataclasses import dataclass
 
@@ -21,17 +21,17 @@ _SQUARE = np.ones((3, 3), np.uint8)
 @dataclass(frozen=True)
 class Tones:
     pixels: Ints
-    """The count of each value."""
+    """This counts the pixels of each value."""
     shown: frozenset[int]
-    """The values that fill regions. White is 255 at any bit depth."""
+    """These values fill whole regions. White is 255 at any bit depth."""
     white: int
-    """The value of white in this image."""
+    """White has this value in the image."""
     soft: bool
-    """Whether edges are smoothed or noisy."""
+    """This is true if edges are smoothed or noisy."""
 
     @property
     def holds_ids(self) -> bool:
-        """Whether its objects have the id 1, so that any white in it is ignore."""
+        """Return whether the mask's objects have the id 1, so that any white in it is ignore."""
         return 1 in self.shown and bool(self.pixels[1] > self.pixels[self.white])
 
 
@@ -96,7 +96,7 @@ def _levels(tones: Tones, table: ClassTable) -> Ints:
 
 
 def nearest_levels(tones: Tones, table: ClassTable) -> tuple[Ints, Array]:
-    """For each value, return its level's place in `table.ids` or -1, and whether it is exact."""
+    """Return for each value its level's place in `table.ids` or -1, and whether it is exact."""
     levels, values = _levels(tones, table), np.arange(len(tones.pixels))
     if tones.holds_ids and sum(n is not None for _, n in table.ids) == 2:
         nearest = np.full(len(values), -1)

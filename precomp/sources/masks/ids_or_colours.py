@@ -1,4 +1,4 @@
-"""Whether a label image that could hold either ids or colours holds the one or the other.
+"""Decide whether a label image that could hold either ids or colours holds ids or colours.
 
 One image often cannot say: all 0 is both the first id and black. So the dataset's labels decide
 together, for each way of storing pixels.
@@ -94,7 +94,7 @@ def _greys_are_colours(image: LabelImage, ids: Array, table: ClassTable) -> bool
 
 
 def _palette_fits(palette: Bytes, ids: Array, table: ClassTable) -> bool | None:
-    """Whether most pixels show the table's colours, leaving out black, which any palette has."""
+    """Return whether most pixels that are not black show the table's colours."""
     pixels = _pixels(ids)[:IGNORE] * palette[:IGNORE, :3].any(axis=1)
     if not pixels.any():
         return None
@@ -104,7 +104,7 @@ def _palette_fits(palette: Bytes, ids: Array, table: ClassTable) -> bool | None:
 
 
 def _in_order(palette: Bytes, ids: Array, table: ClassTable) -> bool:
-    """Whether each index has its own class's colour. 255 is then ignore, in any colour."""
+    """Return whether each index has its own class's colour. 255 is then ignore, in any colour."""
     by_id, by_colour = dict(table.ids), dict(table.colours)
     for value in np.flatnonzero(_pixels(ids)).tolist():
         colour: Colour = tuple(palette[value, :3].tolist())

@@ -1,4 +1,4 @@
-"""Whether a dataset's grey masks hold class ids, or levels such as black, grey and white."""
+"""Decide whether a dataset's grey masks hold class ids, or levels such as black and white."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -19,19 +19,19 @@ _LEVEL_GAP = 24
 """With no table, values that all lie this far apart are levels, and not ids with gaps."""
 
 
-class GreySurvey:
-    """The greys of a dataset's masks, counted by file so that one odd file is outvoted."""
+class GreyCounts:
+    """The greys of a dataset's masks are counted by file, so that one odd file is outvoted."""
 
     def __init__(self, masks: Iterable[Tones], enough: int | None = None) -> None:
         """Read all the masks, or stop after `enough` that are not blank."""
-        self.marked = self.white = self.ones = 0
-        """The numbers of masks that are not blank, that are 0 and 255, and that are 0 and 1."""
+        self.non_blank = self.white = self.ones = 0
+        """These count the masks that are not blank, that are 0 and 255, and that are 0 and 1."""
         self.files: Counter[int] = Counter()
-        """The number of masks that show each value."""
+        """This counts the masks that show each value."""
         self.values: set[int] = set()
-        """Every value of a mask with hard edges, even those of single pixels."""
+        """This has every value of masks with hard edges, even those of single pixels."""
         self.mostly_zero = 0
-        """The number of masks whose commonest value is 0."""
+        """This counts the masks whose commonest value is 0."""
         self.soft, self.complete, self.darkness = False, True, 0.0
         for tones in masks:
             self.files.update(tones.shown)
@@ -39,18 +39,18 @@ class GreySurvey:
             if not (tones.soft and WHITE in tones.shown):
                 self.values.update(np.flatnonzero(tones.pixels).tolist())
             if tones.shown not in ({0}, {WHITE}) or tones.soft:
-                self.marked += 1
+                self.non_blank += 1
                 self.mostly_zero += int(tones.pixels.argmax() == 0)
                 self.white += tones.shown - {0} == {WHITE}
                 self.ones += tones.shown - {0} == {1}
                 self.darkness += tones.pixels[:128].sum() / tones.pixels.sum() - 0.5
-            if self.marked == enough:
+            if self.non_blank == enough:
                 self.complete = False
                 break
 
-    def only(self, count: int) -> bool:
-        """Whether the masks that are neither 0 and 255 nor 0 and 1 are odd ones beside `count`."""
-        others = self.marked - self.white - self.ones
+    def all_but_outliers(self, count: int) -> bool:
+        """Return whether, beside `count` binary masks, those of other values are outliers."""
+        others = self.non_blank - self.white - self.ones
         return count > 0 and not is_common(others, others + count)
 
     def levels(self) -> list[list[int]]:
@@ -59,7 +59,7 @@ class GreySurvey:
         for value, files in self.files.most_common():  # 127 here is 128 there.
             alike = (v for v in merged if abs(v - value) <= 3 and min(v, value) >= 32)
             merged[next(alike, value)] += files
-        usual = [v for v, files in merged.items() if files > 1 or is_common(files, self.marked)]
+        usual = [v for v, files in merged.items() if files > 1 or is_common(files, self.non_blank)]
         deep = any(value > WHITE for value in merged)
         return [
             sorted(DEEP_WHITE if deep and value == WHITE else value for value in each)
@@ -68,36 +68,39 @@ class GreySurvey:
 
 
 def fit_greys(
-    survey: GreySurvey, table: ClassTable | None, listed: bool, ignore: Collection[int]
+    counts: GreyCounts, table: ClassTable | None, listed: bool, ignore: Collection[int]
 ) -> tuple[ClassTable, list[str]]:
     """Return the table that the masks are read by, and notes for the user.
 
     `table` is the dataset's own if `listed`, and otherwise the default of its format, if any.
     """
-    if two := _two_classes(survey, table, listed, ignore):
+    if two := _two_classes(counts, table, listed, ignore):
         dark, bright = two
-        mixed = ", or hold 0 and 1," if survey.ones else ","
+        mixed = ", or hold 0 and 1," if counts.ones else ","
         note = (
             f"The labels are black and white{mixed} and are read as {dark.name} and {bright.name}."
         )
         levels = ClassTable(two, ids=((0, 0), (WHITE, 1)), is_threshold=True)
         return levels, [note]
     if table is None:
-        return _without_table(survey)
-    if listed and not table.colours and (found := _named_levels(survey, table, ignore)):
+        return _without_table(counts)
+    if listed and not table.colours and (found := _named_levels(counts, table, ignore)):
         return found, [_levels_note(found)]
     if listed:
-        _check_background(survey, table, ignore)
-    unclear = len(table.classes) == 2 and not (survey.complete or survey.files[WHITE])
+        _check_background(counts, table, ignore)
+    unclear = len(table.classes) == 2 and not (counts.complete or counts.files[WHITE])
     return replace(table, white_unclear=unclear and WHITE not in ignore), []
 
 
-def _check_background(survey: GreySurvey, table: ClassTable, ignore: Collection[int]) -> None:
+def _check_background(counts: GreyCounts, table: ClassTable, ignore: Collection[int]) -> None:
     """Refuse a table that lists only the objects, which would shift every class by one."""
     ids, count = sorted(value for value, _ in table.ids), len(table.classes)
     if has_background(table) or ids != list(range(count)) or count in ignore:
         return
-    if is_common(survey.files[count], survey.marked) and 2 * survey.mostly_zero > survey.marked:
+    if (
+        is_common(counts.files[count], counts.non_blank)
+        and 2 * counts.mostly_zero > counts.non_blank
+    ):
         raise DataError(
             f"are mostly 0 and have the id {count}, and the class table has only {count} classes, "
             f"from {table.classes[0].name!r} as 0. {ADD_BACKGROUND} If {count} marks unlabelled "
@@ -110,16 +113,21 @@ def has_background(table: ClassTable) -> bool:
 
 
 def _two_classes(
-    survey: GreySurvey, table: ClassTable | None, listed: bool, ignore: Collection[int]
+    counts: GreyCounts, table: ClassTable | None, listed: bool, ignore: Collection[int]
 ) -> tuple[Category, Category] | None:
     """Return the classes of black and of white, if the masks show no more than that."""
     ids = dict(table.ids) if table else {}
     classes = table.classes if table and listed else _TWO
-    white = survey.only(survey.white) and WHITE not in ignore
+    white = counts.all_but_outliers(counts.white) and WHITE not in ignore
     if (table and not listed) or len(classes) > 2 or ids.get(WHITE, 0) is None:
         # Beside masks of 0 and 1, these tables leave 255 as ignore.
-        white = white and not is_common(survey.ones, survey.ones + survey.white)
-    ones = table is not None and len(classes) <= 2 and 1 not in ids and survey.only(survey.ones)
+        white = white and not is_common(counts.ones, counts.ones + counts.white)
+    ones = (
+        table is not None
+        and len(classes) <= 2
+        and 1 not in ids
+        and counts.all_but_outliers(counts.ones)
+    )
     if not white and not ones:
         return None
     colours = dict(table.colours) if table and listed else {}
@@ -140,8 +148,8 @@ def _two_classes(
     if colours.get((0, 0, 0)) is not None or colours.get((WHITE,) * 3) is not None:
         swapped = colours.get((0, 0, 0)) == 1 or colours.get((WHITE,) * 3) == 0
     else:
-        ground_last = is_background(second.name) and max(ids) == 1
-        swapped = ground_last and survey.darkness > 0 and not survey.ones
+        background_last = is_background(second.name) and max(ids) == 1
+        swapped = background_last and counts.darkness > 0 and not counts.ones
     return (second, first) if swapped else (first, second)
 
 
@@ -162,16 +170,16 @@ def _levels_note(table: ClassTable) -> str:
 
 
 def _named_levels(
-    survey: GreySurvey, table: ClassTable, ignore: Collection[int]
+    counts: GreyCounts, table: ClassTable, ignore: Collection[int]
 ) -> ClassTable | None:
     """Give the table's classes to the greys from dark to bright, if those are not its ids."""
     ids, count = [value for value, _ in table.ids], len(table.classes)
-    usual, every = survey.levels()
+    usual, every = counts.levels()
     foreign = set(usual) - {*ids, *ignore, WHITE, DEEP_WHITE}
     if _gap(sorted(ids)) > 2 * SAME:  # The table gives the levels itself.
         near = all(min(abs(value - own) for own in ids) <= 3 for value in foreign)
         white = [(WHITE, None)] if WHITE in every and WHITE not in ids else []
-        soft = near and bool(survey.soft or foreign)
+        soft = near and bool(counts.soft or foreign)
         return replace(table, ids=(*table.ids, *white), is_threshold=True) if soft else None
     if not foreign and set(usual) - {*ids, WHITE}:  # Beside an ignored grey, white is a level.
         foreign = {WHITE}.intersection(usual).difference(ignore)
@@ -200,17 +208,17 @@ def _named_levels(
     )
 
 
-def _without_table(survey: GreySurvey) -> tuple[ClassTable, list[str]]:
+def _without_table(counts: GreyCounts) -> tuple[ClassTable, list[str]]:
     advice = "To name them, add --classes FILE. To ignore another, add --set labels.ignore=ID."
-    levels = survey.levels()[0]
+    levels = counts.levels()[0]
     if _gap(levels) >= _LEVEL_GAP and set(levels) - {0, WHITE, DEEP_WHITE}:
         names = [f"class_{level}" for level in levels]
         names = ["background", "foreground"] if len(levels) == 2 and not levels[0] else names
         table = _level_table(list(map(Category, names, levels)), levels)
         return table, [f"{_levels_note(table)} {advice}"]
     # A few pixels of the next id are a rare class, and a few of a far-off value are a slip.
-    top = max(survey.files.keys() - {WHITE}, default=0)
-    for value in sorted(survey.values - {WHITE, DEEP_WHITE}):
+    top = max(counts.files.keys() - {WHITE}, default=0)
+    for value in sorted(counts.values - {WHITE, DEEP_WHITE}):
         top = max(top, value) if value < top + _LEVEL_GAP else top
     note = (
         f"There is no class table, so the {top + 1} classes are named by their ids, and only 255 "

@@ -25,7 +25,7 @@ _NO_CLASS = re.compile(
     rf"(?i){_LABEL_WORD}|l|gts|segs|segmentations|annot|ground|truth|groundtruth|binary|images?|imgs?"
 )
 _FURTHER = re.compile(rf"(.*[_. -](?:{_LABEL_WORD}))[_ -]?\(?\d{{1,3}}\)?")
-"""The ending of a further mask of one image, such as `_mask_1`."""
+"""This matches the ending of a further mask of one image, such as `_mask_1`."""
 # Cityscapes keeps several labels of one image. These are read, best first.
 _PREFERRED = tuple(
     f"{grade}_{kind}"
@@ -35,24 +35,24 @@ _PREFERRED = tuple(
 
 
 class Place(NamedTuple):
-    """What a file's folders say."""
+    """A file's folders give it a split, and may give it a group or a class."""
 
     split: str | None
     groups: tuple[str, ...]
-    """Those that name neither a split nor a kind of file, such as a city or a video."""
+    """These folders name neither a split nor a kind of file, but a city or a video, say."""
     names: tuple[str, ...] = ()
-    """The folders that could name a class, without words such as `masks`."""
+    """These folders could name a class. Words such as `masks` are removed."""
 
 
 @dataclass(frozen=True)
 class Pairs:
-    """Each image's label images, which are mostly one, and the labels of no image."""
+    """Each image has one label image or several, and some labels may have no image."""
 
     labels: dict[Path, tuple[Path, ...]]
     lone_labels: list[Path]
     warnings: list[str]
     classes: dict[Path, str] = field(default_factory=dict)
-    """The class of each label, if the labels are binary masks of one class each."""
+    """This has each label's class, if the labels are binary masks of one class each."""
 
 
 def bare_image_stem(name: str) -> str:

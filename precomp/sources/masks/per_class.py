@@ -1,4 +1,4 @@
-"""Binary masks of one class each, which is named by their folder or by the end of their stem."""
+"""A binary mask may show one class, which its folder or the end of its stem names."""
 
 import re
 from collections import Counter, defaultdict
@@ -27,7 +27,7 @@ _COMPARED = 16
 
 
 class Mask(NamedTuple):
-    """A label image, and the names that could be its class."""
+    """A label image's ending, or one of its folders, may name its class."""
 
     path: Path
     image: Path

@@ -1,4 +1,4 @@
-"""The class table of a folder of label images: given, found beside them, or inferred from them."""
+"""The class table of label images is given, found beside them, or inferred from them."""
 
 from collections.abc import Callable, Collection, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -24,7 +24,7 @@ from precomp.sources.masks.channels import LabelImage, detect_encoding, is_commo
 from precomp.sources.masks.decoding import all_known, open_label
 from precomp.sources.masks.greys import Tones, find_tones
 from precomp.sources.masks.ids_or_colours import coloured_forms
-from precomp.sources.masks.levels import GreySurvey, fit_greys, has_background
+from precomp.sources.masks.levels import GreyCounts, fit_greys, has_background
 from precomp.sources.record import BadSample
 from precomp_schemas.recipe import IGNORE
 
@@ -85,8 +85,8 @@ def binary_encoding(labels: list[Path]) -> Encoding | None:
     if in_colour and not encoding.alpha:
         return None
     with closing(read_each(labels, partial(_tones, encoding))) as masks:
-        survey = GreySurvey(masks, 4 * _SAMPLE)
-    return encoding if survey.only(survey.white + survey.ones) else None
+        counts = GreyCounts(masks, 4 * _SAMPLE)
+    return encoding if counts.all_but_outliers(counts.white + counts.ones) else None
 
 
 def _spread(labels: list[Path]) -> list[Path]:
@@ -125,7 +125,7 @@ def _for_greys(
 
     def fit(enough: int | None) -> tuple[ClassTable, list[str]]:
         with closing(read_each(labels, partial(_tones, encoding))) as masks:
-            return fit_greys(GreySurvey(masks, enough), table, listed, ignore)
+            return fit_greys(GreyCounts(masks, enough), table, listed, ignore)
 
     if table:
         with suppress(DataError):
