@@ -7,12 +7,12 @@ from precomp.errors import DataError, PrecompError, UsageError, check_platform
 
 if TYPE_CHECKING:
     from precomp.building.build import build
+    from precomp.evaluation.evaluator import Evaluator
     from precomp.inference import Preprocessor
     from precomp.loading.dataset import Dataset
     from precomp.loading.decoder import Decoder
     from precomp.loading.loader import Loader
     from precomp.loading.network_input import normalize, one_hot
-    from precomp.metrics.evaluator import Evaluator
     from precomp.reports.pictures.drawing import draw
     from precomp.targets.flip import flip_back
 
@@ -38,7 +38,7 @@ _HOMES = {
     "build": "precomp.building.build",
     "Dataset": "precomp.loading.dataset",
     "Decoder": "precomp.loading.decoder",
-    "Evaluator": "precomp.metrics.evaluator",
+    "Evaluator": "precomp.evaluation.evaluator",
     "draw": "precomp.reports.pictures.drawing",
     "flip_back": "precomp.targets.flip",
     "Loader": "precomp.loading.loader",

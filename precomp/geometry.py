@@ -1,4 +1,4 @@
-"""Affine matrices, the draw of a view, and the warp.
+"""A view is an affine matrix, which is drawn here and moves an image with its labels.
 
 Coordinates are continuous: pixel `i` covers `[i, i + 1)`. Matrices are 3×3, and sizes are
 (width, height).
@@ -18,11 +18,11 @@ from precomp_schemas.recipe import Recipe, ViewSettings
 
 Size = tuple[int, int]
 Box = tuple[float, float, float, float]
-"""x, y, width, height."""
+"""A box is x, y, width and height."""
 
 GREY = (128, 128, 128)
 VIEW_DRAWS = 8
-"""How many random numbers a training view takes."""
+"""A training view takes this many random numbers."""
 
 _SUBPIXELS = 1024
 
@@ -39,7 +39,7 @@ def inverse(matrix: Doubles) -> Doubles:
 
 
 def move_keypoints(keypoints: Array, matrix: Doubles) -> Floats:
-    """`(..., 3)` rows of `x, y, v` through `matrix`. Unlabelled rows become zero.
+    """Move `(..., 3)` rows of `x, y, v` through `matrix`. Unlabelled rows become zero.
 
     Results lie on a grid of 1/1024 pixel, where cropping and mirroring are exact in float32.
     """
@@ -63,7 +63,7 @@ def whole_view(image: Size, canvas: Size, short_side: int | None = None) -> Doub
 
 
 def centre_crop(image: Size, canvas: Size) -> Doubles:
-    """The middle of the image, cut on whole pixels to the canvas's aspect, over all the canvas."""
+    """Return the matrix that fills the canvas with the image's middle, cut on whole pixels."""
     scale = max(canvas[0] / image[0], canvas[1] / image[1])
     kept = [max(1, round(side / scale)) for side in canvas]
     left, top = ((side - part) // 2 for side, part in zip(image, kept, strict=True))
@@ -71,7 +71,7 @@ def centre_crop(image: Size, canvas: Size) -> Doubles:
 
 
 def move_boxes(boxes: Array, matrix: Doubles) -> Floats:
-    """`(N, 5)` rows of `x1, y1, x2, y2, class`, as the upright boxes around their moved corners."""
+    """Return upright boxes around the moved corners of `(N, 5)` rows of `x1, y1, x2, y2, class`."""
     if not len(boxes):
         return np.empty((0, 5), np.float32)
     corners = boxes[:, [[0, 1], [2, 1], [0, 3], [2, 3]]] @ matrix[:2, :2].T + matrix[:2, 2]
@@ -81,19 +81,19 @@ def move_boxes(boxes: Array, matrix: Doubles) -> Floats:
 
 @dataclass(frozen=True)
 class Draw:
-    """What is random about a view. The default is no change at all."""
+    """A draw holds what is random about a view. The default changes nothing."""
 
     scale: float = 1.0
     stretch: tuple[float, float] = (1.0, 1.0)
     angle: float = 0.0
     choice: float = 0.0
-    """In [0, 1), for choosing a person."""
+    """This number in [0, 1) chooses a person."""
     place: tuple[float, float] = (0.5, 0.5)
-    """A point, in shares of the image's sides."""
+    """The view lies on this point, in shares of the image's sides."""
 
 
 def draw_view(settings: ViewSettings, draws: Sequence[float], plain: bool) -> Draw:
-    """From `VIEW_DRAWS` numbers in [0, 1). A plain view has only the middle scale."""
+    """Return a draw from `VIEW_DRAWS` numbers in [0, 1). A plain view has only the middle scale."""
     if plain:
         return Draw(_between(settings.scale, 0.5), choice=draws[0])
     degrees = _between((-settings.rotation, settings.rotation), draws[4], settings.rotation_sigma)
@@ -107,7 +107,7 @@ def draw_view(settings: ViewSettings, draws: Sequence[float], plain: bool) -> Dr
 
 
 def person_view(box: Box, padding: float, output: Size, canvas: Size, draw: Draw) -> Doubles:
-    """The canvas's middle shows the box, grown by `padding`, the drawn scale and the aspect."""
+    """Return the matrix that centres the box, grown by `padding`, the draw and the aspect."""
     x, y, width, height = box
     scale = min(output[0] / width, output[1] / height) / (padding * draw.scale)
     cos, sin = math.cos(draw.angle), math.sin(draw.angle)
@@ -125,7 +125,7 @@ def window_view(
     anchors: Sequence[tuple[float, float]],
     draw: Draw,
 ) -> Doubles:
-    """A scaled and rotated window on one of `anchors`, or on any point if there are none.
+    """Return the matrix of a scaled and rotated window on one of `anchors`, or else on any point.
 
     The window leaves its anchor's centre to show less padding, but never so far that a crop could
     lose the anchor. The scale is that of the image's `fit` side, short or long, over the output's.
@@ -156,7 +156,7 @@ def window_view(
 def largest_scale(
     recipe: Recipe, image: Size, output: Size, canvas: Size, boxes: Sequence[Box]
 ) -> float:
-    """The most that any training view enlarges the image, along either axis."""
+    """Return the most that any training view enlarges the image, along either axis."""
     view = recipe.view
     stretch = (max(view.stretch[1], 1.0),) * 2
     if view.fit == "crop":
@@ -170,7 +170,7 @@ def largest_scale(
 
 
 def _between(bounds: tuple[float, float], share: float, sigma: float = 0.0) -> float:
-    """Uniform, or with a `sigma`, normal about the middle and clipped to the bounds."""
+    """Return a uniform value or, with a `sigma`, a normal one about the middle, within `bounds`."""
     low, high = bounds
     if not sigma:
         return low + share * (high - low)
@@ -194,7 +194,7 @@ def one_thread() -> Iterator[None]:
 
 
 def shrinking(image: Size, matrix: Doubles) -> tuple[Size, Doubles]:
-    """The image's size and matrix, after an area filter if a linear warp would skip pixels."""
+    """Return the image's size and matrix after an area filter, if a warp would skip pixels."""
     scales = [math.hypot(matrix[0, axis], matrix[1, axis]) for axis in (0, 1)]
     if min(scales) >= 0.5:
         return image, matrix
@@ -205,7 +205,7 @@ def shrinking(image: Size, matrix: Doubles) -> tuple[Size, Doubles]:
 
 
 def warp(image: Bytes, matrix: Doubles, canvas: Size) -> Bytes:
-    """An `(H, W, 3)` image through `matrix` onto a grey canvas. It needs no numba."""
+    """Warp an `(H, W, 3)` image through `matrix` onto a grey canvas. This needs no numba."""
     whole = image.shape[1], image.shape[0]
     size, matrix = shrinking(whole, matrix)
     source = image if size == whole else cv2.resize(image, size, interpolation=cv2.INTER_AREA)
@@ -219,7 +219,9 @@ def warp(image: Bytes, matrix: Doubles, canvas: Size) -> Bytes:
 
 
 def resize_nearest(image: Bytes, size: Size) -> Bytes:
-    """By an index map, because OpenCV's nearest pixel differs between its versions."""
+    """Resize by an index map, because OpenCV's nearest pixel differs between its versions."""
+    if image.shape[1::-1] == size:
+        return image
     rows, columns = (
         (2 * np.arange(new) + 1) * old // (2 * new)
         for new, old in zip(size[::-1], image.shape, strict=False)

@@ -1,28 +1,36 @@
-"""`precomp.Preprocessor`."""
+"""`precomp.Preprocessor` frames new photos for a trained network, and decodes its outputs."""
 
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
 
 from precomp import geometry
-from precomp.arrays import Array, Bytes
+from precomp.annotations.setup import Setup
+from precomp.arrays import Array, Bytes, checked_numbers
 from precomp.errors import DataError, UsageError, check_choice
 from precomp.images.bands import UnusableValues, to_rgb
 from precomp.images.framing import evaluation_size, evaluation_view
 from precomp.images.photos import BadSample, naming_memory_errors, stored_photo
 from precomp.metrics.limits import most_objects
+from precomp.metrics.outputs import is_half, take_outputs
 from precomp.store.disk.files import write_file
 from precomp.store.manifest import MANIFEST, find_dataset, pretty_json, read_manifest
-from precomp.targets.checks import checked_numbers
+from precomp.targets.target import (
+    DecodeOptions,
+    Decodes,
+    Result,
+    named_apart,
+    one_each,
+    output_keys,
+)
+from precomp.targets.target_set import TargetSet
 from precomp_schemas.manifest import Category, Skeleton
 from precomp_schemas.recipe import PixelSettings, Recipe
-
-if TYPE_CHECKING:
-    from precomp.metrics.outputs import Outputs
+from precomp_schemas.vocabulary import Vocabulary
 
 __all__ = ["Preprocessor"]
 
@@ -41,10 +49,10 @@ class _Settings(_Version, frozen=True):
 
 
 class Preprocessor:
-    """Frames new photos exactly as a dataset's evaluation splits do, and decodes the outputs.
+    """This class frames new photos as a dataset's evaluation splits do, and decodes the outputs.
 
     `path` is the dataset's folder, URL or manifest, a file from `save`, or a dict from `to_dict`.
-    Nothing here needs torch, and only `decode` needs numba.
+    `targets` are your own, for `decode`. Nothing needs torch, and only `decode` needs numba.
     """
 
     def __init__(
@@ -52,30 +60,24 @@ class Preprocessor:
         path: str | os.PathLike[str] | Mapping[str, Any],
         *,
         layout: Literal["nchw", "nhwc"] = "nchw",
+        targets: Iterable[Decodes] = (),
     ) -> None:
         check_choice("layout", layout, ("nchw", "nhwc"))
         self._settings = settings = _load(path)
         self._recipe = recipe = settings.recipe
-        if recipe.reads == "cameras":
+        setup = Setup(recipe, Vocabulary(classes=settings.classes), settings.skeleton)
+        self._targets, self._own = TargetSet(setup), tuple(targets)
+        if not self._targets.has_photo:
             raise UsageError(
                 f"The recipe {recipe.name} takes label maps from cameras, and Preprocessor takes "
                 "photos. Build new scenes as a split, and read them with a Loader."
             )
         self._size, self._channels_last = evaluation_size(recipe), layout == "nhwc"
-        skeleton = settings.skeleton or Skeleton((), ())
-        self.info: dict[str, Any] = {
-            "size": self._size,
-            "stride": recipe.stride,
-            "joints": list(skeleton.joints),
-            "limbs": list(skeleton.limbs),
-            "classes": list(msgspec.to_builtins(settings.classes)),
-            "anchors": list(recipe.yolo.anchors if recipe.yolo else ()),
-            "recipe": msgspec.to_builtins(recipe),
-        }
-        """These keys of an evaluation Loader's `info`."""
+        self.info: dict[str, Any] = {"size": self._size} | self._targets.info()
+        """It has these keys of an evaluation Loader's `info`."""
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain values for a checkpoint, which `torch.load(weights_only=True)` accepts."""
+        """Return plain values for a checkpoint, which `torch.load(weights_only=True)` accepts."""
         return msgspec.json.decode(msgspec.json.encode(self._settings), type=dict)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -136,43 +138,34 @@ class Preprocessor:
     def decode(
         self, batch: Mapping[str, Any], outputs: Any, *, conf: float = 0.14, nms: float = 0.5
     ) -> list[dict[str, Array]]:
-        """For each image of a batch, what the network found there, in that image's own pixels.
+        """Return what the network found in each image of a batch, in that image's own pixels.
 
         `outputs` are as for `Evaluator.update`, and `conf` and `nms` go to `yolo.decode`. The keys
         are `keypoints` and `scores`; or `boxes`, `scores` and `classes`; or `labels`.
         """
-        from precomp.metrics import decoding  # Which imports numba.
-
         if not (
             isinstance(batch, Mapping) and {"index", "to_source", "source_sizes"} <= set(batch)
         ):
             raise UsageError("decode(batch, outputs) takes this Preprocessor's whole batch first.")
-        recipe, skeleton, classes = self._recipe, self._settings.skeleton, self._settings.classes
-        sizes = checked_numbers("source_sizes", batch["source_sizes"]).tolist()
-        if recipe.heatmaps and skeleton:
-            poses = decoding.PoseDecoder(recipe, skeleton, self._settings.most_objects)
-            taken = self._taken(batch, outputs, poses.keys)
-            return _by_image(poses(taken), taken.index, len(sizes), len(skeleton.joints))
-        if recipe.yolo:
-            boxes = decoding.BoxDecoder(recipe, len(classes), conf, nms)
-            return list(map(_clipped, boxes(self._taken(batch, outputs, boxes.keys)), sizes))
-        if recipe.labels:
-            labels = decoding.LabelDecoder(len(classes))
-            maps = labels(self._taken(batch, outputs, labels.keys))
-            return [{"labels": one.in_source(size)} for one, size in zip(maps, sizes, strict=True)]
-        raise UsageError(
-            f"decode reads heatmaps, a grid or labels, and the recipe {recipe.name} has none of "
-            'them. Move your own outputs with batch["to_source"].'
-        )
-
-    def _taken(self, batch: Mapping[str, Any], outputs: Any, keys: tuple[str, ...]) -> "Outputs":
-        from precomp.metrics.outputs import is_half, take_outputs
-
         if is_half(batch["to_source"]):
             raise UsageError('batch["to_source"] has lost its precision. Cast only the image.')
+        options = DecodeOptions(conf, nms, most_objects=self._settings.most_objects)
+        targets = TargetSet(self._targets.setup, (), options).able_to(Decodes, self._own)
+        sizes = list(map(tuple, checked_numbers("source_sizes", batch["source_sizes"]).tolist()))
         every = np.ones(len(batch["index"]), np.bool_)
-        whole = {**batch, "valid": every, "flipped": ~every}
-        return take_outputs(whole, outputs, keys, self._size, self._channels_last)
+        whole, wanted = (
+            {**batch, "valid": every, "flipped": ~every},
+            list(map(output_keys, targets)),
+        )
+        form = self._size, self._channels_last
+        taken, served = take_outputs(whole, outputs, wanted, *form, sizes.__getitem__)
+        found: list[Result] = [{} for _ in sizes]
+        for target in (targets[n] for n in served):
+            results = one_each(target, target.decode(taken), taken)
+            for image, own in enumerate(found):
+                rows = [results[row] for row in np.flatnonzero(taken.index == image).tolist()]
+                own |= named_apart(target, _joined(rows or [getattr(target, "no_result", {})]), own)
+        return found
 
     def _rows(
         self, images: int, boxes: Iterable[Any] | None
@@ -197,7 +190,7 @@ def _load(path: str | os.PathLike[str] | Mapping[str, Any]) -> _Settings:
     file = find_dataset(path)
     if not isinstance(file, Path) or file.is_dir() or not (file.exists() or file.suffix == ".json"):
         manifest = read_manifest(file)
-        most = most_objects(manifest)
+        most = most_objects(split.layout for split in manifest.splits.values())
         return _Settings(_VERSION, manifest.recipe, manifest.skeleton, manifest.classes, most)
     try:
         return _parsed(str(file), file.read_bytes())
@@ -235,7 +228,7 @@ def _checked_photos(images: Any, settings: PixelSettings) -> list[Bytes]:
 
 
 def _as_rgb(name: str, values: Array, settings: PixelSettings) -> Bytes:
-    """An array of the kind that `read` returns is taken as it is."""
+    """Return uint8 RGB. An array of the kind that `read` returns is taken as it is."""
     if values.dtype == np.uint8 and values.ndim == 3 and values.shape[2] == 3 and values.size:
         return values
     convertible = settings.bands if values.dtype == np.uint8 else settings.window != "auto"
@@ -267,21 +260,8 @@ def _checked_boxes(image: int, entry: Any) -> list[geometry.Box]:
     return boxes
 
 
-def _by_image(
-    poses: list[tuple[Array, Array]], index: Array, images: int, joints: int
-) -> list[dict[str, Array]]:
-    found = []
-    for image in range(images):
-        own = [poses[row] for row in np.flatnonzero(index == image)]
-        people = [np.empty((0, joints, 3)), *(keypoints for keypoints, _ in own)]
-        scores = np.array([score for _, some in own for score in some], np.float32)
-        found.append({"keypoints": np.concatenate(people, dtype=np.float32), "scores": scores})
-    return found
-
-
-def _clipped(rows: Array, size: list[int]) -> dict[str, Array]:
-    """A box that lies wholly in the padding goes."""
-    boxes = rows[:, :4].clip(0, size * 2).astype(np.float32)
-    kept = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
-    scores, classes = rows[kept, 4].astype(np.float32), rows[kept, 5].astype(np.int64)
-    return {"boxes": boxes[kept], "scores": scores, "classes": classes}
+def _joined(results: list[Result]) -> Result:
+    """Join the results of the people who were cut from one image."""
+    if len(results) == 1:
+        return results[0]
+    return {key: np.concatenate([each[key] for each in results]) for key in results[0]}

@@ -9,13 +9,12 @@ from tests.datasets import ROOT
 
 # Each folder or loose module of precomp imports only those before it.
 ORDER = [
-    *("arrays", "text", "errors", "draws", "kernels", "geometry", "images", "skeletons"),
-    *("fields", "store", "annotations", "targets", "recipes", "summary"),
-    *("loading", "metrics", "inference"),
+    *("text", "errors", "arrays", "draws", "kernels", "geometry", "images", "skeletons"),
+    *("fields", "store", "metrics", "annotations", "targets", "recipes", "summary"),
+    *("loading", "evaluation", "inference"),
     *("sources", "building"),
     *("reports", "demo", "integrations", "__init__"),
 ]
-KNOWN = {("skeletons", "targets"), ("skeletons", "summary")}
 MOST_LOOSE_MODULES = 6
 MOST_FILES = 13
 
@@ -67,7 +66,6 @@ def test_imports_point_one_way():
         for name, uses in import_graph().items()
         for used in uses
         if ORDER.index(part(used)) > ORDER.index(part(name))
-        and (part(name), part(used)) not in KNOWN
     ] == []
 
 

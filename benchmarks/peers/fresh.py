@@ -15,6 +15,7 @@ from benchmarks.peers.dataloader import Fill, load
 from benchmarks.peers.job import Array, Batch, Entry, Stored, shuffled
 from benchmarks.workload import read_training
 from precomp import geometry
+from precomp.skeletons.rig import make_rig
 from precomp.sources.record import Record
 
 
@@ -44,8 +45,9 @@ Render = Callable[[View, Array, Array], None]
 def online(entry: Entry, job: Stored, render: Render) -> Iterator[Batch]:
     """Yield batches that are rendered from the source dataset in `entry.folder`."""
     reading = read_training(entry.folder, None, "openpose")
-    records, rig = reading.splits["train"].records, reading.choice.rig
-    assert rig
+    records, setup = reading.splits["train"].records, reading.targets.setup
+    assert setup.vocabulary.skeleton
+    rig = make_rig(setup.vocabulary.skeleton, setup.recipe)
     people = [rig.arrange(each.people) for each in records if each.people is not None]
     to_source = [job.member(n, "to_source.npy", "f8").reshape(2, 3) for n in range(len(job))]
     matrices = list(map(geometry.inverse, to_source))

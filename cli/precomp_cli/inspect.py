@@ -76,7 +76,7 @@ def inspect(
     else:
         say(summary_lines(root, manifest))
     for warning in all_warnings(manifest):
-        notify(f"Warning: {warning}")
+        notify(f"Warning: {warning.text}")
 
     if preview or html:
         from precomp.reports.page.html import page_html

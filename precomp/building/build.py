@@ -33,7 +33,7 @@ from precomp.store.formats import STORES
 from precomp.store.remote import is_url, parse_url
 from precomp.summary.warnings import data_warnings
 from precomp.targets.own import own_target
-from precomp.targets.scene import Target
+from precomp.targets.target import Target
 from precomp_schemas.manifest import MAX_VIEWS, Format, Storage
 
 PathLike = str | os.PathLike[str]
@@ -143,7 +143,7 @@ def _build(plan: Plan, console: Console, start: float) -> None:
     elif status.finished:
         lock.clear_dead(plan.options.out)
         console.say(summary_lines(plan, status.finished, None))
-        console.warn(data_warnings(status.finished))
+        console.warn(each.text for each in data_warnings(status.finished))
     else:
         check_allowed(plan, status)
         with _executor(plan.schedule) as executor:
@@ -152,7 +152,7 @@ def _build(plan: Plan, console: Console, start: float) -> None:
             console.say(part_lines(plan, result))
         else:
             console.say(summary_lines(plan, result, time.monotonic() - start))
-            console.warn(data_warnings(result))
+            console.warn(each.text for each in data_warnings(result))
 
 
 def _executor(schedule: Schedule) -> AbstractContextManager[Executor]:
@@ -202,7 +202,7 @@ def _warnings(plan: Plan, status: BuildStatus) -> list[str]:
             f"Only a split named {TRAIN} gets augmented views, and there is none. To train on "
             f"{others[0].name}, build it alone with --src {others[0].file}."
         )
-    if plan.choice.recipe.view.fit == "crop" and (plan.options.views or 1) > 1:
+    if plan.targets.recipe.view.fit == "crop" and (plan.options.views or 1) > 1:
         warnings.append("This recipe draws nothing at random, so it stores one view.")
     if status.finished and plan.options.overwrite:
         warnings.append(

@@ -9,7 +9,7 @@ from precomp.building.estimate import STORAGES
 from precomp.building.output.folder import Folder
 from precomp.building.output.status import BuildStatus, room
 from precomp.building.plan import Plan
-from precomp.summary.description import crop_text, left_out_lines, load_lines, recipe_lines
+from precomp.summary.description import crop_text, left_out_lines, load_lines
 from precomp.summary.statistics import lost_object_lines
 from precomp.text.formatting import counted, printable, shell_word, size_text, table
 from precomp.text.progress import progress
@@ -41,8 +41,8 @@ class Console:
 
 
 def plan_lines(plan: Plan, status: BuildStatus) -> list[str]:
-    recipe, vocabulary = plan.choice.recipe, plan.source.vocabulary
-    storages = () if vocabulary.cameras else STORAGES
+    recipe = plan.targets.recipe
+    storages = STORAGES if plan.targets.has_photo else ()
     rows = [["split", "samples", "views", "size", *storages]]
     origins = []
     for name, split in plan.splits.items():
@@ -51,11 +51,10 @@ def plan_lines(plan: Plan, status: BuildStatus) -> list[str]:
         rows.append([name, *counts, crop_text(split.renderer.layout), *sizes])
         origins += [f"  {name} from {origin}" for origin in split.selection.origins]
     why = " (auto: raw up to 2 GiB, then packed)" if plan.options.image == "auto" else ""
-    skeleton = plan.choice.rig.skeleton if plan.choice.rig else None
     layout = next(iter(plan.splits.values())).renderer.layout
     lines = [
         f"Recipe {recipe.name}{plan.inputs.why_recipe}",
-        *recipe_lines(recipe, layout, skeleton, vocabulary.classes, vocabulary.cameras),
+        *plan.targets.describe(layout),
         *(f"  {remark}" for remark in plan.inputs.remarks),
         "Plan",
         *origins,

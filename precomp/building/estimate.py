@@ -6,9 +6,9 @@ from typing import get_args
 
 import numpy as np
 
+from precomp.annotations.sample import Sample
 from precomp.building.bad_samples import BadSampleCounter
 from precomp.building.rendering.renderer import Renderer
-from precomp.building.rendering.sample import Sample
 from precomp.sources.record import BadSample, Record
 from precomp.store.formats import Store
 from precomp_schemas.manifest import Problem, Storage

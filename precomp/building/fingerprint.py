@@ -12,8 +12,8 @@ from typing import Any
 import msgspec
 
 from precomp.sources.splits.names import TRAIN
-from precomp.targets.choice import Vocabulary
 from precomp_schemas.manifest import Job
+from precomp_schemas.vocabulary import Vocabulary
 
 _TRAINING_ONLY = ("seed", "margin", "view.rotation", "view.stretch", "view.scale")
 """Evaluation splits do not depend on the settings whose names start like these."""

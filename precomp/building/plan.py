@@ -25,9 +25,8 @@ from precomp.sources.splits.names import TRAIN, train_first
 from precomp.store.formats import STORES
 from precomp.store.layout import check_layout
 from precomp.store.members import member_axes
-from precomp.targets.choice import TargetSet
+from precomp.targets.target_set import TargetSet
 from precomp_schemas.manifest import FORMAT_VERSION, Inputs, Job, Storage
-from precomp_schemas.recipe import Recipe
 
 RAW_UP_TO = 2 * 2**30
 SHARD_BYTES = 256e6
@@ -74,8 +73,8 @@ class Plan:
         return self.inputs.source
 
     @property
-    def choice(self) -> TargetSet:
-        return self.inputs.choice
+    def targets(self) -> TargetSet:
+        return self.inputs.targets
 
     def total_bytes(self, storage: Storage) -> float:
         return sum(split.total_bytes(storage) for split in self.splits.values())
@@ -107,7 +106,7 @@ class Plan:
             FORMAT_VERSION,
             options.format,
             read.source,
-            self.choice.recipe,
+            self.targets.recipe,
             {target.field.name: target.fingerprint for target in read.targets},
             self.storage,
             options.seed,
@@ -149,7 +148,6 @@ def default_views(samples: int) -> int:
 def make_plan(
     inputs: BuildInputs, options: WriteOptions, schedule: Schedule, progress: Progress
 ) -> Plan:
-    choice = inputs.choice
     splits = {name: _plan_split(name, inputs, options, progress) for name in inputs.splits}
     old = sound_manifest(options.out) if inputs.options.request.splits else None
     kept = {name: each for name, each in old.inputs.items() if name not in splits} if old else {}
@@ -162,7 +160,7 @@ def make_plan(
     for name, split in splits.items():
         renderer = dataclasses.replace(split.renderer, storage=storage)
         splits[name] = dataclasses.replace(split, renderer=renderer)
-    warnings = choice.warnings + _warnings(choice.recipe)
+    warnings = inputs.targets.setup.warnings
     records = {name: each.records for name, each in inputs.splits.items()}
     warnings += tuple(overlap_warnings(records, bool(inputs.options.val_fraction)))
     return Plan(inputs, options, schedule, storage, splits, warnings, kept)
@@ -171,7 +169,7 @@ def make_plan(
 def _plan_split(
     name: str, inputs: BuildInputs, options: WriteOptions, progress: Progress
 ) -> SplitPlan:
-    selection, recipe = inputs.splits[name], inputs.choice.recipe
+    selection, recipe = inputs.splits[name], inputs.targets.recipe
     varies = name == TRAIN and recipe.view.fit != "crop"
     views = (options.views or default_views(selection.samples)) if varies else 1
     renderer = inputs.renderer(name, STORAGES[0], options.seed)
@@ -198,14 +196,3 @@ def _mixing_key(record: Record) -> str:
     A remote loader mixes only a few shards at a time, and sources are often sorted by class.
     """
     return digest(record.file if record.image_id is None else str(record.image_id))
-
-
-def _warnings(recipe: Recipe) -> tuple[str, ...]:
-    if not recipe.heatmaps or 2 * recipe.heatmaps.sigma >= recipe.stride:
-        return ()
-    sigma = recipe.heatmaps.sigma
-    return (
-        f"heatmaps.sigma is {sigma:g} px, only {sigma / recipe.stride:.3g} cells, so peaks will be "
-        f"weak. It counts input pixels: for {sigma:g} cells, add "
-        f"--set heatmaps.sigma={sigma * recipe.stride:g}.",
-    )

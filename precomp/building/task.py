@@ -8,10 +8,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from precomp.annotations.sample import Sample
 from precomp.building.output.destination import Destination
 from precomp.building.output.lock import check_held
 from precomp.building.rendering.renderer import Renderer
-from precomp.building.rendering.sample import Sample
 from precomp.building.rendering.statistics import StatisticsCollector
 from precomp.sources.record import BadSample, Record
 from precomp.store.disk.files import write_file

@@ -6,14 +6,13 @@ import msgspec
 
 from precomp.fields import Field
 from precomp.store.keys import batch_keys
-from precomp.summary.description import class_flip_pairs
 from precomp.summary.statistics import split_statistics
-from precomp_schemas.manifest import Manifest, Skeleton
+from precomp.targets.target_set import TargetSet
+from precomp_schemas.manifest import Manifest
 
 
 def describe(manifest: Manifest, name: str, keys: list[str], layout: str) -> dict[str, Any]:
-    split, recipe = manifest.splits[name], manifest.recipe
-    skeleton = manifest.skeleton or Skeleton((), ())
+    split = manifest.splits[name]
     fields = {field.name: field for field in split.layout.fields}
     return {
         "fields": {
@@ -24,18 +23,9 @@ def describe(manifest: Manifest, name: str, keys: list[str], layout: str) -> dic
         },
         "layout": layout,
         "size": split.layout.size,
-        "stride": recipe.stride,
         "views": split.views,
         "flip": split.layout.flip,
-        "joints": list(skeleton.joints),
-        "limbs": list(skeleton.limbs),
-        "flip_pairs": list(skeleton.flip_pairs),
-        "classes": list(msgspec.to_builtins(manifest.classes)),
-        "class_flip_pairs": class_flip_pairs(split.layout),
-        "anchors": list(recipe.yolo.anchors if recipe.yolo else ()),
-        "cameras": list(manifest.cameras),
-        "input_classes": list(msgspec.to_builtins(manifest.input_classes)),
-        "recipe": msgspec.to_builtins(recipe),
+        **TargetSet.of(manifest).split_info(split.layout),
         "statistics": split_statistics(manifest, name),
     }
 

@@ -75,7 +75,6 @@ class Loader:
         cache_size: int | str | None = None,
     ) -> None:
         self._opened = opened = open_split(path, split, fields, layout)
-        self._manifest, self._layout = opened.manifest, opened.split.layout
         self.manifest, self.split = opened.manifest, split
         self.num_samples: int = opened.split.samples
         """This counts the whole split, over all ranks."""
@@ -255,8 +254,6 @@ class Loader:
         """Return the stored bytes of one member of a sample's first view, after checking them."""
         with self._opened.reporting_rebuilds():
             return self._shards.read(index, member)
-
-    _read = read_member
 
     def close(self) -> None:
         """End the threads, and free the memory. Batches stay valid."""

@@ -1,4 +1,4 @@
-"""The area that OKS is scaled by, for labels whose source gives none."""
+"""OKS is scaled by an area, which is estimated here where the source gives none."""
 
 import warnings
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ def with_areas(truths: Sequence[Truth], skeleton: KnownSkeleton | None) -> list[
         warnings.warn(
             "This dataset does not record whether its labels gave areas. All equal their boxes, so "
             f"OKS takes them as missing, and uses {share} of each box. Build it again to be sure.",
-            stacklevel=4,
+            stacklevel=5,
         )
 
     def with_area(one: Annotation) -> Annotation:

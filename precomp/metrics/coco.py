@@ -1,28 +1,26 @@
-"""Average precision, by pycocotools."""
+"""Average precision is computed by pycocotools."""
 
 import contextlib
 import io
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
 
 from precomp.arrays import Doubles
 from precomp.metrics.truth import Truth
 
-Result = dict[str, Any]
-"""An entry of a COCO results file."""
+CocoResult = dict[str, Any]
+"""This is an entry of a COCO results file."""
 
 
 @dataclass(frozen=True)
 class Curves:
-    """pycocotools' tables at the most detections an image. They hold -1 where there is no label."""
+    """These are pycocotools' tables at `maxDets`. They hold -1 where there is no label."""
 
     precision: Doubles
-    """`(IoU thresholds, recalls, classes, areas)`. The first area is all."""
+    """Its axes are `(IoU thresholds, recalls, classes, areas)`. The first area is all sizes."""
     recall: Doubles
     areas: list[str]
 
@@ -47,7 +45,7 @@ def _means(parts: Iterable[tuple[str, Doubles]]) -> dict[str, float]:
 
 
 def evaluate(
-    results: Sequence[Result],
+    results: Sequence[CocoResult],
     truths: Sequence[Truth],
     classes: int,
     number: Callable[[int | str | None], int | None],
@@ -58,6 +56,8 @@ def evaluate(
 
     `number` gives a category's class, and `limit` is pycocotools' `maxDets`.
     """
+    from pycocotools.cocoeval import COCOeval  # Loaders import this module, and never score.
+
     labelled = {truth.image: truth.annotations for truth in truths}
     # pycocotools breaks ties between scores by the images' sorted ids, so their order is kept.
     ids = sorted(labelled, key=lambda image: (isinstance(image, str), image))
@@ -92,15 +92,17 @@ def evaluate(
     return Curves(run.eval["precision"][..., 0], run.eval["recall"][..., 0], run.params.areaRngLbl)
 
 
-def _area(result: Result) -> float:
-    """As `COCO.loadRes` has it, which itself cannot take an empty list."""
+def _area(result: CocoResult) -> float:
+    """Return the area that `COCO.loadRes` would give, which itself cannot take an empty list."""
     if "bbox" in result:
         return float(result["bbox"][2] * result["bbox"][3])
     x, y = result["keypoints"][0::3], result["keypoints"][1::3]
     return float((max(x) - min(x)) * (max(y) - min(y)))
 
 
-def _indexed(entries: list[dict[str, Any]], images: int, classes: int) -> COCO:
+def _indexed(entries: list[dict[str, Any]], images: int, classes: int) -> Any:
+    from pycocotools.coco import COCO
+
     index: Any = COCO()
     index.dataset = {
         "images": [{"id": n} for n in range(images)],
@@ -109,4 +111,4 @@ def _indexed(entries: list[dict[str, Any]], images: int, classes: int) -> COCO:
         "annotations": [entry | {"id": n} for n, entry in enumerate(entries, 1)],
     }
     index.createIndex()
-    return cast(COCO, index)
+    return index

@@ -1,14 +1,13 @@
-"""A network's outputs for one batch, checked against the dataset and with channels first."""
+"""A network's outputs for one batch are checked here, before a target decodes them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from precomp.arrays import Array, Doubles, Flags, Ints, as_array
+from precomp.arrays import Array, Doubles, Flags, Ints, as_array, checked_numbers
 from precomp.errors import UsageError
-from precomp.targets.checks import checked_numbers
 
 
 @dataclass(frozen=True)
@@ -22,9 +21,11 @@ class Outputs:
     to_source: Doubles
     size: tuple[int, int]
     channels_last: bool
+    source_size: Callable[[int], tuple[int, int]]
+    """This gives the width and height of the source image, for a value of `index`."""
 
     def maps(self, key: str, *channels: int) -> tuple[Any, int]:
-        """`(B, C, rows, columns)` with one of the given numbers of channels, and its stride."""
+        """Return `(B, C, rows, columns)` maps, whose C must be in `channels`, and their stride."""
         maps = self.arrays[key]
         if maps.ndim == 4 and self.channels_last:
             maps = maps.swapaxes(1, 3).swapaxes(2, 3)
@@ -51,19 +52,25 @@ class Outputs:
         return array if self.valid.all() else array[np.flatnonzero(self.valid).tolist()]
 
     def in_source(self, row: int, points: Array) -> Doubles:
-        """`(..., 2)` points of one sample, in its source image."""
+        """Return a sample's `(..., 2)` points of the input, moved into its source image."""
         moved: Doubles = points @ self.to_source[row, :, :2].T + self.to_source[row, :, 2]
         return moved
 
 
 def is_half(values: Any) -> bool:
-    """Whether it has 16 bits, too few for a photo's coordinates."""
+    """Say whether an array has 16-bit floats, which are too coarse for a photo's coordinates."""
     return str(getattr(values, "dtype", "")).endswith("float16")
 
 
 def take_outputs(
-    batch: Any, outputs: Any, keys: Sequence[str], size: tuple[int, int], channels_last: bool
-) -> Outputs:
+    batch: Any,
+    outputs: Any,
+    wanted: Sequence[Sequence[str]],
+    size: tuple[int, int],
+    channels_last: bool,
+    source_size: Callable[[int], tuple[int, int]],
+) -> tuple[Outputs, list[int]]:
+    """Return the checked outputs, and which targets they serve, given the keys of each."""
     if not (
         isinstance(batch, Mapping) and {"index", "valid", "flipped", "to_source"} <= set(batch)
     ):
@@ -77,14 +84,17 @@ def take_outputs(
             "flip_back for test-time flipping."
         )
     if not isinstance(outputs, Mapping):
-        outputs = {keys[0]: outputs} if len(keys) == 1 else {}
-    if not set(keys) <= set(outputs):
-        raise UsageError(f"outputs must be a dict with {' and '.join(map(repr, keys))}.")
+        outputs = {wanted[0][0]: outputs} if sum(map(len, wanted)) == 1 else {}
+    served = [n for n, keys in enumerate(wanted) if set(keys) <= set(outputs)]
+    if not served:
+        choices = ", or ".join(" and ".join(map(repr, keys)) for keys in wanted)
+        raise UsageError(f"outputs must be a dict with {choices}.")
 
     valid = as_array(batch["valid"]).astype(np.bool_)
     arrays = {
         key: outputs[key] if hasattr(outputs[key], "detach") else checked_numbers(key, outputs[key])
-        for key in keys
+        for n in served
+        for key in wanted[n]
     }
     for key, array in arrays.items():
         if array.shape[:1] != valid.shape:
@@ -94,4 +104,5 @@ def take_outputs(
             )
     index = as_array(batch["index"]).astype(np.int64)
     to_source = as_array(batch["to_source"]).astype(np.float64)
-    return Outputs(arrays, valid, index[valid], to_source[valid], size, channels_last)
+    taken = Outputs(arrays, valid, index[valid], to_source[valid], size, channels_last, source_size)
+    return taken, served

@@ -1,4 +1,4 @@
-"""The percentage of correct keypoints."""
+"""PCK is the percentage of correct keypoints."""
 
 from collections.abc import Callable, Collection, Sequence
 
@@ -16,10 +16,10 @@ def pck(
     reach: Callable[[Annotation], float],
     left_out: Collection[str] = (),
 ) -> dict[str, float]:
-    """Each sample's `(people, joints, 3)`, in pixel indices, against its labelled people.
+    """Score each sample's `(people, joints, 3)`, in pixel indices, against its labelled people.
 
     A joint is correct within `reach` of its label, and people whose reach is 0 do not count. The
-    overall figure is over all labelled joints, but for those that are `left_out`.
+    overall PCK is over all labelled joints, except for those that are `left_out`.
     """
     correct, labelled = np.zeros((2, len(joints)), np.int64)
     for found, truth in zip(predictions, truths, strict=True):
@@ -41,7 +41,7 @@ def pck(
 
 
 def _matched(hits: Flags) -> Flags:
-    """Of `(labelled, predicted, joints)`, the rows of one-to-one pairs, most hits first."""
+    """Pair people one to one by `(labelled, predicted, joints)` hits, and return their hits."""
     counts = hits.sum(axis=2)
     taken = np.zeros(counts.shape, np.bool_)
     while counts.any():

@@ -1,4 +1,4 @@
-"""The source's own labels, as evaluation splits store them."""
+"""Evaluation splits store the source's own labels, which predictions are scored against."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,11 +11,11 @@ from precomp.store.members import ANNOTATIONS, SOURCE
 from precomp_schemas.manifest import Category
 
 Reader = Callable[[int, str], bytes]
-"""Gives a member of the sample with an index."""
+"""This function returns a member of a sample, given the sample's index and the member's name."""
 
 
 class Annotation(msgspec.Struct, frozen=True, gc=False):
-    """In COCO's conventions: a box is x, y, width, height, and keypoints are pixel indices."""
+    """As in COCO, a box is x, y, width, height, and keypoints are pixel indices."""
 
     area: float
     bbox: tuple[float, float, float, float]
@@ -26,7 +26,7 @@ class Annotation(msgspec.Struct, frozen=True, gc=False):
     keypoints: tuple[float, ...] = ()
     head_size: float | None = None
     area_given: bool | None = None
-    """Whether `area` is the source's own, and not the box's. Older datasets do not say."""
+    """This says whether `area` is the source's own or the box's. Older datasets do not say."""
 
 
 class _Labels(msgspec.Struct):
@@ -43,17 +43,17 @@ class _Source(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Truth:
-    """The labels of one sample's image."""
+    """A truth holds the labels of one sample's image."""
 
     image: int | str
-    """Its id, or its file where it has none."""
+    """This is the image's id, or its file if it has no id."""
     size: tuple[int, int]
-    """The width and height that the labels refer to."""
+    """The labels refer to this width and height."""
     scale: Doubles
-    """From the file's x and y to the labels'."""
+    """These factors take the image file's x and y to the labels'."""
     annotations: tuple[Annotation, ...]
     person: Annotation | None
-    """The one that a one-person sample shows."""
+    """A one-person sample shows this annotation."""
 
 
 def read_truth(read: Reader, index: int) -> Truth:
@@ -69,7 +69,7 @@ def read_truth(read: Reader, index: int) -> Truth:
 
 
 def class_numbering(classes: Sequence[Category]) -> Callable[[int | str | None], int | None]:
-    """From a category's id, as a number or as text, to its class number, if it has one."""
+    """Return a function from a category's id, as a number or text, to its class number or None."""
     if len(classes) <= 1:
         return lambda _: 0
     numbers = {str(category.source_id): n for n, category in enumerate(classes)}

@@ -1,4 +1,4 @@
-"""The built-in recipes, and users' own, with their changes applied."""
+"""Built-in recipes and users' own are loaded here, with their changes applied."""
 
 import os
 import re
@@ -10,6 +10,7 @@ from typing import Any
 
 from precomp.errors import UsageError, suggest
 from precomp.recipes.checks import checked_recipe
+from precomp.targets.target_set import fitted_keys
 from precomp.text.decoding import MAX_SMALL_BYTES, as_utf8
 from precomp_schemas.recipe import Recipe
 
@@ -34,7 +35,7 @@ def built_in_text(name: str) -> str:
 def load_recipe(
     recipe: str | os.PathLike[str], changes: Changes = (), settings: Changes = ()
 ) -> Recipe:
-    """A built-in recipe or a TOML file, after `changes`: `KEY=VALUE` strings or a mapping.
+    """Load a built-in recipe or a TOML file, after `changes`: `KEY=VALUE` strings or a mapping.
 
     `settings` are those that a dataset gives for itself. They change only built-in recipes.
     """
@@ -58,9 +59,9 @@ def load_recipe(
         raise UsageError(f"Recipe {name}: {error}") from None
 
 
-def asks_for_anchors(changes: Changes) -> bool:
-    """Whether `changes` have them fitted, which no built-in recipe does by itself."""
-    return dict(_pairs(changes)).get("yolo.anchors") == "auto"
+def asks_to_fit(changes: Changes) -> bool:
+    """Say whether `changes` have a key fitted to the training split, as no built-in recipe does."""
+    return "auto" in map(dict(_pairs(changes)).get, fitted_keys())
 
 
 def _read_file(path: Path) -> dict[str, Any]:
@@ -90,7 +91,7 @@ def _pairs(changes: Changes) -> Iterable[tuple[str, Any]]:
 
 
 def _parse(key: str, text: str) -> Any:
-    """A TOML value, forgiving the quotes that a shell eats and a list's missing brackets."""
+    """Parse a TOML value, even without the quotes that a shell removes, or a list's brackets."""
     if key.startswith("classes."):
         return _parse_names(text, several=not key.startswith("classes.rename"))
     if text.lower() in ("true", "false"):

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import inspect as types
 
 from precomp.errors import UsageError, suggest
+from precomp.targets.target_set import check_annotations
 from precomp.text.formatting import tidy_name
 from precomp_schemas.recipe import (
     MAX_CANVAS,
@@ -40,27 +41,14 @@ def checked_recipe(values: dict[str, Any]) -> Recipe:
         low, high = getattr(recipe.view, key)
         if low > high:
             raise UsageError(f"view.{key} goes from low to high. Did you mean [{high}, {low}]?")
-    _check_targets(recipe)
+    recipe = check_annotations(recipe)
+    _check_fixed_view(recipe)
     _check_classes(recipe.classes)
     return recipe
 
 
-def _check_targets(recipe: Recipe) -> None:
-    posed = [key for key in ("heatmaps", "pafs", "person", "loss_mask") if getattr(recipe, key)]
-    others = [key for key in ("labels", "yolo") if getattr(recipe, key)]
-    if not (recipe.heatmaps or recipe.pafs or others):
-        raise UsageError(
-            "it has no target. Add a [heatmaps], [pafs], [labels] or [yolo] table; "
-            "`precomp recipes NAME` prints a whole file to start from."
-        )
-    if len(mixed := posed[:1] + others) > 1:
-        raise UsageError(
-            f"{mixed[0]} and {mixed[1]} are made from different annotations. Keep one, or start "
-            "from another of `precomp recipes`."
-        )
+def _check_fixed_view(recipe: Recipe) -> None:
     view = recipe.view
-    if recipe.reads == "cameras" and view.fit != "crop":
-        raise UsageError('cameras need view.fit = "crop", since they share no one geometry.')
     if view.fit == "crop" and (recipe.margin or recipe.person or view != ViewSettings(fit="crop")):
         raise UsageError(
             'view.fit = "crop" stores one fixed view, so it takes margin = 0, no [person], and no '
@@ -79,7 +67,7 @@ def _check_classes(classes: ClassSettings) -> None:
 
 
 def _checked(value: Any, kind: types.Type, key: str) -> Any:
-    """`value` in the form that `kind` takes."""
+    """Return `value` in the form that `kind` takes."""
     match kind:
         case types.Metadata():
             return _checked(value, kind.type, key)
@@ -114,9 +102,11 @@ def _checked(value: Any, kind: types.Type, key: str) -> Any:
             return [_checked(item, anchor, key) for item in value]
         case types.VarTupleType(item_type=types.StrType()):
             return [_checked_name(name, key) for name in (value if _is_list(value) else [value])]
-        case types.VarTupleType() if key == "pixels.bands":
-            bands = value if _is_list(value) else [value]
-            return [_checked(band, kind.item_type, key) for band in bands]
+        case types.VarTupleType(item_type=types.LiteralType()) if isinstance(value, str):
+            return _checked([word.strip() for word in value.split(",")], kind, key)
+        case types.VarTupleType(item_type=types.IntType() | types.LiteralType()):
+            items = value if _is_list(value) else [value]
+            return [_checked(item, kind.item_type, key) for item in items]
         case types.DictType():
             return _checked_renaming(value, kind, key)
         case types.VarTupleType():

@@ -7,16 +7,19 @@ import numpy as np
 
 from precomp.store.keys import batch_keys
 from precomp.store.remote import Root
-from precomp.summary.description import crop_text, left_out_lines, load_lines, recipe_lines
+from precomp.summary.description import crop_text, left_out_lines, load_lines
 from precomp.summary.statistics import lost_object_lines, split_statistics
 from precomp.summary.warnings import all_warnings
+from precomp.targets.target_set import TargetSet
 from precomp.text.formatting import size_text, table
+from precomp_schemas.fixes import by_phrase
 from precomp_schemas.manifest import Manifest, Split
 
 FORMAT_NAMES = {"wds": "WebDataset shards (wds)", "zarr": "zarr shards"}
 
 
 def summary_json(manifest: Manifest) -> dict[str, Any]:
+    warnings = all_warnings(manifest)
     values = {
         "finished": True,
         "format": manifest.format,
@@ -30,7 +33,8 @@ def summary_json(manifest: Manifest) -> dict[str, Any]:
         "classes": manifest.classes,
         "cameras": manifest.cameras,
         "input_classes": manifest.input_classes,
-        "warnings": all_warnings(manifest),
+        "warnings": [each.text for each in warnings],
+        "warning_codes": [each.code for each in warnings],
         "splits": {
             name: _split_json(split) | {"statistics": split_statistics(manifest, name)}
             for name, split in manifest.splits.items()
@@ -50,7 +54,7 @@ def _split_json(split: Split) -> dict[str, Any]:
         "canvas": split.layout.canvas,
         "fields": {key: {"shape": shape, "dtype": dtype} for key, (shape, dtype) in keys.items()},
         "skipped": split.skipped,
-        "mended": split.counts,
+        "mended": by_phrase(split.counts),
         "bad_samples": split.bad_samples,
         "dropped_annotations": split.dropped_annotations,
         "bad_annotations": split.bad_annotations,
@@ -58,7 +62,7 @@ def _split_json(split: Split) -> dict[str, Any]:
 
 
 def summary_lines(root: Root, manifest: Manifest) -> list[str]:
-    splits = manifest.splits
+    splits, targets = manifest.splits, TargetSet.of(manifest)
     first_name = "train" if "train" in splits else next(iter(splits))
     first = splits[first_name]
     total = size_text(sum(split.size for split in splits.values()))
@@ -74,12 +78,10 @@ def summary_lines(root: Root, manifest: Manifest) -> list[str]:
         shapes = (", ".join(map(str, ("B", *each[key][0]))) for each in keys)
         fields.append([key, dtype, *(f"({shape}{',' * (shape == 'B')})" for shape in shapes)])
     return [
-        f"{root}: {total} of {FORMAT_NAMES[manifest.format]}{'' if manifest.cameras else pixels}",
+        f"{root}: {total} of {FORMAT_NAMES[manifest.format]}{pixels * targets.has_photo}",
         *table(rows),
         f"Recipe {manifest.recipe.name}",
-        *recipe_lines(
-            manifest.recipe, first.layout, manifest.skeleton, manifest.classes, manifest.cameras
-        ),
+        *targets.describe(first.layout),
         "Batches",
         *table(fields),
         *_statistics_lines(manifest),
@@ -104,27 +106,18 @@ def _statistics_lines(manifest: Manifest) -> list[str]:
 
 
 def _statistics_column(manifest: Manifest, values: dict[str, Any]) -> dict[str, str]:
-    column = {}
+    column, kind = {}, TargetSet.of(manifest).kinds[0]
     if any((per_image := values.get("objects_per_image", []))[1:]):
-        noun, total = (
-            "people" if manifest.skeleton else "boxes",
-            np.arange(len(per_image)) @ per_image,
-        )
+        noun, total = kind.noun, np.arange(len(per_image)) @ per_image
         column[noun] = f"{total:,}"
         column[f"{noun} an image"] = f"{total / sum(per_image):.1f}, at most {len(per_image) - 1:,}"
     if sizes := values.get("object_sizes"):
         column["median size"] = size_range(int(np.searchsorted(np.cumsum(sizes), sum(sizes) / 2)))
-    noun, names = "class", [each.name for each in manifest.classes]
-    if manifest.skeleton:
-        noun, names = "joint", list(manifest.skeleton.joints)
+    noun, names = kind.category[0], kind.names
     counts = values.get(f"{noun}_counts", [])
     if present := sorted((n for n, count in enumerate(counts) if count), key=counts.__getitem__):
         for title, n in (("commonest", present[-1]), ("rarest", present[0])):
-            amount = (
-                f"{100 * counts[n] / sum(counts):.3g}%"
-                if manifest.recipe.labels
-                else f"{counts[n]:,}"
-            )
+            amount = kind.amount(counts[n], sum(counts))
             column[f"{title} {noun}"] = f"{names[n]} ({amount})"
         if len(present) < len(counts):
             column["never labelled"] = f"{len(counts) - len(present):,} of {len(counts):,}"

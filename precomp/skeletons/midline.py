@@ -8,7 +8,7 @@ from precomp.arrays import Array, Doubles, Flags
 from precomp.skeletons.joint_names import numbered_partners
 from precomp.skeletons.pairs import example, swapped_pairs
 from precomp.skeletons.sides import UnclearSides, name_words
-from precomp.summary.description import some_names
+from precomp.text.formatting import some_names
 
 # fmt: off
 _CHAINS = {"spine", "tail", "neck", "back", "abdomen", "thorax", "body"}

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from precomp.arrays import Doubles
+from precomp.arrays import Doubles, checked_numbers
 from precomp.errors import UsageError, check_choice
 from precomp.skeletons.joint_names import matching_skeletons, skeleton_sigmas
 from precomp.skeletons.known import SKELETONS, KnownSkeleton
-from precomp.targets.checks import checked_numbers
 
 _DEFAULT = 0.067
 """The mean of COCO's sigmas."""

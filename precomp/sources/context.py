@@ -1,6 +1,6 @@
 """What all the sources of one build are read by, and must agree on."""
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Collection, Container, Iterable
 from pathlib import Path
 
 from precomp.errors import DataError
@@ -10,18 +10,24 @@ from precomp.sources.classes.numbering import ClassList
 from precomp.sources.classes.table import ClassTable
 from precomp.sources.splits.holdout import Holdout
 from precomp.sources.splits.names import TRAIN, VAL
-from precomp.targets.choice import Vocabulary
 from precomp_schemas.manifest import Category, Skeleton
 from precomp_schemas.recipe import Recipe
+from precomp_schemas.vocabulary import Vocabulary
 
 
 class ReadContext:
     """The first file that is read sets the joints and cameras, and later ones are fitted to it."""
 
     def __init__(
-        self, recipe: Recipe, holdout: Holdout | None = None, several: bool = False
+        self,
+        recipe: Recipe,
+        annotations: Collection[str],
+        holdout: Holdout | None = None,
+        several: bool = False,
     ) -> None:
         self.recipe = recipe
+        self.annotations = annotations
+        """The records are to have these kinds of annotation."""
         self.holdout = holdout
         self.classes = ClassList(recipe, several)
         self.unused: list[str] = []

@@ -12,9 +12,9 @@ from precomp.geometry import Box
 from precomp.images.photos import BadSample as BadSample
 from precomp.sources.classes.table import ClassTable
 from precomp.sources.context import ReadContext
-from precomp.targets.choice import Vocabulary
 from precomp_schemas.manifest import Problem
 from precomp_schemas.recipe import Reads
+from precomp_schemas.vocabulary import Vocabulary
 
 
 class Region(Struct, frozen=True, gc=False):

@@ -1,10 +1,11 @@
-"""One file a target: how it is rendered and decoded, and its rule for a flip.
+"""A target of your own is written with the names here.
 
-The names here are what a target of your own is written with.
+`target.py` has the protocol, and `builtin/` the recipes' targets. The files `heatmaps`, `pafs`,
+`labels` and `yolo` have their arithmetic, as plain `encode` and `decode` functions.
 """
 
-from precomp.targets.scene import Scene
-from precomp_schemas.manifest import (
+from precomp.annotations.sample import Scene
+from precomp.fields import (
     BoxesField,
     LabelsField,
     LabelsFlip,
@@ -13,6 +14,8 @@ from precomp_schemas.manifest import (
     PixelsField,
     PointsField,
 )
+from precomp.metrics.outputs import Outputs
+from precomp.targets.target import Target
 
 __all__ = [
     "BoxesField",
@@ -20,7 +23,9 @@ __all__ = [
     "LabelsFlip",
     "MapsField",
     "MapsFlip",
+    "Outputs",
     "PixelsField",
     "PointsField",
     "Scene",
+    "Target",
 ]

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from precomp.arrays import checked_numbers
 from precomp.errors import UsageError, suggest
 from precomp.fields import Field, info_fields
-from precomp.targets.checks import checked_numbers
 
 __all__ = ["flip_back"]
 

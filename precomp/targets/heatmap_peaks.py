@@ -1,4 +1,4 @@
-"""The peaks of heatmaps, to a fraction of a cell."""
+"""The peaks of heatmaps are located to a fraction of a cell."""
 
 import math
 from typing import Any
@@ -11,10 +11,10 @@ from precomp.kernels.jit import kernel
 from precomp.targets.checks import checked_maps
 
 _ROUNDING = 0.001
-"""The relative error that float16 leaves in a product of cells."""
+"""float16 leaves this relative error in a product of cells."""
 
 _FADED, _DIP = 0.2, 0.2
-"""As shares of a peak's value: where it ends, and how far the map falls between two peaks."""
+"""A peak ends at the first share of its value, and two peaks are parted by a dip of the second."""
 
 _WIDEST = 24
 _MOST_NEIGHBOURS = 16
@@ -22,7 +22,7 @@ _STEPS = 8
 
 
 def decode(heatmaps: Any, *, stride: int, background: bool = False) -> Floats:
-    """The highest peak of each map in `(B, joints + background, rows, columns)`.
+    """Return the highest peak of each map in `(B, joints + background, rows, columns)`.
 
     Returns `(B, joints, 3)`: x and y in input pixels, and the highest cell's value as the score.
     The place is exact for a Gaussian whose centre is inside the image, and noise is averaged over
@@ -35,7 +35,7 @@ def decode(heatmaps: Any, *, stride: int, background: bool = False) -> Floats:
 
 
 def checked_heatmaps(heatmaps: Any, background: bool) -> tuple[Floats, int]:
-    """The maps, and how many of their channels are joints."""
+    """Return the maps, and how many of their channels are joints."""
     maps = checked_maps("heatmaps", heatmaps)
     joints = maps.shape[1] - bool(background)
     if not joints:
@@ -59,7 +59,7 @@ def _highest(maps: Floats, stride: int, keypoints: Floats) -> None:
 
 @kernel
 def find_peaks(maps: Floats, stride: int, threshold: float, peaks: Floats) -> None:
-    """One image's highest peaks into a zeroed `(joints, most, 3)`, by falling score.
+    """Write one image's highest peaks into a zeroed `(joints, most, 3)`, by falling score.
 
     `threshold` is not negative, so that a score of 0 marks an unused row.
     """
@@ -123,7 +123,7 @@ def _place(cells: Floats, row: int, column: int, stride: int, keypoint: Floats) 
 
 @kernel
 def _is_clean(cells: Floats, row: int, column: int) -> bool:
-    """Whether the nine cells at a peak are a row times a column, as a Gaussian's are.
+    """Say whether the nine cells at a peak are a row times a column, as a Gaussian's are.
 
     Noise spoils all four corners, and a neighbouring peak only some. A cutoff is allowed for.
     """
@@ -141,7 +141,7 @@ def _is_clean(cells: Floats, row: int, column: int) -> bool:
 
 @kernel
 def _fit_gaussian(cells: Floats, row: int, column: int) -> tuple[float, float]:
-    """The offset from a peak's cell to the centre of a least-squares Gaussian, or NaN.
+    """Return the offset from a peak's cell to the centre of a least-squares Gaussian, or NaN.
 
     This averages noise as a blur of the peak's own width does. Unlike a blur, it is not pulled
     away from a border, or towards a neighbour, whose cells are left out.
@@ -185,7 +185,7 @@ def _fit_gaussian(cells: Floats, row: int, column: int) -> tuple[float, float]:
 
 @kernel
 def _radius(cells: Floats, row: int, column: int) -> int:
-    """The distance at which a peak has faded on two of its four sides, or on all that are left."""
+    """Return how far away a peak has faded on two of its four sides, or on all that are left."""
     faded = 0
     for radius in range(1, _WIDEST):
         inside = 0
@@ -220,7 +220,7 @@ def _neighbours(cells: Floats, row: int, column: int, radius: int, others: Ints)
 
 @kernel
 def _solve(system: Doubles) -> None:
-    """Gauss-Jordan elimination, which leaves the solution in the last column."""
+    """Solve by Gauss-Jordan elimination, which leaves the solution in the last column."""
     size = len(system)
     for pivot in range(size):
         for column in range(size, pivot - 1, -1):
@@ -233,7 +233,7 @@ def _solve(system: Doubles) -> None:
 
 @kernel
 def _offset(line: Floats, at: int) -> float:
-    """From the centre of the cell `at` to the top of a parabola through three cells.
+    """Return the offset from the centre of cell `at` to the top of a parabola through three cells.
 
     A Gaussian's logarithm is a parabola, so any three cells give its centre: at a border, these are
     the outermost three. Where one is not above 0, the parabola goes through the values themselves.

@@ -1,17 +1,14 @@
-"""Gaussian heatmaps, one channel a joint."""
+"""Keypoints are encoded as Gaussian heatmaps, with a channel for each joint."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from precomp.arrays import Array, Floats
 from precomp.errors import UsageError, check_choice
 from precomp.kernels.jit import kernel
+from precomp.targets.checks import checked_keypoints, map_shape
 from precomp.targets.heatmap_peaks import decode
-from precomp.targets.scene import Scene, checked_keypoints, map_shape
-from precomp_schemas.manifest import MapsField, MapsFlip
-from precomp_schemas.recipe import HeatmapSettings
 
 __all__ = ["decode", "encode"]
 
@@ -121,30 +118,3 @@ def _drain(strip: Floats, left: int, right: int, sums: Floats, cells: Floats) ->
         for x in range(samples):
             total += sums[cell * samples + x]
         cells[first + cell] = total / (samples * samples)
-
-
-@dataclass(frozen=True)
-class Heatmaps:
-    settings: HeatmapSettings
-    stride: int
-    joints: int
-    partners: tuple[int, ...] | None
-
-    @property
-    def field(self) -> MapsField:
-        fill = (0.0,) * self.joints + (1.0,) * self.settings.background
-        flip = None
-        if self.partners is not None:
-            flip = MapsFlip((*self.partners, self.joints)[: len(fill)], tuple(1 for _ in fill))
-        return MapsField("heatmaps", self.stride, fill, flip)
-
-    def render(self, scene: Scene) -> Floats:
-        return encode(
-            scene.keypoints,
-            scene.canvas,
-            stride=self.stride,
-            sigma=self.settings.sigma,
-            cutoff=self.settings.cutoff,
-            sampling=self.settings.sampling,
-            background=self.settings.background,
-        )

@@ -1,16 +1,13 @@
-"""Label maps: a class id a pixel, with 255 for ignore and for padding."""
+"""A label map has a class id for each pixel, with 255 for ignore and for padding."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from precomp.arrays import Array, Bytes, Doubles, Floats, as_array
+from precomp.arrays import Array, Bytes, Floats, as_array, checked_numbers
 from precomp.errors import UsageError, whole_number
+from precomp.images.class_ids import resample_ids
 from precomp.kernels.jit import kernel
-from precomp.targets.checks import checked_numbers
-from precomp.targets.scene import Scene
-from precomp_schemas.manifest import LabelsField, LabelsFlip
 from precomp_schemas.recipe import IGNORE
 
 __all__ = ["decode", "encode"]
@@ -26,28 +23,11 @@ def encode(ids: Array, to_source: Array, size: tuple[int, int]) -> Bytes:
         raise UsageError(f"ids must be uint8 (height, width), not {source.dtype} {source.shape}.")
     if matrix.shape not in ((2, 3), (3, 3)):
         raise UsageError(f"to_source must be a 2x3 affine, not {matrix.shape}.")
-    out = np.empty(size[::-1], np.uint8)
-    _resample(np.require(source, requirements=["C", "W"]), np.ascontiguousarray(matrix), out)
-    return out
-
-
-@kernel
-def _resample(ids: Bytes, to_source: Doubles, out: Bytes) -> None:
-    height, width = ids.shape
-    # A centre that lies exactly on an edge goes to the later pixel, whatever the matrix's rounding.
-    shift_x, shift_y = to_source[0, 2] + 1e-7, to_source[1, 2] + 1e-7
-    for row in range(out.shape[0]):
-        start_x = to_source[0, 1] * (row + 0.5) + shift_x
-        start_y = to_source[1, 1] * (row + 0.5) + shift_y
-        for column in range(out.shape[1]):
-            x = to_source[0, 0] * (column + 0.5) + start_x
-            y = to_source[1, 0] * (column + 0.5) + start_y
-            inside = 0 <= x < width and 0 <= y < height
-            out[row, column] = ids[np.uint32(y), np.uint32(x)] if inside else IGNORE
+    return resample_ids(source, matrix, size)
 
 
 def decode(scores: Any, *, stride: int = 1) -> Bytes:
-    """`(B, classes, H, W)` scores to `(B, H * stride, W * stride)` ids of the best class.
+    """Return `(B, H * stride, W * stride)` ids of the best class, for `(B, classes, H, W)` scores.
 
     Scores are upsampled bilinearly first, as by torch's `interpolate` with `align_corners=False`.
     Of equal scores, the first wins.
@@ -95,32 +75,3 @@ def _upsampled_argmax(scores: Floats, stride: int, out: Bytes) -> None:
                     higher = value > highest[x]
                     highest[x] = value if higher else highest[x]
                     ids[x] = np.uint8(label) if higher else ids[x]
-
-
-@dataclass(frozen=True)
-class Labels:
-    classes: int
-    flip: LabelsFlip | None
-
-    @property
-    def field(self) -> LabelsField:
-        return LabelsField("labels", self.classes, self.flip, weighs_loss=True)
-
-    def render(self, scene: Scene) -> Bytes:
-        assert scene.labels is not None
-        return scene.labels
-
-
-@dataclass(frozen=True)
-class Inputs:
-    cameras: int
-    classes: int
-    flip: LabelsFlip | None
-
-    @property
-    def field(self) -> LabelsField:
-        return LabelsField("inputs", self.classes, self.flip, self.cameras)
-
-    def render(self, scene: Scene) -> Bytes:
-        assert scene.inputs is not None
-        return scene.inputs

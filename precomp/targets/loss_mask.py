@@ -1,18 +1,15 @@
-"""The share of each cell that is to be trained on."""
-
-from dataclasses import dataclass
+"""Ignored regions are encoded as the share of each cell that is to be trained on."""
 
 import cv2
 import numpy as np
 
 from precomp.arrays import Bytes, Doubles, Floats
 from precomp.kernels.jit import kernel
-from precomp.targets.scene import Scene, map_shape
-from precomp_schemas.manifest import MapsField, MapsFlip
+from precomp.targets.checks import map_shape
 
 
 def encode(ignored: Bytes | None, to_source: Doubles, size: tuple[int, int], stride: int) -> Floats:
-    """`(1, rows, columns)`: the share of pixel centres that fall on no ignored source pixel."""
+    """Return `(1, rows, columns)` shares of the pixel centres that fall on no ignored pixel."""
     mask = np.ones((1, *map_shape(size, stride)), np.float32)
     if ignored is not None:
         _render(ignored, cv2.boundingRect(ignored), to_source, stride, mask[0])  # type: ignore[arg-type]
@@ -44,15 +41,3 @@ def _render(
                     if left <= u < right and top <= v < bottom:
                         hits += int(ignored[np.uint32(v), np.uint32(u)] != 0)
             mask[row, column] = 1 - hits / stride**2
-
-
-@dataclass(frozen=True)
-class LossMask:
-    stride: int
-
-    @property
-    def field(self) -> MapsField:
-        return MapsField("loss_mask", self.stride, (1.0,), MapsFlip((0,), (1,)), weighs_loss=True)
-
-    def render(self, scene: Scene) -> Floats:
-        return encode(scene.ignored, scene.to_source, scene.canvas, self.stride)

@@ -1,4 +1,4 @@
-"""People from heatmaps and part affinity fields, on any skeleton."""
+"""People are assembled from heatmaps and part affinity fields, on any skeleton."""
 
 import math
 from typing import Any, NamedTuple
@@ -14,18 +14,18 @@ from precomp.targets.heatmap_peaks import checked_heatmaps, find_peaks
 MAX_PEOPLE = 64
 
 _SAMPLES = 10
-"""The points at which a field is read between two peaks."""
+"""A field is read at this many points between two peaks."""
 
 _MOST_MISSES = 2
 
 
 class People(NamedTuple):
-    """Those of one image, by falling score."""
+    """These are the people of one image, by falling score."""
 
     keypoints: Floats
-    """`(people, joints, 3)`: x and y in input pixels, and the peak's value. 0 where not found."""
+    """`(people, joints, 3)` holds x and y in input pixels and the peak's value, or zeros."""
     scores: Floats
-    """`(people,)`: the sum of a person's peaks and links, over the skeleton's joints and limbs."""
+    """A score is the sum of a person's peaks and links, over the number of joints and limbs."""
 
 
 def decode(
@@ -126,7 +126,7 @@ def _links(
 
 @kernel
 def _read(cells: Floats, x: float, y: float) -> float:
-    """Bilinear, at a finite place that is counted in cells."""
+    """Interpolate bilinearly at a finite place that is counted in cells."""
     rows, columns = cells.shape
     x, y = min(max(x - 0.5, 0.0), columns - 1), min(max(y - 0.5, 0.0), rows - 1)
     left, top = int(x), int(y)

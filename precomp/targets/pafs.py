@@ -1,19 +1,15 @@
-"""Part affinity fields, two channels a limb."""
+"""Keypoints are encoded as part affinity fields, with two channels for each limb."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from precomp.arrays import Array, Doubles, Floats, Ints
 from precomp.errors import UsageError
 from precomp.kernels.jit import kernel
+from precomp.targets.checks import checked_keypoints, map_shape
 from precomp.targets.paf_people import People, decode
-from precomp.targets.scene import Scene, checked_keypoints, map_shape
-from precomp_schemas.manifest import MapsField, MapsFlip
-from precomp_schemas.recipe import PafSettings
 
 __all__ = ["People", "decode", "encode"]
 
@@ -96,49 +92,3 @@ def _render(people: Doubles, limbs: Ints, stride: int, half_width: float, maps: 
                         maps[2 * limb, row, column] += ux * pixels / covering
                         maps[2 * limb + 1, row, column] += uy * pixels / covering
                 x = end
-
-
-def mirror_limbs(limbs: Sequence[Limb], partners: Sequence[int]) -> list[int | None]:
-    """For each limb, the one between its joints' partners, in either direction."""
-    free = dict(enumerate(limbs))
-    mirrors: list[int | None] = []
-    for a, b in limbs:
-        ends = (partners[a], partners[b])
-        found = [n for way in (ends, ends[::-1]) for n, limb in free.items() if limb == way]
-        mirrors.append(found[0] if found else None)
-        if found:
-            del free[found[0]]
-    return mirrors
-
-
-@dataclass(frozen=True)
-class Pafs:
-    settings: PafSettings
-    stride: int
-    limbs: tuple[Limb, ...]
-    partners: tuple[int, ...] | None
-
-    @property
-    def field(self) -> MapsField:
-        return MapsField("pafs", self.stride, (0.0, 0.0) * len(self.limbs), self._flip())
-
-    def _flip(self) -> MapsFlip | None:
-        if self.partners is None:
-            return None
-        channels: list[int] = []
-        signs: list[Literal[-1, 1]] = []
-        for (a, _), mirror in zip(self.limbs, mirror_limbs(self.limbs, self.partners), strict=True):
-            assert mirror is not None
-            channels += (2 * mirror, 2 * mirror + 1)
-            # A mirror negates x. A mirror limb that is listed backwards negates both again.
-            signs += (-1, 1) if self.limbs[mirror][0] == self.partners[a] else (1, -1)
-        return MapsFlip(tuple(channels), tuple(signs))
-
-    def render(self, scene: Scene) -> Floats:
-        return encode(
-            scene.keypoints,
-            self.limbs,
-            scene.canvas,
-            stride=self.stride,
-            half_width=self.settings.half_width,
-        )

@@ -1,15 +1,16 @@
-"""YOLOv2's grid of anchors: boxes into it, and a network's output back to boxes."""
+"""Boxes are encoded into YOLOv2's grid of anchors, and a network's output is decoded to boxes."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from precomp.arrays import Array, Doubles, Floats, Ints
+from precomp.arrays import Doubles, Floats, Ints
 from precomp.errors import UsageError, check_choice, whole_number
+from precomp.fields.grid import is_target
+from precomp.kernels.grid import fill_grid
 from precomp.kernels.jit import kernel
-from precomp.targets.checks import checked_maps, checked_numbers
-from precomp.targets.scene import map_shape
+from precomp.targets.checks import checked_maps, checked_numbers, map_shape
 
 __all__ = ["decode", "encode"]
 
@@ -40,7 +41,7 @@ def decode(
     per_class: bool = True,
     clip: str = "edges",
 ) -> list[Floats]:
-    """Boxes from a network's raw `(B, A * (5 + classes), H, W)`, with `(A, 2)` anchors in cells.
+    """Decode a network's raw `(B, A * (5 + classes), H, W)`, with `(A, 2)` anchors in cells.
 
     The output may also be `(B, A, 5 + classes, H, W)`, as netharn's network gives it.
 
@@ -79,18 +80,6 @@ def decode(
     return [kept[bounds[n] : bounds[n + 1]] for n in range(images)]
 
 
-def is_target(grids: Array, classes: float = math.inf) -> bool:
-    """Whether `(B, A, depth, H, W)` is what `encode` makes, and not a network's raw output.
-
-    With one class both have a depth of 6, but only a target holds exact flags and class numbers.
-    """
-    if grids.shape[2] != 6:
-        return False
-    flags, numbers = grids[:, :, 4], grids[:, :, 5]
-    whole = (numbers >= 0) & (numbers < classes) & (numbers == np.floor(numbers))
-    return bool((((flags == 0) | (flags == 1)) & whole).all())
-
-
 def _checked_anchors(anchors: Any) -> Doubles:
     shapes = checked_numbers("anchors", anchors, np.float64)
     if shapes.ndim != 2 or shapes.shape[1] != 2 or not len(shapes):
@@ -98,43 +87,6 @@ def _checked_anchors(anchors: Any) -> Doubles:
     if not ((shapes > 0) & np.isfinite(shapes)).all():
         raise UsageError(f"anchors must be finite and above 0, not {shapes.tolist()}.")
     return shapes
-
-
-@kernel
-def fill_grid(boxes: Floats, anchors: Doubles, stride: int, out: Floats) -> None:
-    """`(B, N, 5)` boxes, of any values, into a zeroed `(B, A, 6, rows, columns)`.
-
-    Of two boxes that claim one slot the larger wins, and of equal ones the first.
-    """
-    rows, columns = out.shape[3:]
-    claimed = np.empty((len(anchors), rows, columns), np.float64)
-    for image in range(len(boxes)):
-        claimed[:] = 0
-        for n in range(boxes.shape[1]):
-            left, top = np.float64(boxes[image, n, 0]), np.float64(boxes[image, n, 1])
-            right, bottom = np.float64(boxes[image, n, 2]), np.float64(boxes[image, n, 3])
-            x, y = (left + right) / 2 / stride, (top + bottom) / 2 / stride
-            w, h = (right - left) / stride, (bottom - top) / stride
-            # Stated as what must hold, so that NaN fails it.
-            inside = 0 <= x < columns and 0 <= y < rows
-            if not (inside and w > 0 and h > 0 and boxes[image, n, 4] >= 0):
-                continue
-            anchor, best = 0, -1.0
-            for a in range(len(anchors)):
-                shared = min(w, anchors[a, 0]) * min(h, anchors[a, 1])
-                iou = shared / (w * h + anchors[a, 0] * anchors[a, 1] - shared)
-                if iou > best:
-                    anchor, best = a, iou
-            row, column = int(y), int(x)
-            if w * h > claimed[anchor, row, column]:
-                claimed[anchor, row, column] = w * h
-                slot = out[image, anchor, :, row, column]
-                slot[0], slot[1] = x - column, y - row
-                slot[2], slot[3] = (
-                    math.log(w / anchors[anchor, 0]),
-                    math.log(h / anchors[anchor, 1]),
-                )
-                slot[4], slot[5] = 1, boxes[image, n, 4]
 
 
 @kernel
@@ -208,7 +160,7 @@ def _candidates(slots: Floats, width: int, anchors: Doubles, conf: float, boxes:
 
 @kernel
 def _bound_softmax(slot: Floats, tops: Floats, least: Floats) -> None:
-    """For each cell, its highest class value and a lower bound on its softmax's denominator.
+    """Write each cell's highest class value, and a lower bound on its softmax's denominator.
 
     `exp(x) >= (1 + x / 32) ** 32` is vectorised, and spares most cells their exponentials.
     """

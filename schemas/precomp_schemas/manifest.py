@@ -39,16 +39,6 @@ else:
     Field = FieldEntry
 
 
-def __getattr__(name):  # type: ignore[no-untyped-def]  # Until the targets import precomp.fields.
-    if not name.endswith(("Field", "Flip")):
-        raise AttributeError(name)
-    from precomp import fields as f
-
-    if name == "StoredField":
-        return f.PixelsField | f.MapsField | f.PointsField | f.LabelsField | f.BoxesField
-    return f.Field if name == "DerivedField" else getattr(f, name)
-
-
 class File(Struct, frozen=True):
     """A file, by its path below the dataset's folder."""
 

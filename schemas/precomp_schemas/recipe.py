@@ -1,4 +1,4 @@
-"""A recipe: what to render, at what size, and how stored views vary."""
+"""A recipe says what to render, at what size, and how stored views vary."""
 
 import math
 from typing import Annotated, Literal
@@ -20,15 +20,18 @@ Value = Annotated[float, Meta(ge=-1e38, le=1e38)]
 JointPairs = tuple[tuple[str | int, str | int], ...]
 
 Reads = Literal["keypoints", "boxes", "label maps", "cameras"]
-"""The kinds of annotation that targets are made from."""
+"""Targets are made from these kinds of annotation."""
 
 IGNORE = 255
-"""In a label map, a pixel that has no class."""
+"""In a label map, this marks a pixel that has no class."""
 
 BLOCK = 4
-"""The side of a block of packed pixels."""
+"""A block of packed pixels has this side."""
 
 MAX_CANVAS = 8192
+
+MIN_AREA = 0.25
+"""By default, a crop drops a box that keeps less than this share of its area."""
 
 RECIPE_VERSION = 2
 """Version 1 centred evaluation images between pixels, honoured XMP, and had no value window."""
@@ -44,7 +47,7 @@ class Section(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class ViewSettings(Section, frozen=True):
-    """The ranges that each stored view of a training sample is drawn from."""
+    """Each stored view of a training sample is drawn from these ranges."""
 
     fit: Literal["short", "long", "crop"] = "short"
     scale: tuple[Factor, Factor] = (1.0, 1.0)
@@ -56,14 +59,14 @@ class ViewSettings(Section, frozen=True):
 
 
 class PersonSettings(Section, frozen=True):
-    """One sample a person, in a window on that person's box."""
+    """Each person becomes a sample, in a window on that person's box."""
 
     padding: Factor = 1.25
     occluded_weight: Share = 1.0
 
 
 class EvalSettings(Section, frozen=True):
-    """Evaluation splits. Without a size, they have the output size.
+    """These settings frame evaluation splits, which without a size have the output size.
 
     An image is fitted into `size`, with its short side at no more than `short_side`. A build
     replaces the size "auto" by values of both that keep images at a scale that training sees.
@@ -78,7 +81,7 @@ class EvalSettings(Section, frozen=True):
 
 
 class PixelSettings(Section, frozen=True):
-    """How an image's values become 8-bit RGB.
+    """These settings say how an image's values become 8-bit RGB.
 
     `window` has the values that become 0 and 255 in images of more than 8 bits. A build that has
     such images replaces "auto" by numbers. `float_window` takes its place in float images whose
@@ -91,7 +94,7 @@ class PixelSettings(Section, frozen=True):
 
 
 class HeatmapSettings(Section, frozen=True):
-    """One Gaussian channel a joint."""
+    """Heatmaps have a Gaussian channel for each joint."""
 
     sigma: Pixels = 8.0
     cutoff: Annotated[float, Meta(ge=0, le=0.99)] = 0.01
@@ -100,13 +103,13 @@ class HeatmapSettings(Section, frozen=True):
 
 
 class PafSettings(Section, frozen=True):
-    """Two channels of part affinity field a limb."""
+    """Part affinity fields have two channels for each limb."""
 
     half_width: Pixels = 8.0
 
 
 class LabelSettings(Section, frozen=True):
-    """A class id a pixel. With `cameras`, the input is label maps too."""
+    """A label map has a class id for each pixel. With `cameras`, the input is label maps too."""
 
     colour_tolerance: Annotated[int, Meta(ge=0, le=32)] = 3
     ignore: tuple[str | int, ...] = ()
@@ -114,18 +117,18 @@ class LabelSettings(Section, frozen=True):
 
 
 class YoloSettings(Section, frozen=True):
-    """Boxes, and YOLOv2's grid. Anchors are a width and a height, in cells.
+    """YOLOv2's grid is filled from boxes. Anchors are a width and a height, in cells.
 
     A build replaces "auto" by those that it fits, so a manifest always has numbers.
     """
 
     anchors: tuple[tuple[Cells, Cells], ...] | Literal["auto"]
-    min_area: Share = 0.25
+    min_area: Share = MIN_AREA
     keep_difficult: bool = True
 
 
 class ClassSettings(Section, frozen=True):
-    """Which of the source's classes are built, and under which names.
+    """These settings say which of the source's classes are built, and under which names.
 
     `rename` goes from an old name to a new one, and `merge` from a new name to several old ones.
     `keep` and `drop` take either kind, and `keep` also gives the order.
@@ -138,10 +141,11 @@ class ClassSettings(Section, frozen=True):
 
 
 class Recipe(Section, frozen=True, kw_only=True):
-    """Everything about a dataset that is not the data. Lengths are in input pixels.
+    """A recipe holds all about a dataset that is not its data. Lengths are in input pixels.
 
     A build writes the current `version`, so that a Preprocessor can match an older dataset. It
     replaces `exif = "auto"` by "stored" where the labels refer to photos as they are stored.
+    `annotations` are stored besides those that the targets need.
     """
 
     name: str = "custom"
@@ -156,7 +160,7 @@ class Recipe(Section, frozen=True, kw_only=True):
     category: str = ""
     exif: Literal["auto", "upright", "stored", "ignore"] = "auto"
     rescale_labels: bool = False
-    loss_mask: bool = False
+    annotations: tuple[Reads, ...] = ()
     classes: ClassSettings = ClassSettings()
     pixels: PixelSettings = PixelSettings()
     view: ViewSettings = ViewSettings()
@@ -164,16 +168,11 @@ class Recipe(Section, frozen=True, kw_only=True):
     person: PersonSettings | None = None
     heatmaps: HeatmapSettings | None = None
     pafs: PafSettings | None = None
+    loss_mask: bool = False
     labels: LabelSettings | None = None
     yolo: YoloSettings | None = None
 
     @property
-    def reads(self) -> Reads:
-        if self.labels:
-            return "cameras" if self.labels.cameras else "label maps"
-        return "boxes" if self.yolo else "keypoints"
-
-    @property
     def crop_step(self) -> int:
         """Crops start on whole blocks, and on whole cells of maps, which keeps those exact."""
-        return math.lcm(BLOCK, self.stride if self.reads == "keypoints" else 1)
+        return math.lcm(BLOCK, self.stride if self.heatmaps or self.pafs or self.loss_mask else 1)

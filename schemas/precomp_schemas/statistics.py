@@ -1,4 +1,4 @@
-"""What a build counts about a run of samples. docs/inspecting.md says what is made of it."""
+"""A build counts these statistics for each run of samples. docs/inspecting.md explains them."""
 
 from typing import Annotated
 
@@ -9,13 +9,13 @@ Counts = Annotated[
     str,
     Meta(pattern=r"^[0-9 ]*$", description="Whole numbers between spaces, less any last zeros."),
 ]
-"""As text, because a list would take a line of the manifest for each class of each shard."""
+"""Counts are text, because a list would take a manifest line for each class of each shard."""
 
 LENGTH_UNIT = 1000
 
 
 class Statistics(Struct, frozen=True, omit_defaults=True):
-    """Whole sums, so that those of a split's shards add up exactly to the split's.
+    """All are whole sums, so that those of a split's shards add up exactly to the split's.
 
     Labels are counted over the whole source image. Pixels and sizes are those of view 0, without
     its padding. An object is a box or a person.

@@ -22,7 +22,7 @@ def test_every_reader_is_told_that_its_dataset_was_rebuilt(source, out):
         lambda: batches.source(0),
         lambda: samples[0],
         lambda: list(decoder.pipeline()),
-        lambda: batches._read(0, "source.json"),
+        lambda: batches.read_member(0, "source.json"),
     ):
         with pytest.raises(DataError, match="was rebuilt while its split") as caught:
             read()

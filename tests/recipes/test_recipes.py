@@ -2,6 +2,7 @@ import pytest
 
 from precomp import UsageError
 from precomp.recipes import built_in_text, load_recipe
+from precomp.targets.target_set import annotation_names
 from precomp_schemas.__main__ import schema_files
 
 
@@ -84,7 +85,8 @@ def test_the_schema_files_are_those_that_make_schemas_writes():
 def test_the_other_recipes_have_their_documented_numbers(name, size, margin, stride, scale, reads):
     recipe = load_recipe(name)
     assert (recipe.name, recipe.size, recipe.margin, recipe.stride) == (name, size, margin, stride)
-    assert (recipe.view.scale, recipe.reads, recipe.flip) == (scale, reads, name != "cam2bev")
+    assert (recipe.view.scale, recipe.flip) == (scale, name != "cam2bev")
+    assert annotation_names(recipe) == (reads,)
 
 
 @pytest.mark.parametrize(
@@ -93,7 +95,7 @@ def test_the_other_recipes_have_their_documented_numbers(name, size, margin, str
         ("yolov2", "size=400x400", "The nearest is 416x416"),
         ("yolov2", "yolo.anchors=[1, 2]", "takes pairs"),
         ("yolov2", "yolo.anchors=[[0, 2]]", "nearest allowed value"),
-        ("yolov2", "heatmaps.sigma=2", "different annotations"),
+        ("segmentation", "heatmaps.sigma=2", "different annotations"),
         ("segmentation", "labels.ignore=[1.5]", "names or ids"),
         ("cam2bev", "margin=32", "margin = 0"),
         ("cam2bev", "view.fit=short", "cameras need"),

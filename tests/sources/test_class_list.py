@@ -177,8 +177,8 @@ def test_new_names_never_make_a_flip_wrong(tmp_path, changes, partners):
     values = boxed(
         {1: "cup", 2: "left hand", 3: "right hand"}, [(1, n, 5, 5, 9, 9) for n in (1, 2, 3)]
     )
-    choice = reading(listed(tmp_path / "x.json", values), set=settings(*changes)).choice
-    assert (choice.class_partners if choice.flip else None) == partners
+    setup = reading(listed(tmp_path / "x.json", values), set=settings(*changes)).targets.setup
+    assert (setup.class_partners if setup.flip else None) == partners
 
 
 @pytest.mark.parametrize(

@@ -57,9 +57,10 @@ def test_painted_masks_are_objects_and_crowds_are_not_in_every_target(tmp_path, 
 
 def test_many_crowds_and_masks_made_objects_are_warned_of(tmp_path):
     assert (
-        "6 of 7 annotations are crowds" in read(tmp_path, [PLAIN] + [MASK] * 6).choice.warnings[0]
+        "6 of 7 annotations are crowds"
+        in read(tmp_path, [PLAIN] + [MASK] * 6).targets.setup.warnings[0]
     )
-    assert "is trained on" in read(tmp_path, [MASK | CVAT]).choice.warnings[0]
+    assert "is trained on" in read(tmp_path, [MASK | CVAT]).targets.setup.warnings[0]
 
 
 @pytest.mark.parametrize("degrees", [0, 30, 90, "135.5", 318.3, -20])

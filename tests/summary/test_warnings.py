@@ -14,7 +14,7 @@ from tests.labelled import built, coco, people, things
 
 def only(manifest, pattern):
     (warning,) = all_warnings(manifest)
-    assert re.search(pattern, warning), warning
+    assert re.search(pattern, warning.text), warning
 
 
 def swapped(*lefts):
@@ -107,7 +107,7 @@ def test_names_in_another_order_than_the_keypoints_make_a_wrong_skeleton(tmp_pat
     # MPII's order, from the right ankle up, under COCO's names.
     order = [16, 14, 12, 11, 13, 15, 3, 4, 0, 1, 10, 8, 6, 5, 7, 9, 2]
     warnings = all_warnings(built(people(tmp_path / "src", lambda points: points[order])))
-    assert any("the skeleton looks wrong" in each and "limbs=" in each for each in warnings)
+    assert any(code == "limbs" and "limbs=" in text for code, text in warnings)
 
 
 @pytest.mark.parametrize(
@@ -182,7 +182,7 @@ def test_a_class_with_no_pixel_gets_a_warning(tmp_path):
 def test_the_fix_for_a_missing_class_can_be_pasted(tmp_path, name):
     src = things(tmp_path / "src", names=("a", "b", "c", name))
     (warning,) = all_warnings(built(src, recipe="yolov2"))
-    fix = shlex.split(warning.partition("--set ")[2].removesuffix("."))
+    fix = shlex.split(warning.text.partition("--set ")[2].removesuffix("."))
     root = build(src, tmp_path / "fixed", recipe="yolov2", set=[*fix, "size=256x256"])
     assert all_warnings(read_manifest(root)) == []
 

@@ -9,6 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from precomp import geometry
+from precomp.annotations.setup import Setup
 from precomp.arrays import Array
 from precomp.building.inputs.image_sample import decoded, sample
 from precomp.building.inputs.value_window import fit_windows
@@ -20,6 +21,7 @@ from precomp.images.photos import BadSample, Size
 from precomp.sources.files.images import agreement, file_header, image_size, stored_size
 from precomp.sources.record import Record
 from precomp.sources.splits.names import TRAIN
+from precomp.targets.target_set import TargetSet
 from precomp.text.formatting import counted
 from precomp_schemas.recipe import Recipe, parse_size
 
@@ -64,7 +66,7 @@ def fit_to_images(
     `images`, so that the part comes out as in a build of the whole.
     """
     settings = ImageSettings(recipe)
-    headers = {} if recipe.reads == "cameras" else _unusual_headers(images, {})
+    headers = _unusual_headers(images, {}) if TargetSet(Setup(recipe)).has_photo else {}
     if all_images and (headers or recipe.eval.size == "auto"):
         known = {r.path: headers.get(r.path, ORDINARY) for r in _records(images)}
         images = {**images, **all_images()}

@@ -6,22 +6,29 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from precomp.building.inputs.anchors import with_fitted_anchors
+from precomp.annotations.setup import Setup
 from precomp.building.inputs.image_settings import Images, fit_to_images
 from precomp.building.inputs.parts import Part, also_needed, read_present, sort_parts
 from precomp.building.inputs.selection import Selection, select
 from precomp.building.options import ReadOptions
 from precomp.building.rendering.renderer import Renderer
 from precomp.errors import DataError, UsageError
-from precomp.recipes import asks_for_anchors, built_in_names, load_recipe
+from precomp.recipes import asks_to_fit, built_in_names, load_recipe
 from precomp.sources import open_dataset
 from precomp.sources.context import ReadContext
 from precomp.sources.files.audit import unused_files
+from precomp.sources.files.images import image_size
 from precomp.sources.files.locate import check_apart
-from precomp.sources.record import Dataset, Record, Source
+from precomp.sources.record import Dataset, Source
 from precomp.sources.splits.holdout import Holdout
 from precomp.sources.splits.names import TRAIN, VAL, split_name, train_first
-from precomp.targets.choice import TargetSet, choose
+from precomp.targets.target_set import (
+    TargetSet,
+    annotation_names,
+    plan_targets,
+    tables_to_fit,
+    with_annotations,
+)
 from precomp_schemas.manifest import Storage
 from precomp_schemas.recipe import Recipe
 
@@ -30,19 +37,19 @@ from precomp_schemas.recipe import Recipe
 class BuildInputs:
     options: ReadOptions
     source: Source
-    choice: TargetSet
+    targets: TargetSet
     splits: dict[str, Selection]
     why_recipe: str
     """The plan prints this after the recipe's name."""
     remarks: Sequence[str]
     """The plan prints these lines below the recipe."""
     warnings: Sequence[str]
-    """These concern the user's files. Warnings about the labels are in `choice`."""
+    """These concern the user's files. Warnings about the labels are in `targets`."""
     unused: tuple[str, ...]
     """These name what the sources hold and the build does not use."""
 
     def renderer(self, split: str, storage: Storage, seed: int) -> Renderer:
-        return Renderer(split, self.choice, storage, self.splits[split].most_rows, seed)
+        return Renderer(split, self.targets, storage, self.splits[split].most_rows, seed)
 
 
 def read(options: ReadOptions) -> BuildInputs:
@@ -60,7 +67,7 @@ def read(options: ReadOptions) -> BuildInputs:
     splits = {
         name: select(parts[name], options.request.images, recipe, options.limit, options.strict)
         for name in sorted(parts, key=train_first)
-        if name not in reader.extra or (name == TRAIN and _fits_anchors(recipe))
+        if name not in reader.extra or (name == TRAIN and tables_to_fit(recipe))
     }
     warnings = [*(w for source in sources for w in source.warnings), *warnings]
     warnings += context.classes.warnings() + _check_images(splits, parts)
@@ -74,23 +81,18 @@ def read(options: ReadOptions) -> BuildInputs:
     for split in splits.values():
         fitted.mark(split.records)
 
-    training = splits[TRAIN].records if TRAIN in splits else []
-    _check_boxes(recipe, training)
-    if _fits_anchors(recipe):
-        recipe, remark = with_fitted_anchors(recipe, training)
-        remarks.append(remark)
-    splits = {name: split for name, split in splits.items() if name not in reader.extra}
-
-    people = [r.people for s in splits.values() for r in s.records if r.people is not None]
-    choice = choose(recipe, vocabulary, options.targets, people)
     notes = dict.fromkeys(note for source in sources for note in source.label_warnings)
-    choice = replace(choice, warnings=(*notes, *choice.warnings))
+    setup = Setup(recipe, vocabulary, warnings=tuple(notes))
+    records = {name: split.records for name, split in splits.items()}
+    targets, about_fits = plan_targets(setup, options.targets, records, image_size)
+    remarks += about_fits
+    splits = {name: split for name, split in splits.items() if name not in reader.extra}
     joined = Source(sources[0].root, [s.split for s in splits.values()], [], (), vocabulary)
     found = [part.images for split in splits.values() for part in split.parts or [split]]
     left = unused_files(sources, found, options.request, options.src)
     unused = tuple(dict.fromkeys([*context.unused, *left]))
     return BuildInputs(
-        options, joined, choice, splits, reader.why_recipe, remarks, warnings, unused
+        options, joined, targets, splits, reader.why_recipe, remarks, warnings, unused
     )
 
 
@@ -107,7 +109,7 @@ class _Reader:
         self._holdout = Holdout(fraction, options.val_group) if fraction else None
         # Errors in a named recipe are reported before a long read.
         early = load_recipe(options.recipe, options.changes) if options.recipe else None
-        fits = _fits_anchors(early) if early else asks_for_anchors(options.changes)
+        fits = bool(tables_to_fit(early)) if early else asks_to_fit(options.changes)
         self.extra = also_needed(options.request.splits, options.val_fraction is not None, fits)
         """These splits are read, but not built."""
 
@@ -140,10 +142,13 @@ class _Reader:
         else:
             name = options.recipe or dataset.default_recipe
             recipe = load_recipe(name, options.changes, dataset.settings)
+            recipe = with_annotations(recipe, options.targets, dataset.offers[0])
             self.why_recipe = _check_served(
                 options.source, dataset, recipe, default=not options.recipe
             )
-            self.context = ReadContext(recipe, self._holdout, request.joined)
+            self.context = ReadContext(
+                recipe, annotation_names(recipe), self._holdout, request.joined
+            )
         source = dataset.read(self.context)
         self._settled = True
         return source
@@ -170,20 +175,6 @@ def _all_images(options: ReadOptions, recipe: Recipe, parts: dict[str, list[Part
     return _images(splits, parts)
 
 
-def _fits_anchors(recipe: Recipe) -> bool:
-    return recipe.yolo is not None and recipe.yolo.anchors == "auto"
-
-
-def _check_boxes(recipe: Recipe, training: Sequence[Record]) -> None:
-    """Raise if no box is left. Exports list unused classes, such as Roboflow's parent class."""
-    chosen = recipe.classes.keep or recipe.classes.drop
-    if chosen and training and all(r.boxes is not None and not len(r.boxes) for r in training):
-        raise DataError(
-            "No training image has a box of the classes that classes.keep and classes.drop leave. "
-            "Choose others."
-        )
-
-
 def _check_images(splits: dict[str, Selection], parts: dict[str, list[Part]]) -> list[str]:
     """Return warnings about the images that were found, and the annotations that lack one."""
     warnings, found = [], []
@@ -201,15 +192,17 @@ def _check_images(splits: dict[str, Selection], parts: dict[str, list[Part]]) ->
 
 def _check_served(source: str, dataset: Dataset, recipe: Recipe, default: bool) -> str:
     """Raise if the dataset lacks the recipe's labels, and else return the plan's note on it."""
-    served = [name for name in built_in_names() if load_recipe(name).reads in dataset.offers]
-    if recipe.reads not in dataset.offers:
+    offered, needs = set(dataset.offers), annotation_names(recipe)
+    served = [n for n in built_in_names() if offered.issuperset(annotation_names(load_recipe(n)))]
+    reads = " and ".join(needs)
+    if not offered.issuperset(needs):
         has = f"{dataset.path} has only {' and '.join(dataset.offers)}"
         if source == "yolo":
             has = "only boxes are read from YOLO labels. For keypoints or polygons, export as COCO"
         raise UsageError(
-            f"The recipe {recipe.name} is made from {recipe.reads}, and {has}. Choose a --recipe "
+            f"The recipe {recipe.name} is made from {reads}, and {has}. Choose a --recipe "
             f"from: {', '.join(served)}."
         )
     others = [name for name in served if name != recipe.name]
-    why = f", the default for these {recipe.reads}" if default else ""
+    why = f", the default for these {reads}" if default else ""
     return why + (f". The data would also serve {', '.join(others)}" if others else "")

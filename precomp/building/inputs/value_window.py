@@ -1,6 +1,6 @@
 """The value window of a dataset's images of more than 8 bits, fitted to them and their labels."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -8,14 +8,16 @@ import numpy as np
 from msgspec.structs import replace
 
 from precomp import geometry
+from precomp.annotations.setup import Setup
 from precomp.arrays import Array
 from precomp.building.inputs.image_sample import decoded, sample
 from precomp.images.bands import Levels, UnusableValues, Window, chosen_bands, fit_window, levels
 from precomp.images.headers import Header
 from precomp.images.photos import BadSample, turned
+from precomp.sources.decoder import AnnotationDecoder
 from precomp.sources.files.images import applied_orientation
-from precomp.sources.masks.decoding import read_label
 from precomp.sources.record import Record
+from precomp.targets.target_set import TargetSet
 from precomp.text.formatting import counted
 from precomp_schemas.recipe import IGNORE, PixelSettings, Recipe
 
@@ -103,9 +105,10 @@ def _objects(values: Array, record: Record, recipe: Recipe) -> Iterator[Array]:
     for box in boxes:
         (left, top), (right, bottom) = np.rint(box.clip(0, size)).astype(int)
         yield values[top:bottom, left:right].reshape(-1, values.shape[2])
-    if record.label and recipe.labels:
+    if record.label:
         with suppress(BadSample):
-            labels = read_label(record.label, recipe.labels.colour_tolerance, Counter())
+            kind = TargetSet(Setup(recipe)).kinds[0]
+            labels = kind.read_files(record, AnnotationDecoder())[1]["labels"]
             labels = geometry.resize_nearest(labels, size)
             pixels = np.bincount(labels.ravel())
             for number in set(np.flatnonzero(pixels).tolist()) - {IGNORE, int(pixels.argmax())}:

@@ -25,8 +25,8 @@ def make_manifest(plan: Plan, receipts: dict[str, Receipt], old: Manifest | None
         unused = tuple(dict.fromkeys(old.unused + unused))
     return Manifest(
         **msgspec.structs.asdict(plan.job),
-        skeleton=plan.choice.rig.skeleton if plan.choice.rig else None,
-        source_joints=words.skeleton.joints if words.skeleton else (),
+        skeleton=plan.targets.setup.skeleton,
+        source_joints=plan.targets.setup.source_joints,
         classes=words.classes,
         cameras=words.cameras,
         input_classes=words.input_classes,

@@ -1,29 +1,30 @@
-"""From a sample to the stored members of each of its views."""
+"""A sample is rendered into the stored members of each of its views."""
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
+from typing import Any
 
+import msgspec
 import numpy as np
 
 from precomp import geometry
+from precomp.annotations.sample import Sample, Scene
 from precomp.arrays import Array, Bytes, Doubles
-from precomp.building.rendering.metadata import note
-from precomp.building.rendering.sample import Sample, load_samples
+from precomp.building.rendering.sample import load_samples
 from precomp.draws import uniform
+from precomp.fields import Field, PixelsField
 from precomp.images.framing import evaluation_size, evaluation_view
 from precomp.images.photos import Photo, naming_memory_errors
 from precomp.images.warp import warp_planes
 from precomp.sources.record import Record
 from precomp.sources.splits.names import TRAIN
-from precomp.store.encoding import encode_field
-from precomp.store.members import ANNOTATIONS, SOURCE_LABELS, TO_SOURCE, sample_members
-from precomp.targets import labels
-from precomp.targets.choice import TargetSet
-from precomp.targets.scene import Scene, Target
-from precomp_schemas.manifest import Layout, MapsField, Storage, StoredField
+from precomp.store.members import sample_members
+from precomp.targets.target_set import TargetSet
+from precomp_schemas.manifest import Layout, Storage
 from precomp_schemas.recipe import parse_size
 
 Values = list[Array | bytes]
@@ -33,10 +34,10 @@ _TOGETHER = 4
 
 @dataclass(frozen=True)
 class Renderer:
-    """All that decides a split's samples, but for the records."""
+    """A renderer holds all that decides a split's samples, except for the records."""
 
     split: str
-    choice: TargetSet
+    targets: TargetSet
     storage: Storage
     most_rows: int
     seed: int
@@ -46,25 +47,37 @@ class Renderer:
         return self.split == TRAIN
 
     @cached_property
-    def targets(self) -> list[tuple[StoredField, Target]]:
-        return [(each.field, each) for each in self.choice.targets(self.storage, self.most_rows)]
+    def _fields(self) -> list[tuple[Field, Callable[[Scene], Array]]]:
+        """Return each field with the function that renders it. Those that are stored come first."""
+        targets = self.targets
+        image = [(PixelsField("image", self.storage), attrgetter("pixels"))] * targets.has_photo
+        plain = [field for kind in targets.kinds for field in kind.fields(self.most_rows)]
+        fields: list[tuple[Field, Callable[[Scene], Array]]] = [
+            *image,
+            *((field, attrgetter(field.name)) for field in plain),
+            *((field, target.render) for target in targets.built_in for field in target.fields),
+            *((target.field, target.render) for target in targets.own),
+        ]
+        return sorted(fields, key=lambda pair: bool(pair[0].needs))
 
     @cached_property
     def layout(self) -> Layout:
-        choice, recipe = self.choice, self.choice.recipe
+        recipe, kind = self.targets.recipe, self.targets.kinds[0]
         size = parse_size(recipe.size) if self.training else evaluation_size(recipe)
         margin = recipe.margin if self.training else 0
         canvas = size[0] + margin, size[1] + margin
-        fields = (*(field for field, _ in self.targets), *choice.derived_fields())
-        step = math.lcm(recipe.crop_step, *(f.stride for f in fields if isinstance(f, MapsField)))
-        for_scoring = () if self.training else (SOURCE_LABELS if recipe.labels else ANNOTATIONS,)
+        fields = tuple(field for field, _ in self._fields)
+        step = math.lcm(recipe.crop_step, *(field.crop_step for field in fields))
+        for_scoring = () if self.training else (kind.truth_member,)
         members = tuple(member.name for member in sample_members(fields, canvas, for_scoring))
-        return Layout(size, canvas, step, choice.flip, choice.flip_axis, fields, members)
+        return Layout(size, canvas, step, self.targets.setup.flip, kind.flip_axis, fields, members)
 
     def load(self, record: Record, counts: Counter[str]) -> list[Sample]:
         """Return a record's samples. Raises BadSample."""
         with naming_memory_errors(record.file):
-            return load_samples(record, self.choice, self.layout if self.training else None, counts)
+            return load_samples(
+                record, self.targets, self.layout if self.training else None, counts
+            )
 
     def render(self, sample: Sample, views: Sequence[int]) -> Iterator[tuple[Scene, Values]]:
         """Yield each view's scene, and a value for each of the layout's members.
@@ -76,17 +89,19 @@ class Renderer:
             yield from self._render(sample, views)
 
     def _render(self, sample: Sample, views: Sequence[int]) -> Iterator[tuple[Scene, Values]]:
-        members = self.layout.members
-        notes = [note(member, sample) for member in members[members.index(TO_SOURCE) + 1 :]]
-        together = 1 if self.choice.own else _TOGETHER
+        metadata = [_source(sample)]
+        if not self.training:
+            metadata.append(self.targets.kinds[0].write_truth(sample))
+        stored = [(field, render) for field, render in self._fields if not field.needs]
+        together = 1 if self.targets.own else _TOGETHER
         for start in range(0, len(views), together):
             scenes = self._scenes(sample, views[start : start + together])
             values: list[Values] = [[] for _ in scenes]
-            for field, target in self.targets:
+            for field, render in stored:
                 for scene, own in zip(scenes, values, strict=True):
-                    own += encode_field(field, target.render(scene))
+                    own += field.encode(render(scene))
             for scene, own in zip(scenes, values, strict=True):
-                yield scene, [*own, scene.to_source[:2], *notes]
+                yield scene, [*own, scene.to_source[:2], *metadata]
 
     def _scenes(self, sample: Sample, views: Sequence[int]) -> list[Scene]:
         canvas, photo = self.layout.canvas, sample.photo
@@ -94,28 +109,13 @@ class Renderer:
         inverses = np.array([geometry.inverse(matrix) for matrix in matrices])
         inverses.flags.writeable = False
         pixels = self._pixels(photo, matrices) if photo else None
-        keypoints = [geometry.move_keypoints(sample.people, matrix) for matrix in matrices]
-        boxes = [geometry.move_boxes(sample.boxes, matrix) for matrix in matrices]
-
-        def cropped(ids: Bytes) -> Bytes:
-            middle = geometry.centre_crop((ids.shape[1], ids.shape[0]), canvas)
-            return labels.encode(ids, geometry.inverse(middle), canvas)
-
-        return [
-            Scene(
-                sample.record.file,
-                sample.record.image_id,
-                canvas,
-                to_source,
-                pixels[n] if pixels else None,
-                keypoints[n],
-                boxes[n],
-                None if sample.labels is None else labels.encode(sample.labels, to_source, canvas),
-                np.stack(list(map(cropped, sample.cameras))) if sample.cameras else None,
-                sample.ignored,
-            )
-            for n, to_source in enumerate(inverses)
-        ]
+        scenes, record = [], sample.record
+        for n, (matrix, to_source) in enumerate(zip(matrices, inverses, strict=True)):
+            parts: dict[str, Any] = {"pixels": pixels[n] if pixels else None}
+            for kind in self.targets.kinds:
+                parts |= kind.move(sample, matrix, to_source, canvas)
+            scenes.append(Scene(record.file, record.image_id, canvas, to_source, **parts))
+        return scenes
 
     def _pixels(self, photo: Photo, matrices: list[Doubles]) -> list[Bytes]:
         canvas = self.layout.canvas
@@ -127,7 +127,7 @@ class Renderer:
         return [planes.transpose(1, 2, 0) for planes in warp_planes(photo.pixels, matrices, canvas)]
 
     def _matrices(self, sample: Sample, views: Sequence[int]) -> list[Doubles]:
-        recipe, subject = self.choice.recipe, sample.subject
+        recipe, subject = self.targets.recipe, sample.subject
         size, canvas = self.layout.size, self.layout.canvas
         if not self.training:
             box = subject.box if subject else None
@@ -138,10 +138,9 @@ class Renderer:
         if subject and recipe.person:
             padding = recipe.person.padding
             return [geometry.person_view(subject.box, padding, size, canvas, d) for d in draws]
-        seen = sample.people[..., 2:] > 0
-        anchors = ((sample.people[..., :2] * seen).sum(axis=1) / seen.sum(axis=1)).tolist()
+        points = [point for kind in self.targets.kinds for point in kind.focus_points(sample)]
         return [
-            geometry.window_view(sample.size, size, canvas, recipe.view.fit, anchors, draw)
+            geometry.window_view(sample.size, size, canvas, recipe.view.fit, points, draw)
             for draw in draws
         ]
 
@@ -150,4 +149,13 @@ class Renderer:
         image = record.file if record.image_id is None else str(record.image_id)
         identity = (self.split, image, subject.place) if subject else (self.split, image)
         draws = uniform(geometry.VIEW_DRAWS, "view", self.seed, view, *identity)
-        return geometry.draw_view(self.choice.recipe.view, draws.tolist(), plain=view == 0)
+        return geometry.draw_view(self.targets.recipe.view, draws.tolist(), plain=view == 0)
+
+
+def _source(sample: Sample) -> bytes:
+    """Return the member that says where a sample comes from."""
+    record, subject = sample.record, sample.subject
+    values: dict[str, Any] = {"file": record.file, "image_id": record.image_id, "size": sample.size}
+    if subject:
+        values |= {"annotation_id": subject.annotation_id, "annotation": subject.place}
+    return msgspec.json.encode(values)

@@ -1,108 +1,66 @@
-"""From a record to its samples: the decoded image, with its labels in its own pixels."""
+"""A record is decoded into its samples: the photo, with annotations in the photo's own pixels."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import msgspec
-import numpy as np
 
 from precomp import geometry
-from precomp.arrays import Bytes, Doubles
-from precomp.images.photos import Photo
+from precomp.annotations.sample import Sample, label_scale
+from precomp.sources.decoder import AnnotationDecoder
 from precomp.sources.files.images import read_image
-from precomp.sources.masks.decoding import read_label
-from precomp.sources.objects.regions import paint, region_mask
 from precomp.sources.record import Record, Subject
-from precomp.targets.choice import TargetSet
+from precomp.targets.target_set import TargetSet
+from precomp_schemas.fixes import CLIPPED_IMAGES
 from precomp_schemas.manifest import Layout
 from precomp_schemas.recipe import Recipe
 
-OUTSIDE = "boxes dropped for lying outside their image"
-CLIPPED = "images with over 1% of their values outside pixels.window"
-
-
-@dataclass(frozen=True)
-class Sample:
-    record: Record
-    size: geometry.Size
-    photo: Photo | None
-    people: Doubles
-    boxes: Doubles
-    labels: Bytes | None
-    cameras: list[Bytes]
-    ignored: Bytes | None
-    subject: Subject | None = None
-
-    @property
-    def labelled_size(self) -> geometry.Size:
-        """What the source's own labels refer to."""
-        return self.record.size or self.size
-
 
 def load_samples(
-    record: Record, choice: TargetSet, training: Layout | None, counts: Counter[str]
+    record: Record, targets: TargetSet, training: Layout | None, fixes: Counter[str]
 ) -> list[Sample]:
-    """Return a record's samples, and add what had to be changed to `counts`. Raises BadSample.
+    """Return a record's samples, and add what had to be changed to `fixes`. Raises BadSample.
 
     A `training` split's images are decoded at a reduced size, where its views allow that.
     """
-    recipe = choice.recipe
-    tolerance = recipe.labels.colour_tolerance if recipe.labels else 0
-    changes: Counter[str] = Counter()
-    labels = photo = None
-    if record.label:
-        labels = read_label(record.label, tolerance, changes)
-        record = msgspec.structs.replace(record, size=(labels.shape[1], labels.shape[0]))
-    cameras = [read_label(camera, tolerance, changes) for camera in record.cameras]
-    if not cameras:
-        detail = partial(_largest_scale, record, recipe, training) if training else None
-        photo = read_image(record, recipe, detail)
-        changes[CLIPPED] = int(photo.clipped > 0.01)
+    decoder, photo = AnnotationDecoder(), None
+    images: dict[str, Any] = {}
+    for kind in targets.kinds:
+        record, found = kind.read_files(record, decoder)
+        images |= found
+    if targets.has_photo:
+        detail = partial(_largest_scale, record, targets.recipe, training) if training else None
+        photo = read_image(record, targets.recipe, detail)
+        decoder.fixes[CLIPPED_IMAGES] = int(photo.clipped > 0.01)
     size = photo.size if photo else record.size
     assert size
-    labelled, scale = record.size or size, _label_scale(record, size)
+    whole = Sample(record, size, photo, images)
+    for kind in targets.kinds:
+        kind.load(whole, decoder)
+    fixes.update(+decoder.fixes)
 
-    if record.regions:
-        labels = paint(record.regions, labelled, changes)
-    ignored = region_mask(record.ignored, labelled) if recipe.loss_mask else None
-    if labelled != size:
-        labels, ignored = (
-            m if m is None else geometry.resize_nearest(m, size) for m in (labels, ignored)
-        )
-    if ignored is not None:
-        ignored.flags.writeable = False  # Every view and target shares it.
-    people = np.zeros((0, 0, 3))
-    if record.people is not None and choice.rig:
-        people = choice.rig.arrange(record.people * (*scale, 1))
-    boxes = np.zeros((0, 5))
-    if record.boxes is not None:
-        boxes = record.boxes * (*scale, *scale, 1)
-        boxes[:, :4] = boxes[:, :4].clip(0, size * 2)
-        boxes = boxes[(boxes[:, 2:4] > boxes[:, :2]).all(axis=1)]
-        changes[OUTSIDE] = len(record.boxes) - len(boxes)
+    def rows(which: Any, subject: Subject | None) -> Sample:
+        objects = {name: array[which] for name, array in whole.objects.items()}
+        return replace(whole, objects=objects, subject=subject)
 
-    counts.update(+changes)
-    whole = Sample(record, size, photo, people, boxes, labels, cameras, ignored)
-    return [
-        replace(whole, people=people[n : n + 1], subject=_scaled(subject, *scale))
-        for n, subject in enumerate(record.subjects)
-    ] or [whole]
-
-
-def _label_scale(record: Record, size: geometry.Size) -> tuple[float, float]:
-    """From the labels' coordinates to those of an image of `size`."""
-    width, height = (1, 1) if record.in_shares else record.size or size
-    return size[0] / width, size[1] / height
+    if record.subjects:
+        return [rows(slice(n, n + 1), each) for n, each in enumerate(_subjects(record, size))]
+    return [whole if whole.usable is None else rows(whole.usable, None)]
 
 
 def _largest_scale(record: Record, recipe: Recipe, layout: Layout, size: geometry.Size) -> float:
-    boxes = [_scaled(subject, *_label_scale(record, size)).box for subject in record.subjects]
+    boxes = [subject.box for subject in _subjects(record, size)]
     return geometry.largest_scale(recipe, size, layout.size, layout.canvas, boxes)
 
 
-def _scaled(subject: Subject, across: float, down: float) -> Subject:
-    x, y, width, height = subject.box
-    return msgspec.structs.replace(
-        subject, box=(x * across, y * down, width * across, height * down)
-    )
+def _subjects(record: Record, size: geometry.Size) -> list[Subject]:
+    """Return the record's subjects, with their boxes in an image of `size`."""
+    factors = label_scale(record, size) * 2
+    return [
+        msgspec.structs.replace(
+            each, box=tuple(a * b for a, b in zip(each.box, factors, strict=True))
+        )
+        for each in record.subjects
+    ]

@@ -14,6 +14,7 @@ from precomp.errors import check_choice, whole_number
 from precomp.loading.loader import Loader
 from precomp.reports.bench.floor import copy_steps, decode_steps
 from precomp.reports.bench.timing import Timing, median, settle, take_turn, timed
+from precomp.targets.target_set import TargetSet
 from precomp.text.formatting import counted, size_text, table
 from precomp_schemas.manifest import Manifest
 
@@ -85,7 +86,7 @@ def measure(
     medians = {name: median(each) for name, each in timings.items()}
     return Speed(
         split,
-        "label maps" if manifest.cameras else f"{manifest.image} pixels",
+        f"{manifest.image} pixels" if TargetSet.of(manifest).has_photo else "label maps",
         batch_size,
         samples,
         samples * sample_bytes,

@@ -8,6 +8,7 @@ import numpy as np
 
 from precomp.reports.summary import size_range
 from precomp.summary.statistics import split_statistics
+from precomp.targets.target_set import TargetSet
 from precomp_schemas.manifest import Manifest
 
 Columns = dict[str, list[int]]
@@ -41,19 +42,21 @@ def charts(manifest: Manifest) -> Iterator[Chart]:
         length = max(map(len, found.values()), default=0)
         return {name: each + [0] * (length - len(each)) for name, each in found.items() if length}
 
-    if manifest.skeleton and (joints := columns("joint_counts")):
-        yield Chart("Labels of each joint", manifest.skeleton.joints, joints, flag_zeros=True)
+    kinds = TargetSet.of(manifest).kinds
+    by_category = {kind.category[0]: kind for kind in kinds}
+    if joints := columns("joint_counts"):
+        yield Chart("Labels of each joint", by_category["joint"].names, joints, flag_zeros=True)
     if classes := columns("class_counts"):
         first = "train" if "train" in classes else next(iter(classes))
         order = np.argsort(np.negative(classes[first]), kind="stable").tolist()
         yield Chart(
-            f"{'Pixels' if manifest.recipe.labels else 'Boxes'} of each class",
+            f"{by_category['class'].noun.capitalize()} of each class",
             [manifest.classes[n].name for n in order],
             {name: [counts[n] for n in order] for name, counts in classes.items()},
             flag_zeros=True,
             weights={first: [values[first]["class_weights"][n] for n in order]},
         )
-    noun = "people" if manifest.skeleton else "boxes"
+    noun = kinds[0].noun
     if per_image := columns("objects_per_image"):
         yield Chart(f"Images by their number of {noun}", *_in_ranges(per_image))
     if sizes := columns("object_sizes"):

@@ -40,7 +40,7 @@ def page_html(root: Root, manifest: Manifest, groups: list[list[Shown]]) -> byte
     switches = [*legends, *[_CLASS_NAMES] * any(layer.tags for _, layer in layers)]
     page = _template().render(
         title=f"{root}, with the recipe {manifest.recipe.name}",
-        warnings=all_warnings(manifest),
+        warnings=[each.text for each in all_warnings(manifest)],
         summary=summary_lines(root, manifest),
         charts=list(charts(manifest)),
         close_ups=close_ups(groups[0], 2),

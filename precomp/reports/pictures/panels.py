@@ -35,8 +35,8 @@ from precomp.reports.pictures.overlays import (
     shortened,
     tag_width,
 )
-from precomp.summary.description import is_background
 from precomp_schemas.recipe import IGNORE
+from precomp_schemas.vocabulary import is_background
 
 Sample = dict[str, Array]
 """A sample is one row of a batch, with channels first."""

@@ -8,14 +8,11 @@ import numpy as np
 from precomp.arrays import Array, Flags, as_array
 from precomp.errors import UsageError
 from precomp.fields import Field, info_fields
+from precomp.metrics.outputs import Outputs
 from precomp.reports.pictures.panels import Info, Sample
-from precomp.targets import heatmaps, pafs, yolo
+from precomp.targets.target_set import TargetSet
 
 _USUAL = ("heatmaps", "pafs", "labels", "grid")
-_LEAST_PEAK = 0.1
-"""A lower peak is not drawn as a joint."""
-_MOST = 20
-"""Only this many people or boxes are drawn, since an untrained network finds them everywhere."""
 
 
 def channels_first(rows: Array, field: Field, info: Info) -> Array:
@@ -39,10 +36,13 @@ def predictions(outputs: Any, info: Info, chosen: Flags) -> list[Sample]:
             ) from None
         if fields[key].planar:
             _check_stride(key, raw[key].shape[-2:], info["size"])
-    if {"grid", "boxes"} <= fields.keys() and info["anchors"] and np.ndim(raw.get("grid", 0)) == 4:
-        found.setdefault("boxes", _boxes(raw["grid"], info))
-    if "heatmaps" in found and "keypoints" in fields and info["recipe"]["heatmaps"]:
-        found.setdefault("keypoints", _people(found, info))
+    rows, unused = int(chosen.sum()), np.zeros((0, 2, 3))
+    size = info["size"][0], info["size"][1]
+    given = Outputs(
+        raw, np.ones(rows, np.bool_), np.arange(rows), unused, size, False, lambda _: size
+    )
+    for target in TargetSet.of_info(info).built_in:
+        found = target.objects_to_draw(given) | found
     return [{key: rows[n] for key, rows in found.items()} for n in range(chosen.sum())]
 
 
@@ -71,27 +71,3 @@ def _check_stride(key: str, cells: tuple[int, ...], size: tuple[int, int]) -> No
             f"{key} has {columns}x{rows} cells, which cover the batch's {width}x{height} pixels at "
             "no whole stride. Resize it to the size of its target."
         )
-
-
-def _people(found: dict[str, Any], info: Info) -> list[Array]:
-    maps, joints = found["heatmaps"], len(info["joints"])
-    stride, background = info["size"][0] // maps.shape[3], maps.shape[1] > joints
-    if "pafs" in found and found["pafs"].shape[2:] == maps.shape[2:] and info["limbs"]:
-        everyone = pafs.decode(
-            maps, found["pafs"], info["limbs"], stride=stride, background=background
-        )
-        people = [each.keypoints[:_MOST] for each in everyone]
-    else:
-        people = list(heatmaps.decode(maps, stride=stride, background=background)[:, None])
-    for each in people:
-        each[..., 2] = 2 * (each[..., 2] >= _LEAST_PEAK)
-    return people
-
-
-def _boxes(grid: Array, info: Info) -> list[Array]:
-    found = []
-    for rows in yolo.decode(grid, info["anchors"]):
-        centres, sides, scores, classes = np.split(rows[:_MOST], [2, 4, 5], axis=1)
-        corners = [(centres + way * sides / 2) * info["size"] for way in (-1, 1)]
-        found.append(np.hstack([*corners, classes, scores]))
-    return found

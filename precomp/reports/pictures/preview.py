@@ -12,7 +12,7 @@ from precomp.reports.pictures.samples import Shown, every_view, some_samples
 from precomp.reports.pictures.sheet import Card, panels, sheet
 from precomp.store.disk.files import write_file
 from precomp.store.remote import Root
-from precomp.summary.description import recipe_lines
+from precomp.targets.target_set import TargetSet
 from precomp_schemas.manifest import Manifest
 
 _WIDTH, _GAPS = 1940, 80
@@ -72,9 +72,7 @@ def preview_png(manifest: Manifest, groups: list[list[Shown]], whole: bool = Fal
         side = fitting_side(kept, side)
         cards.append([Card(s.caption, panels(pictures(s.sample, s.info, side))) for s in kept])
     layout = next(iter(manifest.splits.values())).layout
-    facts = recipe_lines(
-        manifest.recipe, layout, manifest.skeleton, manifest.classes, manifest.cameras
-    )
+    facts = TargetSet.of(manifest).describe(layout)
     png = io.BytesIO()
     heading = [f"Recipe {manifest.recipe.name}: {facts[0]}", *facts[1:]]
     sheet(heading, cards, _WIDTH).save(png, "PNG", compress_level=3)

@@ -6,12 +6,14 @@ from itertools import islice, product
 
 import numpy as np
 
+from precomp.annotations.kind import AnnotationKind
 from precomp.errors import UsageError
 from precomp.loading.batches.tensors import destination
 from precomp.loading.shards.local import read_source
 from precomp.loading.split import open_split
 from precomp.reports.pictures.panels import Info, Sample
 from precomp.store.remote import Remote, Root
+from precomp.targets.target_set import TargetSet
 
 _CANDIDATES = 32
 
@@ -40,7 +42,8 @@ def some_samples(root: Root, split: str, count: int) -> list[Shown]:
     flips = 2 if stored.layout.flip and split == "train" else 1
     ways = list(product(range(views), (False, True)[:flips]))
     try:
-        ranked = _ranked(reader.rows(0, spread.tolist(), False))
+        kind = TargetSet.of(reader.opened.manifest).kinds[0]
+        ranked = _ranked(reader.rows(0, spread.tolist(), False), kind)
         # A split of a few samples fills the sheet with their other views.
         turns = islice(product(range(len(ways)), enumerate(ranked)), count)
         shown = [reader.shown(index, *ways[(n + t) % len(ways)]) for t, (n, index) in turns]
@@ -86,9 +89,9 @@ class _Reader:
         return Shown(caption, lambda: self.rows(view, [index], flipped)[0], self._info)
 
 
-def _ranked(samples: list[Sample]) -> list[int]:
+def _ranked(samples: list[Sample], kind: AnnotationKind) -> list[int]:
     """Order samples by how many new joints or classes each shows. Empty ones come last."""
-    left = {int(sample["index"]): _contents(sample) for sample in samples}
+    left = {int(sample["index"]): kind.present(sample) for sample in samples}
     ranked: list[int] = []
     shown: set[int] = set()
     while left:
@@ -97,11 +100,3 @@ def _ranked(samples: list[Sample]) -> list[int]:
         ranked.append(max(order, key=lambda n: (len(left[n] - shown), bool(left[n]))))
         shown |= left.pop(ranked[-1])
     return ranked
-
-
-def _contents(sample: Sample) -> set[int]:
-    if "keypoints" in sample:
-        return set(np.nonzero(sample["keypoints"][..., 2])[1].tolist())
-    if "boxes" in sample:
-        return set(sample["boxes"][:, 4].astype(int).tolist()) - {-1}
-    return set(np.unique(sample["labels"][::4, ::4]).tolist()) if "labels" in sample else set()

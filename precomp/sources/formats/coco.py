@@ -15,7 +15,7 @@ from precomp.sources.files.annotation_files import (
 from precomp.sources.objects.convert import read_source
 from precomp.sources.objects.document import Document, read_document
 from precomp.sources.record import Dataset, Request, Source
-from precomp.summary.description import some_names
+from precomp.text.formatting import some_names
 from precomp_schemas.recipe import Reads
 
 _DEFAULTS: dict[Reads, str] = {
@@ -34,7 +34,7 @@ def open_dataset(request: Request) -> Dataset:
         return read_files(src, _of_kind(paths, prefix), request.splits, read_document, "COCO files")
 
     def read(context: ReadContext) -> Source:
-        posed = context.recipe.reads == "keypoints"
+        posed = "keypoints" in context.annotations
         documents, unread, warnings = parsed(
             "person_keypoints_" if posed or not both else "instances_"
         )

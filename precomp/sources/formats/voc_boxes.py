@@ -19,8 +19,7 @@ from precomp.sources.files.textfile import parse_xml, read_text
 from precomp.sources.formats.voc_images import image_finder
 from precomp.sources.objects.document import Annotation, CategoryEntry, Document, ImageEntry, as_raw
 from precomp.sources.record import Request
-from precomp.summary.description import some_names
-from precomp.text.formatting import printable, tidy_name
+from precomp.text.formatting import printable, some_names, tidy_name
 from precomp_schemas.manifest import Problem
 
 Split = tuple[Path, dict[str, Path | None], Path]

@@ -24,11 +24,8 @@ from precomp.sources.masks.greys import (
 from precomp.sources.masks.ids_or_colours import meaning
 from precomp.sources.masks.levels import ADD_BACKGROUND, has_background
 from precomp.sources.record import BadSample, LabelFile
+from precomp_schemas.fixes import OVERLAPPING_PIXELS, SNAPPED_PIXELS, UNKNOWN_PIXELS
 from precomp_schemas.recipe import IGNORE
-
-SNAPPED = "label pixels snapped to a near colour"
-UNKNOWN = "label pixels of no class, now ignore"
-OVERLAPPING = "label pixels that two masks give to different classes, now ignore"
 
 _MOST_UNKNOWN = 0.05
 # A code is one of these plus a class number. No other value is in any class.
@@ -98,7 +95,7 @@ def read_label(label: LabelFile, tolerance: int, counts: Counter[str]) -> Bytes:
     for other in masks[1:]:
         clash = (classes != ground) & (other != ground) & (other != classes)
         classes = np.where(clash, np.uint8(IGNORE), np.where(classes == ground, other, classes))
-        counts.update(+Counter({OVERLAPPING: int(clash.sum())}))
+        counts.update(+Counter({OVERLAPPING_PIXELS: int(clash.sum())}))
     return classes
 
 
@@ -139,7 +136,7 @@ def _classes(
         if void is not None:
             unknown += int(np.count_nonzero(classes[void] != IGNORE))
             classes[void] = IGNORE
-    counts.update(+Counter({SNAPPED: snapped, UNKNOWN: unknown}))
+    counts.update(+Counter({SNAPPED_PIXELS: snapped, UNKNOWN_PIXELS: unknown}))
     return classes
 
 

@@ -9,8 +9,7 @@ from precomp.sources.files.jsonfile import number
 from precomp.sources.objects.by_image import flag, given_box
 from precomp.sources.objects.document import Annotation, Document, as_raw
 from precomp.sources.objects.regions import has_outline
-from precomp.summary.description import some_names
-from precomp.text.formatting import counted
+from precomp.text.formatting import counted, some_names
 
 _BOOKKEEPING = {
     *("color", "creator", "dataset_id", "events", "height", "isbbox", "milliseconds", "width"),
@@ -43,7 +42,7 @@ def apply_fields(documents: Iterable[Document], context: ReadContext) -> list[st
         context.unused.append(
             f"the rotation of {counted(rotated, 'object')}: each has the upright box around it"
         )
-    if ignored and context.recipe.yolo:
+    if ignored and "boxes" in context.annotations:
         context.unused.append(
             f"{counted(ignored, 'region')} marked ignore: no box is made, and scoring ignores "
             "what is found there"

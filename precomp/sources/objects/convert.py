@@ -22,7 +22,7 @@ def read_source(
     if len(empty) < len(splits):
         warnings = warnings + [f"Passed over: {splits[n][1].path} lists no images." for n in empty]
         splits = {name: split for name, split in splits.items() if name not in empty}
-    read = read_keypoints if context.recipe.reads == "keypoints" else read_objects
+    read = read_keypoints if "keypoints" in context.annotations else read_objects
     parts, about_labels = read(splits, context)
     # Lists of images are left to the audit, which checks that each of their names is used.
     whole = [document.path for _, document in splits.values() if not document.folder]

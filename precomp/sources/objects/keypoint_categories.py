@@ -12,8 +12,7 @@ from precomp.sources.limits import MAX_JOINTS
 from precomp.sources.objects.by_image import category_key
 from precomp.sources.objects.categories import as_category, listed_categories
 from precomp.sources.objects.document import CategoryEntry, Document, has_numbers
-from precomp.summary.description import some_names
-from precomp.text.formatting import shell_word, tidy_name
+from precomp.text.formatting import shell_word, some_names, tidy_name
 from precomp_schemas.manifest import Category, Skeleton
 
 

@@ -45,7 +45,8 @@ def read_keypoints(
         name: context.fit_joints(c.skeleton, splits[name][1].path) for name, c in found.items()
     }
     shared = SharedClasses({name: (splits[name][1], c.posed) for name, c in found.items()})
-    ids = context.classes.ids(context.classes.add(shared.classes, shared.path, shared.unused))
+    chosen = context.classes.add(shared.classes, shared.path, shared.unused)
+    ids = context.classes.ids(chosen)
     if not any(_marks_hidden(splits[name][1], len(order)) for name, order in orders.items()):
         for _, document in splits.values():
             _make_visible(document)
@@ -53,9 +54,11 @@ def read_keypoints(
     for name, (own_name, document) in splits.items():
         listing = AnnotationIndex(document)
         own = {key: ids[n] for key, n in shared.numbers[name].items()}
+        classes = {key: chosen[n] for key, n in shared.numbers[name].items()}
+        boxed = classes if "boxes" in context.annotations else None
         scoring, one_person = context.scoring(name, splits), context.recipe.person is not None
         records = _records(
-            listing, found[name], orders[name], own, name == TRAIN, scoring, one_person
+            listing, found[name], orders[name], own, name == TRAIN, scoring, one_person, boxed
         )
         parts.append(listing.split(name, own_name, records))
         warnings += listing.warnings
@@ -86,7 +89,9 @@ def _records(
     training: bool,
     scoring: Callable[[str], bool],
     one_person: bool,
+    box_classes: dict[str | None, int | None] | None,
 ) -> list[Record]:
+    """With `box_classes`, each category's class number, every person also has a row of boxes."""
     by_image: list[list[int]] = [[] for _ in listing.document.images]
     for n, place in listing.annotations(categories.others):
         by_image[place].append(n)
@@ -97,6 +102,7 @@ def _records(
     records = []
     for place, rows in enumerate(images()):
         people, subjects, ignored, scored, problem = [], [], [], [], None
+        boxes = []
         is_scored = scoring(listing.file(place))
         for position, (n, keypoints, fault, labelled) in enumerate(rows):
             annotation = listing.document.annotations[n]
@@ -107,12 +113,19 @@ def _records(
                 problem = listing.drop(n, place, *fault)
                 keypoints[:] = 0
             usable = given_box(annotation) if by_box else labelled
-            if usable and not fault and not flag(annotation.iscrowd):
+            whole = not fault and not flag(annotation.iscrowd)
+            # A detector must not learn a person without keypoints as background.
+            if whole and (usable or (box_classes and not one_person and given_box(annotation))):
                 people.append(keypoints)
+                if one_person or box_classes:
+                    x, y, w, h = box = given_box(annotation) or _window(_continuous(keypoints))
                 if one_person:
-                    box = given_box(annotation) or _window(_continuous(keypoints))
                     subjects.append(Subject(position, _plain_id(annotation), box))
-            elif not one_person:
+                if box_classes:
+                    boxes.append(
+                        (x, y, x + w, y + h, box_classes[category_key(annotation.category_id)])
+                    )
+            if not (whole and usable) and not one_person:
                 ignored.append(Region(bytes(annotation.segmentation), given_box(annotation)))
             if is_scored:
                 scored.append(_for_scoring(annotation, category, keypoints))
@@ -125,6 +138,8 @@ def _records(
             # An image that its bad annotations leave empty is lost, and counts as a bad sample.
             fault=problem if not people and (one_person or not is_scored) else None,
         )
+        if box_classes:
+            record = msgspec.structs.replace(record, boxes=np.array(boxes).reshape(-1, 5))
         records.append(record)
     return records
 

@@ -19,6 +19,7 @@ from precomp.sources.objects.categories import SharedClasses, as_category, liste
 from precomp.sources.objects.document import Annotation, Document
 from precomp.sources.objects.regions import has_outline, outline_box
 from precomp.sources.record import Record, Region, SourceSplit
+from precomp_schemas.fixes import BOX_OUTSIDE
 from precomp_schemas.manifest import Category
 from precomp_schemas.recipe import IGNORE
 
@@ -36,8 +37,9 @@ def read_objects(
             for name, (_, d) in splits.items()
         }
     )
-    yolo, classes = context.recipe.yolo, context.classes
-    if yolo:
+    boxed, classes = "boxes" in context.annotations, context.classes
+    keep_difficult = not context.recipe.yolo or context.recipe.yolo.keep_difficult
+    if boxed:
         chosen = classes.add(shared.classes, shared.path, shared.unused)
         kinds = list(zip(chosen, classes.ids(chosen), strict=True))
     else:
@@ -59,14 +61,14 @@ def read_objects(
                 listing.drop(n, place, "unknown category", what)
             by_image[place].append((n, annotation, category))
         records = [
-            _boxes(listing, place, found, kinds, scoring(listing.file(place)), yolo.keep_difficult)
-            if yolo
+            _boxes(listing, place, found, kinds, scoring(listing.file(place)), keep_difficult)
+            if boxed
             else _outlines(listing, place, found, labels)
             for place, found in enumerate(by_image)
         ]
         parts.append(listing.split(name, own_name, records))
         warnings += listing.warnings
-    notes = [_disagreement(document) for _, document in splits.values() if yolo]
+    notes = [_disagreement(document) for _, document in splits.values() if boxed]
     return parts, [*warnings, *filter(None, notes)]
 
 
@@ -132,7 +134,7 @@ def _boxes(
             continue
         x, y, width, height = box
         if x + width <= 0 or y + height <= 0 or (size and (x >= size[0] or y >= size[1])):
-            listing.drop(n, place, "box outside the image", "lies wholly outside its image")
+            listing.drop(n, place, BOX_OUTSIDE, "lies wholly outside its image")
             continue
         if not flag(annotation.iscrowd) and (keep_difficult or not flag(annotation.difficult)):
             rows.append((x, y, x + width, y + height, kinds[category][0]))

@@ -17,6 +17,7 @@ from precomp.geometry import Box
 from precomp.images.photos import MAX_PIXELS
 from precomp.sources.limits import MAX_OUTLINE
 from precomp.sources.record import Region
+from precomp_schemas.fixes import BAD_OUTLINES
 from precomp_schemas.recipe import IGNORE
 
 _RLE_TEXT = re.compile(r"(?:[P-o]{0,6}[0-O])+")
@@ -50,9 +51,7 @@ def paint(regions: Sequence[Region], size: tuple[int, int], counts: Counter[str]
             rle = coco_mask.merge(runs)
             shapes.append((float(coco_mask.area(rle)), region, rle))
         else:
-            counts["outlines that could not be decoded, whose boxes are ignore"] += has_outline(
-                region.outline
-            )
+            counts[BAD_OUTLINES] += has_outline(region.outline)
             shapes.append((math.inf, region, None))
     labels = np.full((height, width), regions[0].label, np.uint8)
     for _, region, rle in sorted(shapes, key=lambda shape: -shape[0]):

@@ -60,7 +60,7 @@ def seen(folder, *more, **options):
     """The reading, and every image's pixels by its file's name."""
     found = reading(folder, *more, **{"recipe": "yolov2"} | options)
     records = [record for split in found.splits.values() for record in split.records]
-    return found, {r.file: read_image(r, found.choice.recipe).pixels for r in records}
+    return found, {r.file: read_image(r, found.targets.recipe).pixels for r in records}
 
 
 def read(file, **changes):
@@ -92,7 +92,7 @@ def test_deep_images_keep_their_contrast(tmp_path, name, dtype, low, high, colou
     shares = np.dstack([RAMP, RAMP / 2, 1 - RAMP]) if colour else RAMP[..., None]
     assert cv2.imwrite(tmp_path / name, (low + shares * (high - low)).astype(dtype)[..., ::-1])
     found, pixels = seen(listing(tmp_path, "val", {name: None}))
-    assert found.choice.recipe.pixels.window == (low, high)
+    assert found.targets.recipe.pixels.window == (low, high)
     assert f"values {low} to {high} become 0 to 255" in found.remarks[0]
     assert abs(pixels[name] - shares * 255).max() < 1
 
@@ -102,7 +102,7 @@ def test_one_window_serves_all_splits_and_every_partial_build(tmp_path):
     tiffs(tmp_path, [(1000 + RAMP * top).astype(np.uint16) for top in (500, 1000)])
     for options in ({}, {"split": ["val"]}, {"limit": 1}, {"split": ["val"], "limit": 1}):
         found, pixels = seen(tmp_path, **options)
-        assert found.choice.recipe.pixels.window == (1000, 3000)
+        assert found.targets.recipe.pixels.window == (1000, 3000)
         assert pixels["val0.tif"].max() == 64
 
 
@@ -120,7 +120,7 @@ def test_gdals_no_data_is_black_and_eight_bits_are_left_alone(tmp_path):
     values[:20] = 4444
     tiffs(tmp_path, [values, NOISE[..., :3]], extratags=[(42113, "s", 0, "4444")])
     found, pixels = seen(tmp_path)
-    assert found.choice.recipe.pixels.window == (100, 150)
+    assert found.targets.recipe.pixels.window == (100, 150)
     assert not pixels["val0.tif"][:20].any()
     np.testing.assert_array_equal(pixels["val1.tif"], NOISE[..., :3])
 
@@ -209,7 +209,7 @@ def test_sideways_photos_decide_for_upside_down_ones(tmp_path, options, declared
     photographed(tmp_path, "train", [1, 6, 8], declared)
     found, pixels = seen(photographed(tmp_path, "val", [3], None), **options)
     np.testing.assert_array_equal(pixels["val0.png"], np.rot90(NOISE[..., :3], half_turns))
-    assert found.choice.recipe.exif == ("auto" if half_turns else "stored")
+    assert found.targets.recipe.exif == ("auto" if half_turns else "stored")
 
 
 def test_each_source_has_its_own_decision(tmp_path):
@@ -235,7 +235,7 @@ def test_masks_show_what_their_tool_did(tmp_path):
     for turn in (6, 3):
         tagged(tmp_path / "images" / f"{turn}.jpg", turn)
         Image.fromarray((RAMP > 0.5).astype(np.uint8)).save(tmp_path / "masks" / f"{turn}.png")
-    assert reading(tmp_path, source="folders").choice.recipe.exif == "stored"
+    assert reading(tmp_path, source="folders").targets.recipe.exif == "stored"
 
 
 def test_the_preprocessor_keeps_photos_as_stored_if_the_dataset_did(tmp_path):
@@ -310,9 +310,9 @@ def test_segmentation_is_evaluated_at_a_scale_that_training_sees(tmp_path, sizes
         listing(tmp_path, split, names)
     for options in ({}, {"split": ["train"]}, {"limit": 1}):
         found = reading(tmp_path, recipe="segmentation", **options)
-        assert found.choice.recipe.eval.size == canvas
+        assert found.targets.recipe.eval.size == canvas
     for size in sizes:
-        scale = renderer.evaluation_view(found.choice.recipe, size, None)[0, 0]
+        scale = renderer.evaluation_view(found.targets.recipe, size, None)[0, 0]
         assert 0.75 <= scale * min(size) / 512 <= 1.01
 
 
@@ -364,14 +364,14 @@ def test_small_labelled_objects_are_inside_the_window_and_stuck_pixels_are_not(t
     images = [warm(7500)] * 8 + [warm(12000), warm(5000)]
     images[0][20, 20] = images[-1][300:303, 300:303] = 16383
     found, _ = seen(tiffs(tmp_path, images))
-    assert found.choice.recipe.pixels.window == (5000, 12000)
+    assert found.targets.recipe.pixels.window == (5000, 12000)
 
 
 def test_the_objects_of_label_images_are_inside_the_window(tmp_path):
     for n, spot in enumerate((7500, 7500, 12000)):
         save(tmp_path / f"images/{n}.png", warm(spot))
         save(tmp_path / f"masks/{n}.png", (warm(0) == 0).astype(np.uint8))
-    assert reading(tmp_path, source="folders").choice.recipe.pixels.window == (7200, 12000)
+    assert reading(tmp_path, source="folders").targets.recipe.pixels.window == (7200, 12000)
 
 
 @pytest.mark.parametrize("changes", [{}, {"pixels.window": "7200,8100"}])
@@ -381,7 +381,7 @@ def test_floats_among_integers_keep_their_contrast(tmp_path, low, high, changes)
     tiffs(tmp_path, [floats] + [(7200 + RAMP * 900).astype(np.uint16)] * 3)
     found, pixels = seen(tmp_path, set=changes)
     assert max(abs(each[..., 0] - RAMP * 255).max() for each in pixels.values()) < 1
-    assert (found.choice.recipe.pixels.float_window == "auto") == (low == 7200)
+    assert (found.targets.recipe.pixels.float_window == "auto") == (low == 7200)
 
 
 @pytest.mark.parametrize("suffix", ["png", "tif"])

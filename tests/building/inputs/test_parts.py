@@ -153,9 +153,9 @@ def test_a_test_split_alone_has_the_anchors_of_the_whole_build(tmp_path):
     src = boxes_dataset(tmp_path, [("train", 8), ("test", 1)])
     options = {"val_fraction": 0.5, "set": {"yolo.anchors": "auto"}}
     alone = reading(src, split=["test"], **options)
-    assert (list(alone.splits), alone.choice.recipe) == (
+    assert (list(alone.splits), alone.targets.recipe) == (
         ["test"],
-        reading(src, **options).choice.recipe,
+        reading(src, **options).targets.recipe,
     )
 
 

@@ -122,7 +122,7 @@ def test_skeletons_that_do_not_agree_show_the_difference(tmp_path, change, messa
     assert message in str(error.value)
     assert not (tmp_path / "out").exists()
     if "skeleton" in change:
-        assert reading(*src, set={"limbs": [[1, 2]]}).choice.rig.skeleton.limbs == ((1, 2),)
+        assert reading(*src, set={"limbs": [[1, 2]]}).targets.setup.skeleton.limbs == ((1, 2),)
 
 
 def test_each_sources_label_images_are_read_by_its_own_table(tmp_path):

@@ -86,7 +86,7 @@ def test_a_table_orders_the_classes_or_says_that_the_folders_are_none(tmp_path):
 
 def test_the_merge_that_the_warning_suggests_gives_one_foreground(tmp_path):
     lay_out(tmp_path, "images/{n}.jpg", "masks/{name}/{n}.png", [["cat"], ["dog"]])
-    (note,) = reading(tmp_path, source="folders").choice.warnings
+    (note,) = reading(tmp_path, source="folders").targets.setup.warnings
     names, labels = read(tmp_path, set=[str(note).split()[-1].rstrip(".")])
     assert names == ["background", "foreground"]
     np.testing.assert_array_equal(labels, [CAT, DOG // 2])

@@ -11,7 +11,7 @@ CAT, DOG = (1, 10, 10, 20, 20), (2, 50, 50, 30, 30)
 def records(folder, values, second_name="1.png", **options):
     values["images"][1]["file_name"] = second_name
     found = reading(listed(folder / "val.json", values), **options)
-    return found.splits["val"].records, found.choice.warnings
+    return found.splits["val"].records, found.targets.setup.warnings
 
 
 @pytest.mark.parametrize("name", ["1.png", "./1.png"])

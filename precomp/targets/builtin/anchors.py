@@ -1,6 +1,7 @@
 """`yolo.anchors = "auto"` clusters the training boxes' shapes by k-means on their IoU."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,21 +11,33 @@ from precomp.arrays import Doubles
 from precomp.draws import uniform
 from precomp.errors import DataError
 from precomp.images.photos import BadSample
-from precomp.recipes import load_recipe
-from precomp.sources.files.images import image_size
-from precomp.sources.record import Record
+from precomp.targets.target import ImageSize
 from precomp_schemas.recipe import Recipe, parse_size
 
+if TYPE_CHECKING:
+    from precomp.sources.record import Record
+
+DEFAULT_ANCHORS = np.array(
+    [
+        [1.3221, 1.73145],
+        [3.19275, 4.00944],
+        [5.05587, 8.09892],
+        [9.47112, 4.84053],
+        [11.2364, 10.0071],
+    ]
+)
+"""These are the anchors of the recipe yolov2."""
 _MOST_IMAGES, _MOST_BOXES = 4000, 20_000
 """A larger sample would cost time, and hardly move five anchors."""
 _STARTS, _STEPS = 8, 40
 
 
-def with_fitted_anchors(recipe: Recipe, records: Sequence[Record]) -> tuple[Recipe, str]:
+def with_fitted_anchors(
+    recipe: Recipe, records: Sequence["Record"], image_size: ImageSize
+) -> tuple[Recipe, str]:
     """Return the recipe with numbers in place of "auto", and a line about them for the plan."""
-    usual = load_recipe("yolov2").yolo
-    assert recipe.yolo and usual
-    shapes, defaults = box_shapes(recipe, records), np.array(usual.anchors)
+    assert recipe.yolo
+    shapes, defaults = box_shapes(recipe, records, image_size), DEFAULT_ANCHORS
     if not len(shapes):
         raise DataError(
             "yolo.anchors=auto fits anchors to the boxes of the train split, and there are none. "
@@ -40,7 +53,7 @@ def with_fitted_anchors(recipe: Recipe, records: Sequence[Record]) -> tuple[Reci
     )
 
 
-def box_shapes(recipe: Recipe, records: Sequence[Record]) -> Doubles:
+def box_shapes(recipe: Recipe, records: Sequence["Record"], image_size: ImageSize) -> Doubles:
     """Return `(N, 2)` widths and heights in cells, at the scale of view 0, sorted by area."""
     boxed = sorted(
         (r for r in records if r.boxes is not None and len(r.boxes)), key=lambda r: r.file

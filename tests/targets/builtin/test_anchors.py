@@ -5,10 +5,10 @@ import pytest
 from PIL import Image
 
 from precomp import DataError
-from precomp.building.inputs.anchors import fit_anchors, mean_iou
 from precomp.recipes import load_recipe
 from precomp.sources.files.images import image_size, read_image
 from precomp.sources.record import Record
+from precomp.targets.builtin.anchors import fit_anchors, mean_iou
 from tests.building.readings import boxed, listed, reading
 from tests.datasets import boxes_dataset, build, loader, manifest, picture, plain_batch, save
 from tests.sources import test_yolo
@@ -64,7 +64,9 @@ def test_only_kept_training_boxes_count_and_not_their_order(tmp_path):
     def anchors(rows, **options):
         file = listed(tmp_path / "x.json", boxed(dict(enumerate("abc")), rows, 20))
         found = reading(file, **{"set": AUTO} | options)
-        return found.choice.recipe.yolo.anchors, [r.image_id for r in found.splits["train"].records]
+        return found.targets.recipe.yolo.anchors, [
+            r.image_id for r in found.splits["train"].records
+        ]
 
     fitted, train = anchors(rows, val_fraction=0.4, set=AUTO | {"classes.drop": "a"})
     assert fitted == anchors([row for row in rows[::-1] if row[0] in train and row[1]])[0]
@@ -74,7 +76,7 @@ def test_only_kept_training_boxes_count_and_not_their_order(tmp_path):
 def test_boxes_in_shares_take_their_size_from_the_image(tmp_path):
     test_yolo.make(tmp_path, test_yolo.usual(), dry_run=True)
     found = reading(tmp_path / "data", source="yolo", set=AUTO | {"view.scale": 0.5})
-    assert found.choice.recipe.yolo.anchors == ((6.5, 4.875),)
+    assert found.targets.recipe.yolo.anchors == ((6.5, 4.875),)
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF"])

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from precomp.building.rendering.statistics import _count_ids
+from precomp.annotations.statistics import Totals
+from precomp.images.class_ids import count_ids
 from precomp.store.manifest import pretty_json, read_manifest
-from precomp.summary.statistics import Totals, split_statistics
+from precomp.summary.statistics import split_statistics
 from tests.datasets import (
     SMALL,
     build,
@@ -53,7 +54,7 @@ def test_joints_and_people_are_counted_once_over_shards_and_views(source, tmp_pa
         for some, i in zip(points, images, strict=True)
         for x, y, v in some.reshape(-1, 3)
     )
-    assert Totals(split).count("outside") == outside > 0
+    assert Totals(read_manifest(root), "train").count("outside") == outside > 0
     stored = [p[p[:, 2] > 0, :2] for rows in plain_batch(root)["keypoints"] for p in rows]
     sides = [int(np.ptp(p, axis=0).max()).bit_length() for p in stored if len(p) > 1]
     assert found["object_sizes"] == histogram(sides)
@@ -87,7 +88,7 @@ def test_boxes_are_counted_by_class_image_and_size(tmp_path):
     sides = (max(a["bbox"][2:]) * 128 / 120 for a in boxes)
     assert found["object_sizes"] == histogram(int(side).bit_length() for side in sides)
     grid = plain_batch(tmp_path / "out", "val")["grid"]
-    assert Totals(manifest.splits["val"]).count("crowded") == len(boxes) - grid[:, :, 4].sum()
+    assert Totals(manifest, "val").count("crowded") == len(boxes) - grid[:, :, 4].sum()
 
 
 def test_label_pixels_are_counted_in_the_source_and_flipped_classes_share_a_weight(tmp_path):
@@ -125,7 +126,7 @@ def test_limbs_and_sides_equal_a_count_person_by_person(tmp_path):
         if {0, 1, 2} <= at.keys():
             eyes, nose = np.subtract(at[1], at[2]), np.subtract(at[0], at[2])
             expected["fronts" if eyes[0] * nose[1] > eyes[1] * nose[0] else "backs"] += 1
-    totals, numbers = Totals(manifest.splits["train"]), range(len(skeleton.limbs))
+    totals, numbers = Totals(manifest, "train"), range(len(skeleton.limbs))
     for field in ("limbs", "limb_lengths", "limb_pairs", "crossed"):
         assert totals.counts(field, len(numbers)).tolist() == [expected[field, n] for n in numbers]
     assert (totals.count("fronts"), totals.count("backs")) == (
@@ -149,6 +150,5 @@ def test_a_class_costs_a_shard_a_few_bytes_of_the_manifest(tmp_path):
 def test_ids_are_counted_at_any_size_and_length_of_runs(seed):
     random = np.random.default_rng(seed)
     ids = random.choice([0, 1, 254, 255], 40).repeat(random.integers(1, 40, 40))
-    ids, counts = ids[None, : seed**2].astype(np.uint8), np.zeros(256, np.int64)
-    _count_ids(ids, counts)
-    assert counts.tolist() == np.bincount(ids[0], minlength=256).tolist()
+    ids = ids[None, : seed**2].astype(np.uint8)
+    assert count_ids(ids).tolist() == np.bincount(ids[0], minlength=256).tolist()

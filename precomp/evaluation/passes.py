@@ -14,7 +14,7 @@ Prediction = TypeVar("Prediction")
 def whole_pass(
     own: list[tuple[int, Prediction]], samples: int, world_size: int, device: Any
 ) -> list[Prediction]:
-    """From this rank's pairs of index and prediction to every sample's, in order.
+    """Return every sample's prediction in order, given this rank's pairs of index and prediction.
 
     Every rank checks the same gathered list, so all of them raise or none does. NCCL gathers on
     `device`, if that is a GPU.

@@ -1,0 +1,1 @@
+"""The Evaluator gathers a pass of predictions, and has the targets score it."""

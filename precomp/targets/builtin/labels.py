@@ -1,0 +1,86 @@
+"""The label map has a class id for each pixel, with 255 for ignore and for padding."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from precomp import geometry
+from precomp.annotations import KINDS
+from precomp.annotations.sample import Scene
+from precomp.arrays import Bytes, Doubles, Ints, as_array
+from precomp.errors import UsageError
+from precomp.fields import LabelsField, LabelsFlip
+from precomp.metrics import label_maps
+from precomp.metrics.outputs import Outputs
+from precomp.targets.target import BuiltInTarget, Result
+from precomp_schemas.recipe import IGNORE
+
+
+class Labels(BuiltInTarget):
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return ("cameras" if self.recipe.labels and self.recipe.labels.cameras else "label maps",)
+
+    @property
+    def _names(self) -> list[str]:
+        return [each.name for each in self.setup.vocabulary.classes]
+
+    @property
+    def field(self) -> LabelsField:
+        axis, partners = KINDS[self.needs[0]].flip_axis, self.setup.class_partners
+        flip = LabelsFlip(axis, (0,), partners) if partners else None
+        return LabelsField("labels", len(self._names), flip, weighs_loss=True)
+
+    def render(self, scene: Scene) -> Bytes:
+        assert scene.labels is not None
+        return scene.labels
+
+    def decode(self, outputs: Outputs) -> list[Result]:
+        """Return a class for each source pixel, with 255 where the input did not show it."""
+        from precomp.images.class_ids import resample_ids
+
+        return [
+            {"labels": resample_ids(ids, from_source, outputs.source_size(index))}
+            for ids, from_source, index in self._maps(outputs)
+        ]
+
+    def measure(self, outputs: Outputs, truths: Sequence[Bytes]) -> list[Ints]:
+        from precomp.images.class_ids import resample_ids
+
+        counts = []
+        for ids, from_source, index in self._maps(outputs):
+            truth = truths[index]
+            size = truth.shape[1], truth.shape[0]
+            predicted = resample_ids(ids, from_source, size)
+            # A prediction of 255 is wrong, while a pixel outside the output does not count.
+            inside = resample_ids(np.zeros_like(ids), from_source, size) == 0
+            counts.append(label_maps.count_pixels(predicted, truth, inside, len(self._names)))
+        return counts
+
+    def score(self, results: Sequence[Ints], truths: Sequence[Bytes]) -> dict[str, float]:
+        return label_maps.score(results, self._names)
+
+    def _maps(self, outputs: Outputs) -> Iterator[tuple[Bytes, Doubles, int]]:
+        """Yield each sample's class ids, the affine from its source to them, and its index."""
+        maps = self._ids(outputs)
+        stride = outputs.stride("labels", maps.shape[1:])
+        matrices = map(geometry.inverse, outputs.to_source * (stride, stride, 1))
+        return zip(maps, matrices, outputs.index.tolist(), strict=True)
+
+    def _ids(self, outputs: Outputs) -> Bytes:
+        from precomp.targets.labels import decode
+
+        given, classes = outputs.arrays["labels"], len(self._names)
+        if given.ndim != 3:
+            scores, stride = outputs.maps("labels", classes)
+            return decode(scores, stride=stride)
+        ids = as_array(outputs.unpadded(given))
+        if ids.dtype.kind not in "biu" or ((ids < 0) | (ids >= classes) & (ids != IGNORE)).any():
+            raise UsageError(
+                f"labels with three axes must be integer class ids from 0 to {classes - 1}. Scores "
+                "have a fourth axis, with a channel for each class."
+            )
+        return ids.astype(np.uint8)
+
+
+TARGET = Labels
