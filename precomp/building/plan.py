@@ -12,7 +12,7 @@ from precomp.building.estimate import STORAGES, sample_bytes
 from precomp.building.executors.schedule import Schedule
 from precomp.building.fingerprint import digest, split_digest, vocabulary_digest
 from precomp.building.inputs.contents import Progress, record_digests
-from precomp.building.inputs.overlap import overlap_warnings
+from precomp.building.inputs.overlap import kept_records, overlap_warnings
 from precomp.building.inputs.reading import BuildInputs
 from precomp.building.inputs.selection import Selection
 from precomp.building.options import WriteOptions
@@ -162,6 +162,7 @@ def make_plan(
         splits[name] = dataclasses.replace(split, renderer=renderer)
     warnings = inputs.targets.setup.warnings
     records = {name: each.records for name, each in inputs.splits.items()}
+    records |= kept_records(inputs, old) if old else {}
     warnings += tuple(overlap_warnings(records, bool(inputs.options.val_fraction)))
     return Plan(inputs, options, schedule, storage, splits, warnings, kept)
 

@@ -149,7 +149,6 @@ def test_a_found_image_is_reported_and_two_candidates_are_an_error(tmp_path, cap
     ("names", "present"),
     [
         (["1.png", "2.png"], ["train/1.png", "val/1.png", "val/2.png"]),
-        (["1.png", "2.png"], ["pics/train/1.png", "pics/val/2.png"]),
         (["a/1.png", "a/2.png"], ["a/1.png", "b/2.png"]),
         (["/old/a/1.png", "/old/a/2.png"], ["a/1.png", "b/2.png"]),
         (["a/1.png", "gone/1.png"], ["a/1.png"]),
@@ -161,6 +160,12 @@ def test_a_missing_image_is_never_replaced_by_its_namesake(tmp_path, names, pres
     out = build(renamed(tmp_path, names, present), tmp_path / "out")
     assert files(out) == {"train": present[:1]}
     assert manifest(out)["splits"]["train"]["skipped"] == {"missing image": 1}
+
+
+def test_a_splits_missing_image_is_not_sought_in_the_folder_of_another(tmp_path):
+    data = renamed(tmp_path, ["1.png", "2.png"], ["pics/train/1.png", "pics/val/2.png"])
+    (data / "labels.json").rename(data / "train.json")
+    assert files(build(data, tmp_path / "out")) == {"train": ["pics/train/1.png"]}
 
 
 def test_a_split_whose_folder_is_gone_does_not_take_anothers(tmp_path):

@@ -73,6 +73,7 @@ LISTS = {
     "tables": {"train.csv": "n;image\n0;a\n1;b 1", "val.csv": "n;image\n0;c"},
     "one table": {"metadata.csv": "file,split\na.jpg,train\nb 1.jpg,train\nc.jpg,valid"},
     "a title": {"split.csv": "sep=;\nPets\n\n;fold;id\n;train;a\n;Train;b 1\n;val;c"},
+    "one word": {"trainlist.txt": "a\nb 1", "vallist.txt": "c"},
     "JSON": {"splits.json": '{"train": ["a", "b 1"], "val": ["c"]}'},
     "YAML": {"splits.yaml": "train: [a, b 1]\nval: [c]"},
 }
@@ -94,11 +95,11 @@ def test_one_listed_split_can_be_chosen(tmp_path, source):
         dataset(tmp_path, source, "ab", lists, split=["val"])
 
 
-@pytest.mark.parametrize("held_out", ["val", "eval", "holdout"])
+@pytest.mark.parametrize("held_out", ["val", "vali", "eval", "holdout"])
 @pytest.mark.parametrize("source", SOURCES)
 def test_folders_give_the_splits_of_every_source(tmp_path, source, held_out):
     found = dataset(tmp_path, source, ["train/1", f"{held_out}/1"])
-    assert stems(found) == {"train": "train/1", held_out: f"{held_out}/1"}
+    assert stems(found) == {"train": "train/1", held_out.removesuffix("i"): f"{held_out}/1"}
     assert found.unused == ()
 
 
@@ -234,7 +235,7 @@ def test_each_moved_path_is_compared_with_few_files(tmp_path, monkeypatch):
         lambda *paths: calls.append(paths) or path_index.common_end(*paths),
     )
     assert files(reading(tmp_path)) == {"train": [f"images/{name}" for name in names]}
-    assert len(calls) == len(names)
+    assert len(calls) <= len(names)
 
 
 def test_a_name_with_a_urls_escapes_finds_its_image(tmp_path):
@@ -269,6 +270,113 @@ def test_vocs_labels_in_one_folder_follow_the_folders_of_their_images(tmp_path, 
     contents = {"images/train/a.jpg": None, "images/val/b.jpg": None}
     lay_out(tmp_path, contents | {label.format(stem): text for stem in "ab"})
     assert stems(reading(tmp_path, source="voc")) == {"train": "train/a", "val": "val/b"}
+
+
+@pytest.mark.parametrize(
+    "paths",
+    [
+        ["a", "val/b"],
+        ["train/a", "vali/b"],
+        ["train/day/a", "val/night/b"],
+        ["car/train/a", "train/val/b"],
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("bare", [False, True])
+def test_one_coco_file_keeps_held_out_folders_out_of_train(tmp_path, paths, bare):
+    names = [f"{path.rpartition('/')[2] if bare else path}.jpg" for path in paths]
+    contents = {f"images/{path}.jpg": None for path in paths}
+    found = reading(lay_out(tmp_path, contents | {"result.json": coco([*names, "gone.jpg"])}))
+    assert stems(found) == {"train": paths[0], "val": paths[1]}
+
+
+@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize(
+    "expected",
+    [
+        {"train": "car/a train/b"},
+        {"train": "cat/a dog/b train/c"},
+        {"train": "beaker/a flask/b test_tube/c"},
+        {"train": "train/car/a train/train/b", "val": "val/car/c val/train/d"},
+        {"train": "car/train/a train/train/b", "val": "car/val/c train/val/d"},
+    ],
+    ids=str,
+)
+def test_a_folder_of_a_class_is_no_split(tmp_path, source, expected):
+    found = dataset(tmp_path, source, " ".join(expected.values()).split())
+    assert (stems(found), found.unused) == (expected, ())
+
+
+@pytest.mark.parametrize(("source", "label"), [("voc", xml()), ("yolo", ROW)], ids=["voc", "yolo"])
+@pytest.mark.parametrize(
+    "expected",
+    [
+        {"train": "images/a images/b"},
+        {"train": "images/train/a", "val": "images/val/a"},
+        {"train": "images/a", "val": "images/val/b"},
+        {"train": "train/images/a", "val": "val/images/a"},
+        {"train": "train/day/a", "val": "val/day/a"},
+        {"train": "bus/a car/a train/a"},
+    ],
+    ids=str,
+)
+def test_labels_may_lie_beside_their_images(tmp_path, source, label, expected):
+    for path in " ".join(expected.values()).split():
+        lay_out(
+            tmp_path, {f"{path}.jpg": None, f"{path}.{'xml' if source == 'voc' else 'txt'}": label}
+        )
+    found = reading(tmp_path, source=source)
+    assert files(found) == {k: [f"{p}.jpg" for p in v.split()] for k, v in expected.items()}
+    assert all(len(r.boxes) == 1 for split in found.splits.values() for r in split.records)
+    assert found.unused == ()
+
+
+def test_cocos_files_for_other_tasks_are_not_listed_as_unused(tmp_path):
+    others = "captions_val2017", "stuff_val2017", "image_info_test2017"
+    contents = {f"annotations/{name}.json": "{}" for name in others}
+    contents["annotations/instances_val2017.json"] = coco(["a.jpg"])
+    images = "val2017/a.jpg", "val2017/b.jpg", "test2017/c.jpg", "annotations/stuff_val2017/a.png"
+    found = reading(lay_out(tmp_path, contents | dict.fromkeys(images)))
+    assert found.unused == ("val2017/b.jpg.",)
+
+
+@pytest.mark.parametrize("recipe", ["yolov2", "segmentation"])
+def test_vocs_files_for_other_tasks_are_not_listed_as_unused(tmp_path, recipe):
+    lists = {"Main/val": "a", "Main/cat_trainval": "a 1", "Main/trainval": "a"}
+    lists |= {"Segmentation/val": "b", "Action/test": "c", "Layout/val": "a 1"}
+    contents = {f"ImageSets/{name}.txt": text for name, text in lists.items()}
+    contents |= {f"Annotations/{stem}.xml": xml() for stem in "abc"}
+    contents |= {f"JPEGImages/{stem}.jpg": None for stem in "abcd"}
+    contents |= {f"Segmentation{kind}/b.png": None for kind in ("Class", "Object")}
+    found = reading(lay_out(tmp_path, contents), source="voc", recipe=recipe)
+    assert found.unused == ("JPEGImages/d.jpg.",)
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_one_chosen_split_names_stray_files_and_not_those_of_other_splits(tmp_path, source):
+    lists = {"train.txt": "a", "val.txt": "b", "trainval.txt": "a\nb"}
+    assert dataset(tmp_path, source, "ab", lists, split=["val"]).unused == ()
+    found = dataset(tmp_path, source, "ab", {"images/c.jpg": None}, split=["val"])
+    assert found.unused == ("images/c.jpg.",)
+
+
+def test_one_chosen_file_names_stray_images_and_not_those_of_other_files(tmp_path):
+    contents = {"train.json": coco(["a.jpg"]), "val.json": coco(["b.jpg"]), "other/x.jpg": None}
+    lay_out(tmp_path, contents | {"images/a.jpg": None, "images/b.jpg": None})
+    assert reading(tmp_path / "val.json").unused == ()
+    lay_out(tmp_path, {"images/c.jpg": None})
+    assert reading(tmp_path / "val.json").unused == ("images/c.jpg.",)
+
+
+def test_paths_may_start_from_the_folder_above_the_dataset(tmp_path):
+    lay_out(tmp_path, {"pets/train.json": coco(["pets/x/a.jpg"]), "pets/x/a.jpg": None})
+    found = reading(tmp_path / "pets")
+    assert (files(found), found.warnings) == ({"train": ["x/a.jpg"]}, [])
+
+
+def test_a_moved_yolo_list_finds_images_that_lay_in_a_folder_named_like_a_split(tmp_path):
+    more = {"data.yaml": "train: t.txt\nnames: [cat]", "t.txt": "/x/validation_study/images/a.jpg"}
+    assert stems(dataset(tmp_path, "yolo", "a", more)) == {"train": "a"}
 
 
 def test_the_label_of_an_image_called_test_is_no_list(tmp_path):

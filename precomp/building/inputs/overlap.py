@@ -2,12 +2,19 @@
 
 import hashlib
 from collections.abc import Callable, Hashable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
+from precomp.building.fingerprint import digest
+from precomp.building.inputs.reading import BuildInputs, read
+from precomp.errors import DataError, UsageError
 from precomp.sources.record import Record
 from precomp.sources.splits.image_names import is_copy, photo_name
 from precomp.sources.splits.names import TRAIN
 from precomp.text.formatting import counted
+from precomp_schemas.manifest import Manifest
 
 _GLIMPSE = 4096
 
@@ -40,6 +47,37 @@ def overlap_warnings(splits: Mapping[str, list[Record]], held_out: bool = False)
                 f"split{anew}."
             )
     return warnings
+
+
+def kept_records(inputs: BuildInputs, old: Manifest) -> dict[str, list[Record]]:
+    """Return the records of the splits that --split keeps, if the rebuilt ones have other images.
+
+    Raises DataError if a kept split's images have changed too, since some may have moved.
+    """
+    changed = [name for name, s in inputs.splits.items() if not _is_built(s.records, name, old)]
+    kept, options = {}, inputs.options
+    for name in [name for name in old.inputs if changed and name not in inputs.splits]:
+        # The manifest does not say which --split and --limit each split was built with.
+        choices = [(), (name,)] if options.val_fraction else [(name,)]
+        limits = dict.fromkeys([None, old.limit, old.splits[name].samples])
+        for limit, splits in product(limits, choices):
+            request = replace(options.request, splits=splits)
+            with suppress(DataError, UsageError, KeyError):  # It may be from another source.
+                found = read(replace(options, request=request, limit=limit))
+                kept[name] = found.splits[name].records
+                if _is_built(kept[name], name, old):
+                    break
+        if name in kept and not _is_built(kept[name], name, old):
+            raise DataError(
+                f"The images of both {changed[0]} and {name} differ from those that were built, so "
+                f"keeping {name} could leave an image in both. Add --split {name} --overwrite."
+            )
+    return kept
+
+
+def _is_built(records: list[Record], split: str, old: Manifest) -> bool:
+    images = digest([(record.file, record.file_size) for record in records])
+    return split in old.inputs and old.inputs[split].images == images
 
 
 def _exported_twins(ours: list[Record], theirs: list[Record]) -> list[tuple[Record, Record]]:

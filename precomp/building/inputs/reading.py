@@ -89,7 +89,7 @@ def read(options: ReadOptions) -> BuildInputs:
     splits = {name: split for name, split in splits.items() if name not in reader.extra}
     joined = Source(sources[0].root, [s.split for s in splits.values()], [], (), vocabulary)
     found = [part.images for split in splits.values() for part in split.parts or [split]]
-    left = unused_files(sources, found, options.request, options.src)
+    left = unused_files(sources, found, options.request, options.src, partial(_whole, options))
     unused = tuple(dict.fromkeys([*context.unused, *left]))
     return BuildInputs(
         options, joined, targets, splits, reader.why_recipe, remarks, warnings, unused
@@ -173,6 +173,15 @@ def _all_images(options: ReadOptions, recipe: Recipe, parts: dict[str, list[Part
         with suppress(DataError):
             splits[name] = select(each, folder, recipe, None, False)
     return _images(splits, parts)
+
+
+def _whole(options: ReadOptions, src: Sequence[Path]) -> list[Source]:
+    """Read all splits of the datasets at `src`, or nothing if they cannot be read together."""
+    try:
+        request = replace(options.request, splits=())
+        return _Reader(replace(options, src=src, request=request)).read_all()
+    except (DataError, UsageError):
+        return []
 
 
 def _check_images(splits: dict[str, Selection], parts: dict[str, list[Part]]) -> list[str]:

@@ -79,7 +79,7 @@ def select(
     chosen = []
     shares = _shares([sum(record.samples for record in records) for records in usable], limit)
     for part, records, share, mark in zip(parts, usable, shares, _id_marks(parts), strict=True):
-        split, taken = part.split, list(_first(records, share))
+        split, taken = part.split, list(_first(records, share, parts[0].split.name == TRAIN))
         # Under a limit, only those before the last that is taken.
         cut = taken and len(taken) < len(records)
         end = _place(split.records, records[len(taken) - 1]) + 1 if cut else len(split.records)
@@ -121,11 +121,12 @@ def _shares(samples: list[int], limit: int | None) -> list[int]:
     return shares
 
 
-def _first(records: list[Record], samples: int) -> Iterator[Record]:
+def _first(records: list[Record], samples: int, may_cut: bool) -> Iterator[Record]:
+    """Yield the first records. An image that is scored keeps all its people, or AP would drop."""
     for record in records:
         if samples <= 0:
             break
-        if record.people is not None and record.samples > samples:
+        if may_cut and record.people is not None and record.samples > samples:
             yield changed(
                 record, people=record.people[:samples], subjects=record.subjects[:samples]
             )

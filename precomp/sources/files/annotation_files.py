@@ -1,14 +1,24 @@
 """Find a dataset's annotation files, where each holds one split."""
 
 import hashlib
+import os
 import re
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
+
 from precomp.errors import DataError
 from precomp.sources.files.jsonfile import id_key
-from precomp.sources.files.listing import NoDatasetFound, entries, subfolders
+from precomp.sources.files.listing import (
+    NoDatasetFound,
+    entries,
+    paths_below,
+    relative_to,
+    subfolders,
+)
 from precomp.sources.files.path_index import path_parts
 from precomp.sources.files.textfile import read_text
 from precomp.sources.objects.document import Document, OtherFormat
@@ -22,6 +32,7 @@ from precomp.sources.splits.names import (
     lone_split,
     pick_named,
     pick_splits,
+    root_name,
     usual_split,
 )
 
@@ -29,6 +40,7 @@ OFFICIAL = re.compile(r"(person_keypoints|instances|captions|stuff|panoptic|imag
 
 _ROBOFLOW = "_annotations.coco.json"
 _FOLDERS = ("annotations", "annot")
+_MASKS = re.compile(r"mask|label|annot|visuali[sz]|overlay", re.IGNORECASE)
 _LIKELY = re.compile(r"keypoint|instances|annotation|coco|result|label", re.IGNORECASE)
 
 
@@ -39,11 +51,16 @@ def dataset_root(src: Path) -> Path:
     return folder.parent if folder.name else Path("..")
 
 
-def own_name(path: Path) -> str:
-    """Return what the dataset calls this file's split, as in `train2017` or `valid`."""
+def own_name(path: Path, others: Collection[Path] = ()) -> str:
+    """Return what the dataset calls this file's split, as in `train2017` or `valid`.
+
+    `others` are the dataset's annotation files.
+    """
     folder = dataset_root(path.absolute())
-    if path.name == _ROBOFLOW or (usual_split(folder.name) and not usual_split(path.stem)):
-        return folder.name
+    alone = all(dataset_root(other.absolute()) == folder for other in others)
+    name = root_name(folder) if alone else folder.name
+    if path.name == _ROBOFLOW or (usual_split(name) and not usual_split(path.stem)):
+        return name
     return OFFICIAL.sub("", path.stem, count=1)
 
 
@@ -54,9 +71,7 @@ def candidates(src: Path, *suffixes: str) -> list[Path]:
 
     def files(folder: Path) -> list[Path]:
         places = [each for each in subfolders(folder) if each.name.lower() in _FOLDERS]
-        return [
-            p for place in (*places, folder) for p in entries(place) if p.suffix.lower() in suffixes
-        ]
+        return [path for place in (*places, folder) for path in entries(place, suffixes)]
 
     found = files(src)
     for folder in subfolders(src):
@@ -80,7 +95,7 @@ def read_files(
     """
     documents, unread, others = [], [], []
     for path in paths:
-        name = own_name(path)
+        name = own_name(path, paths)
         if len(paths) > 1 and usual_split(name) and not is_wanted(name, wanted):
             unread.append(name)
             continue
@@ -112,7 +127,8 @@ def pick_documents(
     if len(documents) == 1 and not unread and (parts := _divided(documents[0], request)):
         return parts
     by_path = {document.path: document for document in documents}
-    own = {path: own_name(path) for path in by_path}
+    files = candidates(request.src, *{path.suffix.lower() for path in by_path}) if unread else []
+    own = {path: own_name(path, [*by_path, *files]) for path in by_path}
     picked = pick_splits(own, request.splits, request.joined, unread)
     return {name: (own[path], by_path[path]) for name, path in picked.items()}
 
@@ -122,38 +138,52 @@ def _divided(document: Document, request: Request) -> dict[str, tuple[str, Docum
     stem, root = document.path.stem, dataset_root(document.path)
     if lone_split(own_name(document.path), request.joined) != TRAIN or not document.images:
         return {}
-    files = [(image.file_name or "", n) for n, image in enumerate(document.images)]
     # A file that is named for a split may well draw on the folders of several.
-    homes: dict[int, str | None] = dict.fromkeys(range(len(files)), TRAIN)
+    homes: dict[int, str | None] = dict.fromkeys(range(len(document.images)), TRAIN)
     if not usual_split(stem) and not is_trainval(stem):
-        homes = _image_splits(files, request, root)
+        if not any(_image_splits(document)):
+            document = _with_full_paths(document, request.images or root)
+        homes = dict(enumerate(_image_splits(document)))
+    files = ((image.file_name or "", n) for n, image in enumerate(document.images))
     lists = find_lists(root, skip=[document.path])
     if listed := listed_splits(lists, files, request, [], homes):
         return {n: (s.own_name, _part(document, s.members)) for n, s in listed.items() if s.members}
     names = {name for name in homes.values() if name}
-    if len(names) < 2 or (TRAIN in names and None in homes.values()):
+    if len({name or TRAIN for name in homes.values()}) < 2:
         return {}
     places = {name: [n for n in homes if (homes[n] or TRAIN) == name] for name in {*names, TRAIN}}
     picked = pick_named([name for name in places if places[name]], request.splits)
     return {name: (name, _part(document, places[name])) for name in picked}
 
 
-def _image_splits(
-    files: list[tuple[str, int]], request: Request, root: Path
-) -> dict[int, str | None]:
-    """Find each image's split from the folders in its name, or from the one that it lies in."""
-    chains = {n: path_parts(name)[-4:-1] for name, n in files}
-    if not any(chains.values()):
-        tops = [request.images] if request.images else [root, root / "images"]
-        folders = [f for top in tops for f in subfolders(top) if usual_split(f.name)]
-        homes: dict[str, list[str]] = {}
-        for folder in folders:
-            for path in (*entries(folder), *entries(folder / "images")):
-                homes.setdefault(path.name, []).append(folder.name)
-        if all(len(each) == 1 for each in homes.values()):  # Else frames are numbered alike.
-            chains = {n: tuple(homes.get(name, ())) for name, n in files}
+def _image_splits(document: Document) -> list[str | None]:
+    """Return the split that the folders in each image's name stand for."""
+    folders = [(i.file_name or "").replace("\\", "/").rpartition("/")[0] for i in document.images]
+    # The start of another machine's path says nothing about the dataset.
+    chains = {f: path_parts(f)[-3 if f[:1] == "/" or ":" in f else 0 :] for f in set(folders)}
     splits = folder_splits(chains.values())
-    return {n: splits[chain] for n, chain in chains.items()}
+    return [splits[chains[folder]] for folder in folders]
+
+
+def _with_full_paths(document: Document, top: Path) -> Document:
+    """Name the images by their paths below `top`, if that has the folder of a split near it."""
+    near = [*subfolders(top), *(f for each in subfolders(top)[:20] for f in subfolders(each))]
+    if not any(usual_split(folder.name) for folder in near):
+        return document
+    found = defaultdict(list)
+    for path in map(relative_to(top), paths_below(top)):
+        parts = path_parts(path)
+        if not _MASKS.search(os.path.dirname(path)):
+            for n in range(len(parts)):
+                found[parts[n:]].append(path)
+    matches = [found.get(path_parts(image.file_name or ""), []) for image in document.images]
+    if 10 * sum(len(paths) > 1 for paths in matches) > len(matches):
+        return document  # Frames are numbered alike in each folder, so a name proves nothing.
+    images = [
+        msgspec.structs.replace(image, file_name=paths[0]) if len(paths) == 1 else image
+        for image, paths in zip(document.images, matches, strict=True)
+    ]
+    return replace(document, images=images)
 
 
 def _part(document: Document, places: list[int]) -> Document:

@@ -6,19 +6,19 @@ This compares the folders with the records, so it holds for every reader and for
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from precomp.errors import DataError
 from precomp.sources.classes.files import USUAL_NAMES
-from precomp.sources.files.listing import IMAGE_SUFFIXES, loose, relative, walk
+from precomp.sources.files.listing import IMAGE_SUFFIXES, entry_names, loose, relative_to, walk
 from precomp.sources.files.locate import FoundImages
 from precomp.sources.files.path_index import path_parts, stem_key
 from precomp.sources.masks.pairing import bare_image_stem
-from precomp.sources.record import Record, Request, Source
+from precomp.sources.record import Request, Source
 from precomp.sources.splits.lists import SplitList, read_lists
-from precomp.sources.splits.names import is_trainval, split_name
+from precomp.sources.splits.names import is_trainval, split_name, usual_split
 from precomp.text.formatting import counted
 
 MOST_LINES = 12
@@ -42,75 +42,123 @@ _ABOUT = re.compile(r"(?i)readme|licen[cs]e|copyright|citation|changelog|require
 
 
 def unused_files(
-    sources: Sequence[Source], found: Sequence[FoundImages], request: Request, src: Sequence[Path]
+    sources: Sequence[Source],
+    found: Sequence[FoundImages],
+    request: Request,
+    src: Sequence[Path],
+    read_whole: Callable[[Sequence[Path]], Sequence[Source]],
 ) -> list[str]:
     """Return a sentence for each folder with unused files, and for each list that is not followed.
 
-    Nothing is said where the user has chosen a part of the dataset, by its split or by its file.
+    What the user leaves out, with --split or by naming one file, is not listed. `read_whole` reads
+    all splits of the given datasets, and is called only if such a build leaves files unexplained.
     """
-    if request.splits:
+    # Cam2BEV's config lies among code and other configs, so its reader names the unused folders.
+    if any(r.cameras for source in sources for split in source.splits for r in split.records[:1]):
         return []
-    tops = [] if request.labels and not src else [source.root for source in sources]
-    if src:
-        whole = (place.is_dir() or place.suffix.lower() in _CONFIGS for place in src)
-        tops = [top for top, is_whole in zip(tops, whole, strict=True) if is_whole]
+    places = list(src) or [source.root for source in sources]
+    whole = [
+        place if place.is_dir() or place.suffix.lower() in _CONFIGS else source.root
+        for place, source in zip(places, sources, strict=True)
+    ]
+    tops = [s.root for s, a, b in zip(sources, places, whole, strict=True) if a == b]
+    tops = [] if request.labels and not src else tops
     if tops or request.labels:
         tops += filter(None, (request.images, request.labels))
+    # Other files near an annotation file may be anything, so only its images' folders count.
+    paths = (record.path for each in found for record in each.records)
+    beside = set(map(os.path.dirname, paths)) if whole != places else set()
+    built = {split.name for source in sources for split in source.splits}
 
-    records = [r for source in sources for split in source.splits for r in split.records]
-    # Cam2BEV's config lies among code and other configs, so its reader names the unused folders.
-    if not tops or any(record.cameras for record in records):
-        return []
+    def audit(read: Sequence[Source]) -> list[str]:
+        files = _Files(read, found, request, built if request.splits else None)
+        left = [files.unused(walk(top), top) for top in dict.fromkeys(map(os.path.abspath, tops))]
+        images = ((f, list(filter(_is_image, entry_names(f)))) for f in sorted(beside))
+        left.append(files.unused(images, *(source.root for source in sources), request.images))
+        return _lines(left, _ListCheck(read))
 
-    used = _used_paths(sources, found, request)
-    # Records past --limit, and those with no labelled person, have not been located.
-    located = {loose(os.path.basename(r.path)) for each in found for r in each.records}
-    named = {loose("".join(path_parts(r.file)[-1:])) for r in records if not r.path} - located
-
-    lines: list[str] = []
-    lists = _ListCheck(sources)
-    for top in dict.fromkeys(map(os.path.abspath, tops)):
-        left = []
-        for folder, names in walk(top):
-            names = [
-                n for n in names if n.lower().endswith(_IMAGES + _LABELS) and loose(n) not in named
-            ]
-            paths = [p for p in (os.path.join(folder, name) for name in names) if p not in used]
-            used.update(paths)
-            for path in paths:
-                name = relative(path, top)
-                said = None if _is_image(name) else lists.check(Path(path), name)
-                lines += said or []
-                left += [name] if said is None else []
-        by_subfolder = _sentences(left, 2)
-        lines += (
-            by_subfolder if len(lines) + len(by_subfolder) <= MOST_LINES else _sentences(left, 1)
-        )
-    if len(lines) > MOST_LINES:
-        lines[MOST_LINES - 1 :] = [f"Files in {len(lines) - MOST_LINES + 1:,} more places."]
+    lines = audit(sources)
+    if lines and (request.splits or beside):
+        return audit([*sources, *read_whole(list(dict.fromkeys(whole)) if src else [])])
     return lines
 
 
-def _used_paths(
-    sources: Sequence[Source], found: Sequence[FoundImages], request: Request
-) -> set[str]:
-    used = {os.path.abspath(os.path.expanduser(request.classes or ""))}
-    for source in sources:
-        used.update(map(os.path.abspath, source.files))
-        for split in source.splits:
-            used.update(map(os.path.abspath, _paths(split.records)))
+class _Files:
+    """Knows the files that a build accounts for. With `splits`, other splits' files count too."""
+
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        found: Sequence[FoundImages],
+        request: Request,
+        splits: set[str] | None,
+    ) -> None:
+        self._splits = splits
+        located = [record.path for each in found for record in each.records]
+        self._used = {*located, *map(os.path.abspath, _label_paths(sources, request))}
+        self._names: set[str] = set()
+        parts = [(source, split) for source in sources for split in source.splits]
+        if len(located) >= sum(len(split.records) for _, split in parts):
+            return
+        # Records past --limit, and those with no labelled person, have not been located.
+        for source, split in parts:
             starts = {each.folder for each in found if each.file == split.file} or {source.root}
             names = [r.file.replace("\\", "/") for r in split.records if not r.path]
-            used.update(os.path.abspath(os.path.join(s, name)) for s in starts for name in names)
-    used.update(os.path.abspath(record.path) for each in found for record in each.records)
-    return used
+            for start in map(os.path.abspath, starts):
+                self._used.update(os.path.normpath(os.path.join(start, name)) for name in names)
+            self._names.update(loose("".join(path_parts(name)[-1:])) for name in names)
+        self._names -= {loose(os.path.basename(path)) for path in located}
+
+    def unused(
+        self, folders: Iterator[tuple[str, list[str]]], *roots: str | Path | None
+    ) -> dict[str, str]:
+        """Map the paths of the unused files to their names below `roots`. Each is given once."""
+        below, left, covered = relative_to(*roots), {}, set()
+        for folder, names in folders:
+            if folder in self._used or os.path.dirname(folder) in covered:
+                covered.add(folder)
+                continue
+            start = os.path.join(folder, "")
+            for name in names:
+                if (path := start + name) in self._used or loose(name) in self._names:
+                    continue
+                self._used.add(path)
+                if name.lower().endswith(_IMAGES + _LABELS) and self._is_wanted(below(path)):
+                    left[path] = below(path)
+        return left
+
+    def _is_wanted(self, name: str) -> bool:
+        if self._splits is None:
+            return True
+        parts = path_parts(name if _is_image(name) else os.path.splitext(name)[0])
+        split = next(filter(None, map(usual_split, parts[:-1] if _is_image(name) else parts)), None)
+        return split in self._splits if split else not is_trainval(parts[-1])
 
 
-def _paths(records: Iterable[Record]) -> Iterator[str]:
-    for record in records:
-        yield record.path
-        if record.label:
-            yield from (record.label.path, *record.label.others)
+def _label_paths(sources: Sequence[Source], request: Request) -> Iterator[str | Path]:
+    """Yield the paths that the readers have used, or have accounted for in another way."""
+    if request.classes:
+        yield os.path.expanduser(request.classes)
+    for source in sources:
+        yield from source.files
+        for record in (record for split in source.splits for record in split.records):
+            if record.label:
+                yield from (record.path, record.label.path, *record.label.others)
+
+
+def _lines(groups: list[dict[str, str]], lists: "_ListCheck") -> list[str]:
+    lines: list[str] = []
+    for files in groups:
+        left = []
+        for path, name in files.items():
+            said = None if _is_image(name) else lists.check(Path(path), name)
+            lines += said or []
+            left += [name] if said is None else []
+        detailed = _sentences(left, 2)
+        lines += detailed if len(lines) + len(detailed) <= MOST_LINES else _sentences(left, 1)
+    if len(lines) > MOST_LINES:
+        lines[MOST_LINES - 1 :] = [f"Files in {len(lines) - MOST_LINES + 1:,} more places."]
+    return lines
 
 
 def _is_image(name: str) -> bool:

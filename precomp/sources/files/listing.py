@@ -2,8 +2,8 @@
 
 import os
 import unicodedata
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from itertools import filterfalse
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -32,21 +32,26 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-@lru_cache(maxsize=4096)
 def loose(name: str) -> str:
     """Fold a file's name, and undo the escapes of a URL, such as `%20`."""
-    return folded(unquote(name))
+    return name.lower() if name.isascii() and "%" not in name else folded(unquote(name))
 
 
-def entries(folder: Path) -> list[Path]:
+def entry_names(folder: str | Path) -> list[str]:
+    """List the names in a folder, sorted and without litter. A missing folder has none."""
     try:
-        return [folder / name for name in sorted(os.listdir(folder)) if not is_litter(name)]
+        return sorted(filterfalse(is_litter, os.listdir(folder)))
     except (FileNotFoundError, NotADirectoryError):
         return []
     except OSError as error:
         raise DataError(
             f"Cannot read {folder}: {error.strerror}. Check its permissions."
         ) from error
+
+
+def entries(folder: Path, suffixes: tuple[str, ...] = ("",)) -> list[Path]:
+    """List the paths in a folder whose names, in lower case, end in one of `suffixes`."""
+    return [folder / name for name in entry_names(folder) if name.lower().endswith(suffixes)]
 
 
 def subfolders(folder: Path) -> list[Path]:
@@ -60,10 +65,10 @@ def subfolders(folder: Path) -> list[Path]:
 
 def child(folder: Path, *names: str) -> Path | None:
     """Return the first of `names` that is in `folder`, as it is spelled or else in any case."""
-    paths = entries(folder)
-    present = {path.name.lower(): path for path in paths} | {path.name: path for path in paths}
+    listed = entry_names(folder)
+    present = {name.lower(): name for name in listed} | {name: name for name in listed}
     found = (present.get(name) or present.get(name.lower()) for name in names)
-    return next(filter(None, found), None)
+    return next((folder / name for name in found if name), None)
 
 
 def walk(top: str | Path) -> Iterator[tuple[str, list[str]]]:
@@ -72,12 +77,16 @@ def walk(top: str | Path) -> Iterator[tuple[str, list[str]]]:
     Python environments and precomp's own output are no part of a dataset.
     """
     seen: set[str] = set()
+    real: dict[str, str] = {}
     for folder, below, files in os.walk(top, followlinks=True):
         built = ".precomp" in below or "pyvenv.cfg" in files or _is_output(folder, files)
-        if (real := os.path.realpath(folder)) in seen or (built and seen):
+        parent, name = os.path.split(folder)
+        plain = parent in real and not os.path.islink(folder)
+        real[folder] = os.path.join(real[parent], name) if plain else os.path.realpath(folder)
+        if real[folder] in seen or (built and seen):
             below.clear()
             continue
-        seen.add(real)
+        seen.add(real[folder])
         below[:] = sorted(name for name in below if not is_litter(name))
         yield folder, sorted(name for name in files if not is_litter(name))
 
@@ -86,9 +95,14 @@ def _is_output(folder: str, files: list[str]) -> bool:
     return "manifest.json" in files and any(Path(folder).glob("*/view00-00000*"))
 
 
+def paths_below(top: str | Path, suffixes: tuple[str, ...] = IMAGE_SUFFIXES) -> list[str]:
+    """List the files below `top` as strings, which cost far less than `Path` objects."""
+    starts = ((os.path.join(folder, ""), names) for folder, names in walk(top))
+    return [start + n for start, names in starts for n in names if n.lower().endswith(suffixes)]
+
+
 def files_below(top: Path, suffixes: tuple[str, ...] = IMAGE_SUFFIXES) -> list[Path]:
-    found = ((folder, name) for folder, names in walk(top) for name in names)
-    return [Path(folder, name) for folder, name in found if name.lower().endswith(suffixes)]
+    return list(map(Path, paths_below(top, suffixes)))
 
 
 def by_stem(files: list[Path]) -> dict[str, Path]:
@@ -109,13 +123,24 @@ def by_stem(files: list[Path]) -> dict[str, Path]:
 
 def relative(path: str | Path, *roots: str | Path | None) -> str:
     """Return `path` below the first of `roots` that holds it, so that no prefix is stored."""
-    whole = os.path.abspath(path)
-    for root in roots:
-        if root and whole.startswith(start := os.path.abspath(root).rstrip(os.sep) + os.sep):
-            break
-    else:
-        start = whole.removesuffix(os.path.basename(whole))
-    return os.fsencode(whole[len(start) :]).decode(errors="replace")
+    return relative_to(*roots)(path)
+
+
+def relative_to(*roots: str | Path | None) -> Callable[[str | Path], str]:
+    """Return `relative` for fixed roots, which is quicker for many paths."""
+    starts = [os.path.join(os.path.abspath(root), "") for root in roots if root]
+
+    def below(path: str | Path) -> str:
+        whole = os.path.abspath(path)
+        for start in starts:
+            if whole.startswith(start):
+                name = whole[len(start) :]
+                break
+        else:
+            name = os.path.basename(whole)
+        return name if name.isascii() else os.fsencode(name).decode(errors="replace")
+
+    return below
 
 
 def as_written(name: str) -> str:
@@ -125,7 +150,11 @@ def as_written(name: str) -> str:
 
 def rooted(name: str, *bases: Path) -> Path | None:
     """Find the file or folder that a config names, or the longest end of it below a base."""
-    name = as_written(name)
+    return next(filter(os.path.exists, possible_paths(as_written(name), *bases)), None)
+
+
+def possible_paths(name: str, *bases: Path) -> list[Path]:
+    """List where a path that was written on another machine may be, the likeliest first."""
     parts = name.strip().replace("\\", "/").split("/")
     if os.path.isabs(name.strip()):  # The dataset may be a copy, with the original still there.
         tries = [base.joinpath(*parts[n:]) for n in range(1, len(parts) - 1) for base in bases]
@@ -135,4 +164,4 @@ def rooted(name: str, *bases: Path) -> Path | None:
         inside = [part for part in parts if part != ".."] if set(parts) - {"..", ".", ""} else parts
         tails = [inside, *(parts[n:] for n in range(len(parts)))]
         tries = [base.joinpath(*tail) for tail in tails for base in bases]
-    return next((path for path in tries if os.path.exists(path)), None)
+    return list(dict.fromkeys(tries))

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from precomp.errors import DataError
-from precomp.sources.files.listing import loose, relative, subfolders, walk
+from precomp.sources.files.listing import loose, relative_to, subfolders, walk
 from precomp.sources.files.path_index import Endings, Parts, common_end, path_parts
 from precomp.sources.record import Record, SourceSplit
 from precomp.sources.splits.names import usual_split
@@ -46,14 +46,19 @@ def find_images(
     folder = split.folder or _best_folder(names, split, root, images)
     start = os.path.abspath(folder or images or root)
     paths = [r.path or _joined(start, name) for r, name in zip(records, names, strict=True)]
+    sizes = list(map(_size, paths))
+    lost = {n: sizes[n] for n, name in enumerate(names) if sizes[n] is None or name[:1] == "/"}
     # A reader that gives the folder has seen what is there.
-    moved = {} if split.folder else _moved(names, paths, split, start, bool(folder), bool(images))
+    moved = {}
+    if lost and not split.folder:
+        lost = dict.fromkeys(lost) if images else lost
+        moved = _moved(names, paths, lost, split, start, bool(folder))
 
-    found = []
+    found, below = [], relative_to(root, images, split.folder)
     for n, record in enumerate(records):
         path = moved.get(n, paths[n])
-        file = record.file if record.path else relative(path, root, images, split.folder)
-        if (size := _size(path)) is not None:
+        file = record.file if record.path else below(path)
+        if (size := _size(path) if n in moved else sizes[n]) is not None:
             found.append(msgspec.structs.replace(record, file=file, path=path, file_size=size))
         else:
             what = file if names[n] else f"image {record.image_id!r}, which has no file_name,"
@@ -61,7 +66,7 @@ def find_images(
             bad.append(Problem(file, "missing image", detail))
     warnings = [
         f"{split.name}: found {counted(len(moved), 'image')} by the end of the path alone, such "
-        f"as {records[n].file} at {relative(moved[n], root, images)}."
+        f"as {records[n].file} at {below(moved[n])}."
         for n in list(moved)[:1]
     ]
     return FoundImages(
@@ -70,35 +75,33 @@ def find_images(
 
 
 def _joined(start: str, name: str) -> str:
-    return os.path.normpath(os.path.join(start, name))
+    return os.path.normpath(name if name[:1] == "/" else f"{start.rstrip(os.sep)}/{name}")
 
 
 def _moved(
-    names: list[str], paths: list[str], split: SourceSplit, start: str, settled: bool, given: bool
+    names: list[str],
+    paths: list[str],
+    lost: dict[int, int | None],
+    split: SourceSplit,
+    start: str,
+    settled: bool,
 ) -> dict[int, str]:
-    """Find the images that do not lie where their names say, by their records' places.
+    """Return the paths of the `lost` images that are found below `start`, by record index.
 
-    In a folder that is `settled`, since others lie there, a name may differ only in its spelling.
+    An absolute path may name the original of a copied dataset, so `lost` has the size of any file
+    that is there. If the folder is `settled` by other images, only a name's spelling may differ.
     """
-    lost = [n for n, name in enumerate(names) if os.path.isabs(name) or _size(paths[n]) is None]
-    if not lost:
-        return {}
     tree = _Tree(start, split)
     matches = {}
-    for n in lost:
-        # An absolute path may name the original, of which this dataset is a copy.
-        size = None if given else _size(paths[n])
+    for n, size in lost.items():
         match = tree.find(names[n], settled and not _ELSEWHERE.match(names[n]), size)
         if match and match != paths[n]:
             matches[n] = match
-    claims = {
-        (path, path) for path in (_joined(start, r.file.replace("\\", "/")) for r in split.records)
-    }
-    claims = claims - {(paths[n],) * 2 for n in matches} | {
-        (m, paths[n]) for n, m in matches.items()
-    }
-    claimants = Counter(path for path, _ in claims)
-    return {n: match for n, match in matches.items() if claimants[match] == 1}
+    # A file that two different names lead to belongs to neither.
+    named = {_joined(start, record.file.replace("\\", "/")) for record in split.records}
+    taken = named - {paths[n] for n in matches}
+    claims = Counter(match for match, _ in {(match, paths[n]) for n, match in matches.items()})
+    return {n: match for n, match in matches.items() if claims[match] == 1 and match not in taken}
 
 
 def _size(path: str) -> int | None:
@@ -124,6 +127,8 @@ def _best_folder(
     ]
     folders += [folder / "images" for folder in folders]
     folders += [images] if images else [local / "images", beside, local, root / "images", root]
+    if not images and names and names[0].startswith(f"{root.absolute().name}/"):
+        folders.append(root.absolute().parent)
     sample = [name for name in names[:: len(names) // 64 + 1] if not os.path.isabs(name)]
     hits = {
         folder: sum(_size(os.path.join(folder, name)) is not None for name in sample)
@@ -140,8 +145,8 @@ class _Tree:
         self._paths: list[str] = []
         keys = []
         for folder, files in walk(top):
-            parts = _key(os.path.relpath(folder, top))
-            self._paths += [os.path.join(folder, name) for name in files]
+            parts, start = _key(folder[len(top) :]), os.path.join(folder, "")
+            self._paths += [start + name for name in files]
             keys += [parts + _key(name) for name in files]
         self._endings = Endings(keys)
         self._eligible: dict[Parts, list[int]] = {}
@@ -166,6 +171,8 @@ class _Tree:
         return None
 
     def _outside_other_splits(self, end: Parts, places: list[int]) -> list[int]:
+        if not self._other_splits:
+            return places
         if end not in self._eligible:
             starts = ((n, self._endings.paths[n][: -len(end)]) for n in places)
             self._eligible[end] = [
@@ -183,6 +190,8 @@ class _Tree:
         return self._by_size[key][size]
 
     def _best(self, name: str, places: list[int], size: int | None) -> str | None:
+        if len(places) == 1:
+            return self._paths[places[0]]
         if size is not None and len(places) > _MOST_SPELLINGS:
             return None
         written = path_parts(name)

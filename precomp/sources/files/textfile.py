@@ -1,7 +1,7 @@
 """Users' text, XML and YAML files."""
 
 import json
-import re
+import os
 from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
@@ -16,10 +16,10 @@ from precomp.text.decoding import MAX_SMALL_BYTES, as_utf8
 from precomp.text.formatting import size_text
 
 
-def read_text(path: Path, small: bool = False) -> bytes:
+def read_text(path: Path | str, small: bool = False) -> bytes:
     """Reads a file as UTF-8. A `small` one is a config, a class table or one image's labels."""
     try:
-        size = path.stat().st_size
+        size = os.path.getsize(path)
         if small and size > MAX_SMALL_BYTES:
             raise DataError(
                 f"{path} has {size_text(size)}, past the limit of 16 MiB for a config, a class "
@@ -30,7 +30,8 @@ def read_text(path: Path, small: bool = False) -> bytes:
                 f"{path} has {size_text(size)}, past the limit of 8 GiB for an annotation file. "
                 "Split it, and give each part its own --src."
             )
-        return as_utf8(path.read_bytes())
+        with open(path, "rb", buffering=0) as file:
+            return as_utf8(file.read())
     except OSError as error:
         raise DataError(
             f"Cannot read {path}: {error.strerror}. Check the path and its permissions."
@@ -50,12 +51,12 @@ def read_text(path: Path, small: bool = False) -> bytes:
 
 def decoded(text: bytes, path: Path | str) -> str:
     try:
-        return re.sub(r"\r\n?", "\n", text.decode())
+        return text.decode().replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeError as error:
         raise DataError(f"{path} is not UTF-8 text ({error}). Save it as UTF-8.") from error
 
 
-def lines(text: bytes, path: Path, comments: bool = True) -> list[tuple[int, str]]:
+def lines(text: bytes, path: Path | str, comments: bool = True) -> list[tuple[int, str]]:
     """Returns each line that is not blank, with its number. With `comments`, # hides a line."""
     stripped = enumerate((line.strip() for line in decoded(text, path).split("\n")), 1)
     return [(n, line) for n, line in stripped if line and not (comments and line[0] == "#")]

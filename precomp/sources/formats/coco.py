@@ -9,9 +9,11 @@ from precomp.sources.files.annotation_files import (
     OFFICIAL,
     candidates,
     dataset_root,
+    own_name,
     pick_documents,
     read_files,
 )
+from precomp.sources.files.listing import subfolders
 from precomp.sources.objects.convert import read_source
 from precomp.sources.objects.document import Document, read_document
 from precomp.sources.record import Dataset, Request, Source
@@ -35,16 +37,17 @@ def open_dataset(request: Request) -> Dataset:
 
     def read(context: ReadContext) -> Source:
         posed = "keypoints" in context.annotations
-        documents, unread, warnings = parsed(
-            "person_keypoints_" if posed or not both else "instances_"
-        )
+        prefix = "person_keypoints_" if posed or not both else "instances_"
+        documents, unread, warnings = parsed(prefix)
         passed = [d.path for d in documents if posed and not d.has_keypoints]
         usable = [d for d in documents if d.path not in passed]
         warnings += [f"Passed over: {path} has no keypoints." for path in passed]
         if documents and not usable:
             raise DataError(f"{documents[0].path} has no keypoints. Name another file with --src.")
         chosen = pick_documents(usable, request, unread)
-        return read_source(dataset_root(src), chosen, context, warnings)
+        return read_source(
+            dataset_root(src), chosen, context, warnings, _other_tasks(paths, prefix)
+        )
 
     # Official COCO's files are large, and their names say what they hold.
     both = all(
@@ -69,6 +72,19 @@ def _of_kind(paths: list[Path], prefix: str) -> list[Path]:
         if any(path.name.startswith(start) for path in paths):
             return [p for p in paths if p.name.startswith(start) or not OFFICIAL.match(p.name)]
     return paths
+
+
+def _other_tasks(paths: list[Path], prefix: str) -> list[Path]:
+    """List official COCO's files and folders for other tasks, whose absence loses nothing."""
+    others = set(paths) - set(_of_kind(paths, prefix))
+    folders = [f for top in {path.parent for path in others} for f in subfolders(top)]
+    unlabelled = [
+        dataset_root(path) / images / own_name(path)
+        for path in others
+        if path.name.startswith("image_info_")
+        for images in ("", "images")
+    ]
+    return [*others, *unlabelled, *(folder for folder in folders if OFFICIAL.match(folder.name))]
 
 
 def _offers(documents: list[Document]) -> tuple[Reads, ...]:

@@ -1,20 +1,25 @@
 """PASCAL VOC: one XML file of boxes an image, and palette masks."""
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 from precomp.errors import DataError
 from precomp.sources.classes.table import voc_table
 from precomp.sources.context import ReadContext
 from precomp.sources.files.listing import (
+    IMAGE_SUFFIXES,
     NoDatasetFound,
     child,
     entries,
+    entry_names,
     files_below,
+    paths_below,
     relative,
+    relative_to,
     subfolders,
 )
-from precomp.sources.files.path_index import without_suffix
+from precomp.sources.files.path_index import stem_key, without_suffix
 from precomp.sources.formats.voc_boxes import read_documents
 from precomp.sources.formats.voc_images import image_finder
 from precomp.sources.masks.pairing import paired_split
@@ -28,11 +33,21 @@ from precomp.sources.splits.lists import (
     listed_splits,
     read_lists,
 )
-from precomp.sources.splits.names import TRAIN, folder_splits, pick_splits, usual_split
+from precomp.sources.splits.names import (
+    TRAIN,
+    folder_splits,
+    pick_splits,
+    root_name,
+    sibling_splits,
+    usual_split,
+)
 from precomp_schemas.recipe import Reads
 
 _MASKS = ("SegmentationClassPNG", "SegmentationClass")
 """Older labelme keeps arrays in the second."""
+_XML_FOLDERS = ("annotations", "labels", "xml", "xmls", "images", "jpegimages", "imgs", "img")
+_TASK_FOLDERS = (*_MASKS, "SegmentationObject", "SegmentationClassAug", "Annotations")
+_TASK_LISTS = ("Main", "Segmentation", "Layout", "Action")
 
 
 def open_dataset(request: Request) -> Dataset:
@@ -46,8 +61,10 @@ def open_dataset(request: Request) -> Dataset:
 
     def read(context: ReadContext) -> Source:
         if context.recipe.labels and masks:
-            return _read_masks(root, masks, request, context)
-        return _read_boxes(root, boxed, request, context)
+            source, used = _read_masks(root, masks, request, context), masks
+        else:
+            source, used = _read_boxes(root, boxed, request, context), root / "Annotations"
+        return replace(source, files=[*source.files, *_other_tasks(source, used)])
 
     return Dataset(root, offers, "yolov2" if offers[0] == "boxes" else "segmentation", read)
 
@@ -71,37 +88,71 @@ def _find_root(src: Path) -> Path:
         if roots:
             return roots[0]
     raise NoDatasetFound(
-        f"There is no Annotations/ or SegmentationClass/ in {src}, nor any XML file in it or in "
-        "its train/, val/ and test/ folders. Name the dataset's folder with --src."
+        f"There is no Annotations/ or SegmentationClass/ in {src}, nor any XML file in it or "
+        "beside its images. Name the dataset's folder with --src."
     )
 
 
-def _xml_files(folder: Path) -> list[Path]:
-    if folder.name.lower() == "annotations":  # CVAT keeps the images' subfolders.
-        return files_below(folder, (".xml",))
-    return [path for path in entries(folder) if path.suffix.lower() == ".xml"]
+def _xml_folders(root: Path) -> dict[Path, list[Path]]:
+    """Return the XML files of the dataset's one folder of them, or of one folder for each split."""
+    holders = [folder for folder in subfolders(root) if _has_labelled_images(folder)]
+    named = [f for f in subfolders(root) if usual_split(f.name) and paths_below(f, (".xml",))]
+    splits = sibling_splits({folder.name for folder in (*holders, *named)})
+    parts = [_xml_within(folder) or _xml_below(folder) for folder in named if folder.name in splits]
+    if parts:
+        return {folder: files for part in parts for folder, files in part.items()}
+    by_class = [file for folder in holders for file in files_below(folder, (".xml",))]
+    return _xml_within(root) or ({root: by_class} if by_class else {})
 
 
-def _xml_folders(root: Path) -> list[Path]:
-    """Find the dataset's one folder of XML files, or one for each split."""
+def _xml_within(top: Path) -> dict[Path, list[Path]]:
+    """Return the XML files in a usual subfolder such as `Annotations/`, or else those in `top`."""
+    usual = {folder.name.lower(): folder for folder in subfolders(top)}
+    for place in (usual[name] for name in _XML_FOLDERS if name in usual):
+        if found := _xml_below(place):
+            tops = defaultdict(list)
+            for file in found[place]:
+                tops[file.parts[len(place.parts)]].append(file)
+            by_split = all(map(Path.is_dir, map(place.joinpath, tops)))
+            if by_split and len(sibling_splits(tops)) == len(tops):
+                return {place / name: files for name, files in tops.items()}
+            return found
+    return {top: files} if (files := entries(top, (".xml",))) else {}
 
-    def within(folder: Path) -> list[Path]:
-        places = [
-            f
-            for f in subfolders(folder)
-            if f.name.lower() in ("annotations", "labels", "xml", "xmls")
-        ]
-        inner = [f for place in places for f in subfolders(place) if usual_split(f.name)]
-        return [f for f in inner if _xml_files(f)] or [
-            f for f in (*places, folder) if _xml_files(f)
-        ][:1]
 
-    parts = [f for folder in subfolders(root) if usual_split(folder.name) for f in within(folder)]
-    return parts or within(root)
+def _xml_below(folder: Path) -> dict[Path, list[Path]]:
+    return {folder: files} if (files := files_below(folder, (".xml",))) else {}
+
+
+def _has_labelled_images(folder: Path) -> bool:
+    names = entry_names(folder)
+    stems = {name[:-4] for name in names if name.lower().endswith(".xml")}
+    return any(without_suffix(n) in stems for n in names if n.lower().endswith(IMAGE_SUFFIXES))
+
+
+def _other_tasks(source: Source, used: Path) -> list[Path]:
+    """List VOC's folders and lists for other tasks, and the files that only those tasks use."""
+    root, sets = source.root, source.root / "ImageSets"
+    folders = [root / name for name in _TASK_FOLDERS if root / name != used]
+    own = {split.file.parent.name for split in source.splits}
+    lists = [file for task in _TASK_LISTS if task not in own for file in entries(sets / task)]
+    by_class = [file for file in entries(sets / "Main") if "_" in file.stem]
+    by_class = [f for f in by_class if f.with_stem(f.stem.rpartition("_")[2]).exists()]
+    stems = {
+        stem_key(row[-1])
+        for file in lists
+        for each in ([] if "_" in file.stem else read_lists(file))
+        for row in each.rows
+    }
+    if used.name in _MASKS:
+        stems.update(map(stem_key, entry_names(root / "Annotations")))
+        stems -= set(map(stem_key, entry_names(used)))
+    files = (file for top in (root / "JPEGImages", used) if stems for file in entries(top))
+    return [*folders, *lists, *by_class, *(file for file in files if stem_key(file.name) in stems)]
 
 
 def _own_name(folder: Path, root: Path) -> str:
-    parts = (root.absolute().name, *folder.relative_to(root).parts)
+    parts = (root_name(root), *folder.relative_to(root).parts)
     return next((part for part in reversed(parts) if usual_split(part)), "default")
 
 
@@ -112,7 +163,7 @@ def _image_folder(xmls: Path, root: Path, request: Request) -> Path:
     else:
         found = filter(None, (child(top, "JPEGImages", "images") for top in (xmls.parent, root)))
         places = [xmls, *(place for folder in found for place in (folder / own, folder))]
-    filled = (f for f in places if files_below(f))
+    filled = (f for f in places if paths_below(f))
     return next(filled, request.images or root)
 
 
@@ -153,14 +204,16 @@ def _by_folders(
     return {name: ListedSplit(own, folder, groups[own]) for name, own in picked.items()}
 
 
-def _read_boxes(root: Path, boxed: list[Path], request: Request, context: ReadContext) -> Source:
-    # Every file counts for the classes, so that no choice of splits changes their numbers.
-    files = {folder: _xml_files(folder) for folder in boxed}
+def _read_boxes(
+    root: Path, files: dict[Path, list[Path]], request: Request, context: ReadContext
+) -> Source:
+    boxed = list(files)
     top = request.images or child(root, "JPEGImages", "images") or root
     top = top if len(boxed) > 1 else _image_folder(boxed[0], root, request)
+    # Every file counts for the classes, so that no choice of splits changes their numbers.
     homes = _folder_splits([path for found in files.values() for path in found], root, top)
     warnings: list[str] = []
-    named = ((relative(path, root), path) for path in homes)
+    named = zip(map(relative_to(root), homes), homes, strict=True)
     parts = listed_splits(_lists(root, request.src, False), named, request, warnings, homes)
     if not parts and len(boxed) == 1 and len(set(homes.values())) > 1:
         parts = _by_folders(homes, TRAIN, boxed[0], request)
@@ -187,9 +240,9 @@ def _read_masks(root: Path, folder: Path, request: Request, context: ReadContext
     if not masks:
         raise DataError(f"{folder} holds no masks. Choose a recipe of boxes, such as yolov2.")
     warnings: list[str] = []
-    named = ((relative(mask, folder), mask) for mask in masks)
+    named = zip(map(relative_to(folder), masks), masks, strict=True)
     parts = listed_splits(_lists(root, request.src, True), named, request, warnings, masks)
-    parts = parts or _by_folders(masks, root.absolute().name, folder, request)
+    parts = parts or _by_folders(masks, root_name(root), folder, request)
     assert context.recipe.labels
     ignore = context.recipe.labels.ignore
     table, notes = find_table(request.classes, [root], list(masks), voc_table(), ignore)

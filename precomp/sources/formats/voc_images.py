@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from precomp.errors import DataError
-from precomp.sources.files.listing import files_below, relative
+from precomp.sources.files.listing import paths_below, relative_to
 from precomp.sources.files.path_index import StemIndex, path_parts
 
 
@@ -17,10 +17,10 @@ def image_finder(
     The image is a path below `folder`. The label's own name comes first, since its `filename` goes
     stale when files are renamed.
     """
-    start = len(os.path.join(folder, "x")) - 1 if folder.parts else 0
-    images = [str(path)[start:] for path in files_below(folder)]
+    start, below = os.path.join(os.path.abspath(folder), ""), relative_to(root)
+    images = [path[len(start) :] for path in paths_below(start)]
     index = StemIndex(zip(images, images, strict=True))
-    names = [(relative(file, root) if file else key, None) for key, file in labels.items()]
+    names = [(below(file) if file else key, None) for key, file in labels.items()]
     found = dict(zip(labels, index.match(names), strict=True))
     free = set(images) - {image for candidates in found.values() for image in candidates}
 

@@ -10,7 +10,7 @@ import msgspec
 from precomp.errors import DataError
 from precomp.sources.context import ReadContext
 from precomp.sources.files.jsonfile import number
-from precomp.sources.files.listing import relative
+from precomp.sources.files.listing import relative_to
 from precomp.sources.files.textfile import lines, read_text
 from precomp.sources.formats.yolo_config import MOST_CLASSES, Config, find_config, unnamed
 from precomp.sources.formats.yolo_files import LabelFiles, SplitImages, find_labels, find_splits
@@ -56,7 +56,7 @@ def open_dataset(request: Request) -> Dataset:
             )
         for document in documents.values():
             document.categories.extend(CategoryEntry(n, name) for n, name in names.items())
-        files = list(config.files)
+        files: list[str | Path] = list(config.files)
         for name in wanted:
             files += [*labels[name].by_image.values(), *_strays(splits[name], labels[name])]
         chosen = {name: (name, documents[name]) for name in wanted}
@@ -65,7 +65,7 @@ def open_dataset(request: Request) -> Dataset:
     return Dataset(config.path, ("boxes",), "yolov2", read)
 
 
-def _strays(split: SplitImages, labels: LabelFiles) -> list[Path]:
+def _strays(split: SplitImages, labels: LabelFiles) -> list[str]:
     """Return the label files of no image. Those beside a list's may be another split's."""
     return labels.strays if split.place.is_dir() else []
 
@@ -73,26 +73,29 @@ def _strays(split: SplitImages, labels: LabelFiles) -> list[Path]:
 def _read_split(
     config: Config, split: SplitImages, labels: LabelFiles, rows: LabelRows
 ) -> Document:
-    root = config.root
-    unique = len({file.stem for file in split.images}) == len(split.images)
+    root, below = config.root, relative_to(config.root)
+    start = os.path.join(os.path.abspath(root), "")
+    stems = [file.rpartition("/")[2].rsplit(".", 1)[0] for file in split.images]
+    unique = len(set(stems)) == len(stems)
     annotations: list[Annotation] = []
     images, origins, faults = [], [], {}
     digest = hashlib.sha256(msgspec.json.encode(list(config.names.items())))
     for place, file in enumerate(split.images):
-        image_id = file.stem if unique else relative(file, root)
-        images.append(ImageEntry(image_id, os.path.relpath(file, root)))
+        image_id = stems[place] if unique else below(file)
+        path = file[len(start) :] if file.startswith(start) else os.path.relpath(file, start)
+        images.append(ImageEntry(image_id, path))
         if not (label := labels.by_image.get(file)):
             continue
-        text, name = read_text(label, small=True), relative(label, root)
+        text, name = read_text(label, small=True), below(label)
         if other := labels.shared.get(file):
-            detail = f"{name} could be for {file.name} or {other.name}. Rename or remove one."
-            faults[place] = Problem(relative(file, root), "label file of two images", detail)
+            detail = f"{name} could be for {below(file)} or {below(other)}. Rename or remove one."
+            faults[place] = Problem(below(file), "label file of two images", detail)
         digest.update(b"%d %d %b" % (place, len(text), text))
         for n, line in lines(text, label):
             where = f"{label}, line {n}"
             annotations.append(rows.annotation(line, where, len(annotations) + 1, image_id))
             origins.append(f"line {n} of {name}")
-    strays = [relative(path, root) for path in _strays(split, labels)]
+    strays = list(map(below, _strays(split, labels)))
     return Document(
         split.place,
         digest.hexdigest(),

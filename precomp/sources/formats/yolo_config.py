@@ -10,18 +10,27 @@ from precomp.sources.classes.files import read_names
 from precomp.sources.classes.table import VOC_OBJECTS
 from precomp.sources.files.jsonfile import number
 from precomp.sources.files.listing import (
+    IMAGE_SUFFIXES,
     NoDatasetFound,
     as_written,
     child,
     entries,
+    entry_names,
     rooted,
     subfolders,
 )
-from precomp.sources.files.path_index import path_parts, stem_key
+from precomp.sources.files.path_index import path_parts, stem_key, without_suffix
 from precomp.sources.files.textfile import lines, read_text, read_yaml
 from precomp.sources.record import Request
 from precomp.sources.splits.lists import find_lists, read_lists
-from precomp.sources.splits.names import TRAIN, VAL, is_plain, usual_split
+from precomp.sources.splits.names import (
+    TRAIN,
+    VAL,
+    is_plain,
+    is_split_folder,
+    sibling_splits,
+    usual_split,
+)
 from precomp.text.formatting import counted
 
 MOST_CLASSES = 65536
@@ -53,7 +62,7 @@ def find_config(request: Request) -> Config:
     src = request.src
     files = [src]
     if src.is_dir():
-        files = [p for p in entries(src) if p.suffix.lower() in (".yaml", ".yml", ".data")]
+        files = entries(src, (".yaml", ".yml", ".data"))
         files = [p for p in files if _NAMES_A_SPLIT.search(read_text(p, small=True))]
         files = [p for p in files if not read_lists(p)]
     if len(files) > 1:
@@ -85,7 +94,8 @@ def find_place(name: str, bases: list[Path]) -> Path | None:
 
 def keeps_split(name: str, place: Path) -> bool:
     """Check that `place` lies in the last split's folder near the end of `name`, if any."""
-    parts = [part for part in path_parts(as_written(name))[-3:] if usual_split(part)][-1:]
+    last = map(without_suffix, path_parts(as_written(name))[-3:])
+    parts = list(filter(is_split_folder, last))[-1:]
     return not parts or stem_key(parts[0]) in map(stem_key, place.absolute().parts)
 
 
@@ -130,16 +140,26 @@ def unnamed(count: int) -> dict[int, str]:
 def _by_layout(request: Request) -> Config:
     root = request.src
     top = request.images or child(root, "images", "JPEGImages", "imgs", "img") or root
-    folders = [folder for folder in subfolders(root) if usual_split(folder.name)]
-    if top != root or not folders:
-        beside = (p.with_suffix(".txt").exists() for p in entries(root) if p.suffix != ".txt")
-        if top == root and not any(beside) and not find_lists(root):
-            raise NoDatasetFound(
-                f"{root} has no data.yaml, obj.data, images/ folder or images with labels beside "
-                "them. Name the dataset's folder or its config with --src."
-            )
-        folders = [top]
-    return Config(root, root, {}, top=top, folders=folders)
+    if top != root:
+        return Config(root, root, {}, top=top, folders=[top])
+    folders = [f for f in subfolders(root) if usual_split(f.name) or _has_labels(f)]
+    if splits := sibling_splits([folder.name for folder in folders]):
+        folders = [folder for folder in folders if folder.name in splits or _has_labels(folder)]
+    if _has_labels(root) or (not splits and find_lists(root)):
+        folders = [root]
+    if not folders:
+        raise NoDatasetFound(
+            f"{root} has no data.yaml, obj.data, images/ folder or images with labels beside "
+            "them. Name the dataset's folder or its config with --src."
+        )
+    return Config(root, root, {}, top=root, folders=folders)
+
+
+def _has_labels(folder: Path) -> bool:
+    """Check whether a folder holds an image with a label file beside it."""
+    names = set(entry_names(folder))
+    images = (name for name in names if name.lower().endswith(IMAGE_SUFFIXES))
+    return any(f"{without_suffix(name)}.txt" in names for name in images)
 
 
 def _with_names(config: Config, values: dict[str, Any], path: Path) -> Config:

@@ -8,13 +8,20 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from precomp.sources.files.listing import entries, files_below, loose, relative, subfolders
+from precomp.sources.files.listing import (
+    entry_names,
+    loose,
+    paths_below,
+    possible_paths,
+    relative_to,
+    subfolders,
+)
 from precomp.sources.files.path_index import StemIndex
 from precomp.sources.files.textfile import lines, read_text
-from precomp.sources.formats.yolo_config import Config, find_place, is_label, keeps_split
+from precomp.sources.formats.yolo_config import Config, is_label, keeps_split
 from precomp.sources.record import Request
 from precomp.sources.splits.lists import find_lists, listed_splits
-from precomp.sources.splits.names import TRAIN, folder_splits, lone_split, pick_named
+from precomp.sources.splits.names import TRAIN, folder_splits, lone_split, pick_named, root_name
 
 _IMAGES = re.compile(r"(?i)(?<![a-z])(jpeg)?(images?|imgs?)")
 _LABELS = re.compile(r"(?i)(?<![a-z])(yolo[_-]?)?(labels?|annotations?|anns?|txts?)([_-]yolo)?")
@@ -25,17 +32,18 @@ class SplitImages:
     """A split's images, and the folder or list that gives them."""
 
     place: Path
-    images: list[Path]
+    images: list[str]
+    """These are absolute paths."""
 
 
 @dataclass(frozen=True)
 class LabelFiles:
     """Each image's label file, and what could not be paired."""
 
-    by_image: dict[Path, Path] = field(default_factory=dict)
-    shared: dict[Path, Path] = field(default_factory=dict)
+    by_image: dict[str, str] = field(default_factory=dict)
+    shared: dict[str, str] = field(default_factory=dict)
     """For an image whose label file could as well be another image's, that other image."""
-    strays: list[Path] = field(default_factory=list)
+    strays: list[str] = field(default_factory=list)
     """The label files of no image."""
 
 
@@ -45,28 +53,25 @@ def find_splits(config: Config, request: Request, warnings: list[str]) -> dict[s
         return {
             name: _configured(config, name) for name in pick_named(config.places, request.splits)
         }
-    chains = {
-        image: image.parent.parts[len(config.top.parts) :]
-        for folder in config.folders
-        for image in files_below(folder)
-    }
+    top = os.path.abspath(config.top)
+    images = [image for folder in config.folders for image in paths_below(os.path.abspath(folder))]
+    chains = {image: tuple(image[len(top) :].split(os.sep)[1:-1]) for image in images}
     named = folder_splits(chains.values())
     homes = {image: named[chain] for image, chain in chains.items()}
-    files = ((relative(image, config.root, config.top), image) for image in homes)
+    files = zip(map(relative_to(config.root, top), homes), homes, strict=True)
     if listed := listed_splits(find_lists(config.root), files, request, warnings, homes):
         return {name: SplitImages(s.file, s.members) for name, s in listed.items()}
 
-    groups: dict[str | None, list[Path]] = defaultdict(list)
+    rest = TRAIN if any(named.values()) else lone_split(root_name(config.root), request.joined)
+    groups: dict[str, list[str]] = defaultdict(list)
     for image, home in homes.items():
-        groups[home].append(image)
-    lone = lone_split(config.root.absolute().name, request.joined)
-    splits = {TRAIN if len(groups) > 1 else lone: SplitImages(config.top, groups.pop(None, []))}
-    for name, images in groups.items():
-        splits[str(name)] = SplitImages(
-            Path(os.path.commonpath({i.parent for i in images})), images
-        )
-    splits = {name: split for name, split in splits.items() if split.images} or splits
-    return {name: splits[name] for name in pick_named(splits, request.splits)}
+        groups[home or rest].append(image)
+    splits = {}
+    for name in pick_named(list(groups) or [rest], request.splits):
+        shared = os.path.commonpath({os.path.dirname(image) for image in groups[name]} or [top])
+        folder = config.top / os.path.relpath(shared, top) if any(named.values()) else config.top
+        splits[name] = SplitImages(folder, groups[name])
+    return splits
 
 
 def _configured(config: Config, split: str) -> SplitImages:
@@ -75,58 +80,82 @@ def _configured(config: Config, split: str) -> SplitImages:
     if split == TRAIN and all(place.is_dir() for place in places):
         # `train: images` does not take what `val: images/val` or `val: val.txt` holds out.
         held = {
-            os.path.abspath(image)
+            image
             for name, others in config.places.items()
             for other in others
             if name != TRAIN and (other.is_file() or not set(places).isdisjoint(other.parents))
             for image in _images([other], config.root, name)
         }
-        images = [image for image in images if os.path.abspath(image) not in held] or images
+        images = [image for image in images if image not in held] or images
     return SplitImages(places[0], images)
 
 
-def _images(places: list[Path], root: Path, split: str) -> list[Path]:
-    found = (files_below(p) if p.is_dir() else _listed(p, root, split) for p in places)
+def _images(places: list[Path], root: Path, split: str) -> list[str]:
+    found = (
+        paths_below(os.path.abspath(p)) if p.is_dir() else _listed(p, root, split) for p in places
+    )
     return list(dict.fromkeys(image for images in found for image in images))
 
 
-def _listed(file: Path, root: Path, split: str) -> list[Path]:
-    names = [line for _, line in lines(read_text(file), file)]
-    found = [find_place(name, list(dict.fromkeys([file.parent, root]))) for name in names]
+def _listed(file: Path, root: Path, split: str) -> list[str]:
+    """Find the images that a list names. Each folder in it is resolved and listed only once."""
+    contents = cache(lambda folder: set(entry_names(folder)))
+
+    @cache
+    def folders(start: str) -> list[str]:
+        paths = possible_paths(f"{start}_", file.parent, root)
+        kept = (os.path.abspath(p.parent) for p in paths if keeps_split(f"{start}_", p))
+        return list(filter(os.path.isdir, kept))
+
+    def find(path: str) -> str | None:
+        name = path.rpartition("/")[2]
+        places = folders(path.removesuffix(name))
+        return next((f"{folder}/{name}" for folder in places if name in contents(folder)), None)
+
+    names = [line.replace("\\", "/") for _, line in lines(read_text(file), file)]
+    found, top = list(map(find, names)), os.path.abspath(root)
     if None in found:
-        index = StemIndex((relative(image, root), image) for image in files_below(root))
+        images = paths_below(top)
+        index = StemIndex(zip(map(relative_to(top), images), images, strict=True))
+        fits = cache(lambda named, folder: keeps_split(f"{named}/_", Path(folder)))
         for n, matches in enumerate(index.match([(name, split) for name in names])):
-            if not found[n] and len(matches) == 1 and keeps_split(names[n], matches[0]):
-                found[n] = matches[0]
-    return [path or root / name for path, name in zip(found, names, strict=True)]
+            if not found[n] and len(matches) == 1:
+                folder_names = map(os.path.dirname, (names[n], matches[0]))
+                found[n] = matches[0] if fits(*folder_names) else None
+    pairs = zip(found, names, strict=True)
+    return [path or os.path.abspath(os.path.join(top, name)) for path, name in pairs]
 
 
-def find_labels(images: list[Path]) -> LabelFiles:
+def find_labels(images: list[str]) -> LabelFiles:
     """Pair images with label files. A name in another case serves only if no image has its own."""
-    folders: dict[Path, list[Path]] = defaultdict(list)
+    folders: dict[str, dict[str, str]] = defaultdict(dict)
     for image in images:
-        folders[image.parent].append(image)
+        folder, _, name = image.rpartition("/")
+        folders[folder][name] = image
     below = cache(subfolders)
-    found, seen = LabelFiles(), set[Path]()
+    found, seen = LabelFiles(), set[str]()
     for folder, members in folders.items():
-        siblings = entries(folder)
-        places = [entries(place) for place in _label_folders(folder.absolute(), below)]
-        texts = [p for place in (*places, siblings) for p in place if p.suffix.lower() == ".txt"]
-        exact = {text.stem: text for text in reversed(texts)}
-        stems = {path.stem for path in siblings if path.suffix.lower() != ".txt"}
-        near = {loose(stem): text for stem, text in exact.items() if stem not in stems}
-        owners: dict[Path, Path] = {}
-        for image in members:
-            if (
-                label := exact.get(image.name)
-                or exact.get(image.stem)
-                or near.get(loose(image.stem))
-            ):
+        siblings = entry_names(folder)
+        places = [(str(place), entry_names(place)) for place in _label_folders(Path(folder), below)]
+        exact = {
+            name[:-4]: f"{place}/{name}"
+            for place, names in reversed([*places, (folder, siblings)])
+            for name in names
+            if name.lower().endswith(".txt")
+        }
+        stems = {name.rpartition(".")[0] for name in siblings if name[-4:].lower() != ".txt"}
+        spare = {stem: text for stem, text in exact.items() if stem not in stems}
+        near = {loose(stem): text for stem, text in spare.items()}
+        owners: dict[str, str] = {}
+        for name, image in members.items():
+            stem = name.rpartition(".")[0] or name
+            if label := exact.get(name) or exact.get(stem) or near.get(loose(stem)):
                 found.by_image[image] = label
                 if (first := owners.setdefault(label, image)) != image:
                     found.shared.update({image: first, first: image})
-        seen.update(text for stem, text in exact.items() if stem not in stems)
-    found.strays.extend(sorted(filter(is_label, seen - set(found.by_image.values()))))
+        seen.update(spare.values())
+    strays = sorted(seen - set(found.by_image.values()))
+    found.strays.extend(path for path in strays if is_label(Path(path)))
     return found
 
 

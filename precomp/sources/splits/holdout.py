@@ -14,7 +14,13 @@ from statistics import median
 
 from precomp.errors import UsageError
 from precomp.images.similarity import Thumbnails, read_thumbnails
-from precomp.sources.splits.image_names import group_name, photo_name, sequence_place, split_path
+from precomp.sources.splits.image_names import (
+    group_name,
+    originals,
+    photo_name,
+    sequence_place,
+    split_path,
+)
 
 # Correlations of thumbnails. Those of unrelated photos are 0.2, and rarely pass 0.5.
 _SAME_CLIP, _SAME_BURST, _SAME_PHOTO, _SAME_PIXELS = 0.6, 0.8, 0.92, 0.995
@@ -112,7 +118,7 @@ def _names(files: Sequence[str]) -> list[str]:
         for folder, name in distinct
         if of_name[name] > max(in_folder[folder], 2) and 2 * of_name[name] > len(in_folder)
     }
-    return [f"{f}/" if f in cases else name for f, name in zip(folders, names, strict=True)]
+    return [f"{folders[n]}/" if folders[n] in cases else names[n] for n in originals(files)]
 
 
 def _sequences(files: Sequence[str]) -> dict[str, list[int]]:

@@ -1,8 +1,11 @@
 """The names of splits, and the files and folders that they are read from."""
 
+import os
 import re
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
+from pathlib import Path
 from typing import TypeVar
 
 from precomp.errors import DataError, UsageError, suggest
@@ -12,12 +15,16 @@ TRAIN, VAL = "train", "val"
 
 K = TypeVar("K")
 
+_ENDING = r"(?:set|data|images|imgs?|list|files?|ids|names|split)?\d*"
 _USUAL = re.compile(
-    r"(?:(train)(?:ing)?|(val)(?:id|idation|idate)?|(test)(?:ing)?)(?:set|data|images|imgs?)?\d*",
-    re.IGNORECASE,
+    rf"(?i)(?:(train)(?:ing)?|(val)(?:i|id|idation|idate)?|(test)(?:ing)?){_ENDING}"
 )
-_HELD_OUT = re.compile(r"(eval|evaluation|holdout|heldout|minival|dev)(?:set|data)?\d*")
-_FILLER = re.compile(r"(?i)(images?|imgs?|labels?|masks?|annotations?|list|ids|files|split)\d*")
+_HELD_OUT = re.compile(rf"(eval|evaluation|holdout|heldout|minival|dev){_ENDING}")
+_FILLER = re.compile(
+    r"(?i)(images?|imgs?|photos|labels?|masks?|annotations?|list|ids|files|split|set|data(set)?)\d*"
+)
+_ABBREVIATED = re.compile(r"(?:^| )val\d*(?: |$)| (?:train|valid|test)\d*$")
+_VEHICLE = re.compile(r"(?i)(a[ei]ro?)?plane|(motor)?(bike|cycle)|bicycle|boat|bus|car|ship|truck")
 _DECATHLON = {"tr": TRAIN, "ts": "test"}
 """The Medical Segmentation Decathlon's folders are `imagesTr`, `labelsTr` and `imagesTs`."""
 
@@ -46,7 +53,7 @@ def usual_split(name: str) -> str | None:
 
 def is_trainval(name: str) -> bool:
     """Check whether a name stands for the training and validation splits together."""
-    return bool(re.fullmatch(r"(?i)train[_-]?val[_-]?\d*", name))
+    return bool(re.fullmatch(rf"(?i)train[_-]?val[_-]?{_ENDING}", name))
 
 
 def is_plain(name: str) -> bool:
@@ -56,15 +63,65 @@ def is_plain(name: str) -> bool:
     )
 
 
-def folder_splits(folders: Collection[tuple[str, ...]]) -> dict[tuple[str, ...], str | None]:
-    """Return the split that each chain of folders names.
+def is_split_folder(name: str) -> bool:
+    """Check whether a folder's name marks a split even with no other split beside it.
 
-    The outermost name counts, unless it is the same for all and holds other splits' folders.
+    `validation_set` and `VisDrone-val` do. `validation_study` and `test_rig` do not.
     """
-    named = {chain: list(filter(None, map(usual_split, chain))) for chain in set(folders)}
-    chains = [splits for splits in named.values() if splits]
-    nested = len({splits[0] for splits in chains}) == 1 and all(len(s) > 1 for s in chains)
-    return {chain: splits[nested] if splits else None for chain, splits in named.items()}
+    words = [word.lower() for word in _words(name) if not _FILLER.fullmatch(word)]
+    return bool(usual_split(name)) and (
+        len(words) == 1
+        or not any(map(_USUAL.fullmatch, words))
+        or bool(_ABBREVIATED.search(" ".join(words)))
+    )
+
+
+def root_name(folder: Path) -> str:
+    """Return the name of a dataset's folder, or `default` if it would be mistaken for a split's."""
+    name = os.path.basename(os.path.abspath(folder))
+    return name if is_split_folder(name) or not usual_split(name) else "default"
+
+
+def sibling_splits(names: Collection[str]) -> dict[str, str]:
+    """Return the split of each folder that is one, among folders with the same parent.
+
+    Beside `bus` and `car`, and no other split, `train` and `test_tube` are classes.
+    """
+    splits = {name: split for name in names if (split := usual_split(name))}
+    others = [name for name in names if name not in splits and not _FILLER.fullmatch(name)]
+    among_classes = len(others) > 1 or any(map(_VEHICLE.fullmatch, others))
+    if not among_classes or len(set(splits.values())) > 1:
+        return splits
+    return {n: s for n, s in splits.items() if s == VAL or (s != TRAIN and is_split_folder(n))}
+
+
+def folder_splits(folders: Collection[tuple[str, ...]]) -> dict[tuple[str, ...], str | None]:
+    """Return the split that each chain of nested folders names, given all of a dataset's chains.
+
+    The outermost folder that has another split beside it decides. Without one, a held-out split
+    wins over `train`.
+    """
+    chains = set(folders)
+    children = defaultdict(set)
+    for chain in chains:
+        for depth, name in enumerate(chain):
+            children[chain[:depth]].add(name)
+    everywhere = set.intersection(*map(set, chains)) if chains else set()
+    levels = {parent: sibling_splits(names) for parent, names in children.items()}
+    divided = {parent for parent, level in levels.items() if len(set(level.values())) > 1}
+
+    def split_of(chain: tuple[str, ...]) -> str | None:
+        found = None
+        for depth, name in enumerate(chain):
+            split = levels[chain[:depth]].get(name)
+            if split and chain[:depth] in divided:
+                return split
+            if split and found in (None, TRAIN):
+                certain = is_split_folder(name)
+                found = split if certain or not (found or name in everywhere) else found
+        return found
+
+    return {chain: split_of(chain) for chain in chains}
 
 
 def split_name(name: str) -> str:

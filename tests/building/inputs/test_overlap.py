@@ -1,8 +1,14 @@
 import builtins
+import json
 import shutil
 
+import pytest
+
+from precomp import DataError
 from precomp.building.inputs.overlap import overlap_warnings
 from precomp.sources.record import Record
+from tests.building.readings import listed, reading
+from tests.datasets import build, document, manifest, write
 from tests.labelled import built, things
 
 
@@ -20,6 +26,35 @@ def test_a_copy_in_val_is_named_in_the_manifest(tmp_path):
         "val shares 1 of its 6 images with train, such as val/2.png, a copy of train/7.png"
         in warning
     )
+
+
+def test_a_rebuilt_split_is_checked_against_the_kept_ones(tmp_path):
+    values = document(3)
+
+    def divide(**splits):
+        for name, ids in splits.items():
+            images = [image for image in values["images"] if image["id"] in ids]
+            people = [person for person in values["annotations"] if person["image_id"] in ids]
+            own = values | {"images": images, "annotations": people}
+            (src / f"{name}.json").write_text(json.dumps(own))
+
+    src = write(tmp_path / "src" / "train.json", values).parent
+    divide(train=[1, 2], val=[3])
+    out = build(src, tmp_path / "out")
+    divide(train=[1], val=[2, 3])
+    with pytest.raises(DataError, match=r"both val and train differ.*--split train"):
+        build(src, out, split="val", overwrite=True)
+    divide(train=[1, 2])
+    build(src, out, split="val", overwrite=True)
+    assert "val shares 1 of its 2 images with train" in manifest(out)["warnings"][-1]
+
+
+def test_a_limit_leaves_every_person_in_a_scored_image(tmp_path):
+    values = document(2)
+    values["annotations"] *= 3
+    found = reading(listed(tmp_path / "val.json", values), recipe="topdown", limit=2)
+    (record,) = found.splits["val"].records
+    assert len(record.subjects) == len(json.loads(record.annotations)) == 3
 
 
 def test_one_file_in_two_splits_counts_with_the_copies(tmp_path):

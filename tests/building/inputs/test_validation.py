@@ -67,6 +67,33 @@ def test_names_alone_keep_a_group_together(tmp_path, name):
     assert_grouped(tmp_path, make)
 
 
+@pytest.mark.parametrize("original", ["img_{g}", "{g}", "photo{letter}"])
+@pytest.mark.parametrize(
+    "copy",
+    [
+        "aug_{n}_{x}",
+        "aug{n}_{x}",
+        "flipped/rot90_{x}_v{n}",
+        "{x}_{n}",
+        "{x}_r{n}_c1",
+        "{x} ({n})",
+        "output/cats_original_{x}.png_{n}b1f0c2d-58e4-4a6b-9c3d-0a1b2c3d4e5f",
+    ],
+)
+def test_copies_and_tiles_follow_their_original(tmp_path, original, copy):
+    def make(g, n):
+        x = original.format(g=g, letter=chr(97 + g))
+        return f"{copy.format(x=x, n=n) if n else x}.png", scene([g, n])
+
+    assert_grouped(tmp_path, make, members=3)
+
+
+@pytest.mark.parametrize("stem", ["img", "download", "cat"])
+def test_numbered_photos_are_split_beside_one_without_a_number(tmp_path, stem):
+    pictures = {f"{stem}{f'_{n}' * bool(n)}.png": scene(n) for n in range(40)}
+    assert sides(tmp_path, pictures) == sides(tmp_path, pictures, val_group="name")
+
+
 @pytest.mark.parametrize("name", ["{g}x/{n:06d}.png", "{g:02d}{n:03d}.png", "cam{g}_{n}.jpg"])
 def test_frames_are_known_by_their_neighbours(tmp_path, name):
     assert_grouped(tmp_path, lambda g, n: (name.format(g=g, n=n), scene(g, 3 * n)), members=20)
