@@ -110,8 +110,8 @@ class Source:
     """About the labels themselves. The manifest keeps them, so they hold no path."""
     vocabulary: Vocabulary = field(default_factory=Vocabulary)
     """It is known once all sources are read."""
-    files: Collection[Path] = ()
-    """Other files that the reader has read, or has already counted as skipped."""
+    files: Collection[str | Path] = ()
+    """The reader has read these files and folders, or has accounted for them in another way."""
 
 
 @dataclass(frozen=True)

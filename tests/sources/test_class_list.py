@@ -4,7 +4,6 @@ import json
 
 import numpy as np
 import pytest
-from tests.building.test_selection import scored
 
 from precomp import DataError, UsageError
 from precomp.recipes import load_recipe

@@ -73,6 +73,12 @@ LISTS = {
     "tables": {"train.csv": "n;image\n0;a\n1;b 1", "val.csv": "n;image\n0;c"},
     "one table": {"metadata.csv": "file,split\na.jpg,train\nb 1.jpg,train\nc.jpg,valid"},
     "a title": {"split.csv": "sep=;\nPets\n\n;fold;id\n;train;a\n;Train;b 1\n;val;c"},
+    "fastai": {"labels.csv": "fname,is_valid\na.jpg,False\nb 1.jpg,False\nc.jpg,True\nc.jpg,True"},
+    "pandas": {"x.csv": ",id,is_valid\n0,a,False\n1,b 1,False\n2,c,True"},
+    "flags of train": {"train.csv": "is_train;id\n1;a\n1;b 1\n0;c"},
+    "any table": {"images.csv": "file,subset\na.jpg,train\nb 1.jpg,train\nc.jpg,val"},
+    "a fold": {"splits/fold0/train.txt": "a\nb 1", "splits/fold0/val.txt": "c"},
+    "a fold at the top": {"fold_1/train.txt": "a\nb 1", "fold_1/val.txt": "c"},
     "one word": {"trainlist.txt": "a\nb 1", "vallist.txt": "c"},
     "JSON": {"splits.json": '{"train": ["a", "b 1"], "val": ["c"]}'},
     "YAML": {"splits.yaml": "train: [a, b 1]\nval: [c]"},
@@ -291,6 +297,30 @@ def test_one_coco_file_keeps_held_out_folders_out_of_train(tmp_path, paths, bare
 
 
 @pytest.mark.parametrize("source", SOURCES)
+def test_the_first_fold_is_read_and_the_others_are_named(tmp_path, source):
+    lists = {"0/train": "a", "0/val": "b", "1/train": "b", "1/val": "a"}
+    found = dataset(tmp_path, source, "ab", {f"splits/fold{k}.txt": v for k, v in lists.items()})
+    assert stems(found) == {"train": "a", "val": "b"}
+    assert "splits/fold1/" in found.unused[0]
+
+
+@pytest.mark.parametrize(
+    ("folder", "split"),
+    [
+        ("validation_study", "train"),
+        ("clinical-validation", "train"),
+        ("validation_set", "val"),
+        ("VisDrone2019-DET-val", "val"),
+    ],
+)
+@pytest.mark.parametrize("source", SOURCES)
+def test_a_word_in_the_datasets_own_name_makes_no_split(tmp_path, source, folder, split):
+    assert stems(dataset(tmp_path / folder, source, "ab")) == {split: "a b"}
+    if source != "coco":
+        assert list(dataset(tmp_path / "x", source, [f"{folder}/a"]).splits) == [split]
+
+
+@pytest.mark.parametrize("source", SOURCES)
 @pytest.mark.parametrize(
     "expected",
     [
@@ -329,6 +359,15 @@ def test_labels_may_lie_beside_their_images(tmp_path, source, label, expected):
     assert files(found) == {k: [f"{p}.jpg" for p in v.split()] for k, v in expected.items()}
     assert all(len(r.boxes) == 1 for split in found.splits.values() for r in split.records)
     assert found.unused == ()
+
+
+@pytest.mark.parametrize("start", ["", "train/", "val/"])
+def test_a_folder_of_one_class_masks_may_be_called_train(tmp_path, start):
+    masks = [f"{start}masks/{name}/a.png" for name in ("bus", "car", "train")]
+    found = reading(
+        lay_out(tmp_path, dict.fromkeys([f"{start}images/a.png", *masks])), source="folders"
+    )
+    assert [each.name for each in found.source.vocabulary.classes][1:] == ["bus", "car", "train"]
 
 
 def test_cocos_files_for_other_tasks_are_not_listed_as_unused(tmp_path):

@@ -22,7 +22,14 @@ from precomp.sources.masks.per_class import class_table
 from precomp.sources.masks.tables import find_table, listed_table
 from precomp.sources.record import Dataset, Request, Source
 from precomp.sources.splits.lists import ListedSplit, find_lists, listed_splits
-from precomp.sources.splits.names import TRAIN, folder_splits, lone_split, pick_named, usual_split
+from precomp.sources.splits.names import (
+    TRAIN,
+    folder_splits,
+    lone_split,
+    pick_named,
+    root_name,
+    usual_split,
+)
 from precomp.text.formatting import counted
 
 _LABEL_WORDS = r"annot(ations?)?|labels?|masks?|gtfine|gtcoarse|segmentationclass|ground_?truth"
@@ -136,7 +143,7 @@ def _by_folders(
     names = {key: key or TRAIN for key in groups if key or key in labelled}
     if len(labelled) == 1:
         (key,) = labelled
-        own = key or (request.images or request.src).absolute().name
+        own = key or root_name(request.images or request.src)
         names[key] = lone_split(own, request.joined)
     elif {None, TRAIN} <= labelled:
         stray = next(image for image in groups[None] if image in pairs.labels)
@@ -165,9 +172,7 @@ def _sorted_files(request: Request) -> tuple[list[Path], list[Path], dict[Path, 
         }
         bare = {chain: tuple(map(_without_label_word, chain)) for chain in set(chains.values())}
         splits = folder_splits(bare.values())
-        said = {
-            chain: Place(splits[bare[chain]], _groups(chain), _class_names(chain)) for chain in bare
-        }
+        said = {chain: _place(chain, splits[bare[chain]]) for chain in bare}
         places.update((path, said[chain]) for path, chain in chains.items())
         return chains
 
@@ -186,17 +191,14 @@ def _without_label_word(folder: str) -> str:
     return re.sub(_LABEL_WORDS, " labels ", folder, flags=re.IGNORECASE)
 
 
-def _groups(folders: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(
-        folded(name)
-        for name in folders
-        if not (_LABEL_FOLDER.search(name) or _IMAGE_FOLDER.fullmatch(name) or usual_split(name))
-    )
-
-
-def _class_names(folders: tuple[str, ...]) -> tuple[str, ...]:
-    names = (class_name(name) for name in folders if not usual_split(_without_label_word(name)))
-    return tuple(filter(None, names))
+def _place(folders: tuple[str, ...], split: str | None) -> Place:
+    """Describe a file by the folders that it lies in, other than those of its split."""
+    others = [name for name in folders if not usual_split(_without_label_word(name))]
+    # A folder called train is the vehicle, unless it is what puts the file into that split.
+    if folders[-1:] == (TRAIN,) and (split != TRAIN or len(folders) - len(others) > 1):
+        others.append(TRAIN)
+    groups = (n for n in others if not (_LABEL_FOLDER.search(n) or _IMAGE_FOLDER.fullmatch(n)))
+    return Place(split, tuple(map(folded, groups)), tuple(filter(None, map(class_name, others))))
 
 
 def _labels_among(files: dict[Path, tuple[str, ...]], places: dict[Path, Place]) -> list[Path]:

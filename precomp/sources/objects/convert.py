@@ -15,7 +15,7 @@ def read_source(
     splits: dict[str, tuple[str, Document]],
     context: ReadContext,
     warnings: list[str],
-    files: Collection[Path] = (),
+    files: Collection[str | Path] = (),
 ) -> Source:
     """Read each split's own name and document. `files` are the label files behind them."""
     empty = [name for name, (_, document) in splits.items() if not document.images]

@@ -16,6 +16,7 @@ from precomp.sources.files.textfile import lines, read_text, read_yaml
 from precomp.sources.record import Request
 from precomp.sources.splits.names import (
     TRAIN,
+    VAL,
     is_plain,
     is_trainval,
     pick_splits,
@@ -27,7 +28,14 @@ T = TypeVar("T")
 
 _TEXT, _TABLES = (".txt", ".lst", ".list"), (".csv", ".tsv")
 _VALUES = (".json", ".yaml", ".yml")
-_LIST_FOLDER = re.compile(r"(image_?|data_?)?(sets|splits?|lists?)|meta(data)?", re.IGNORECASE)
+_LIST_FOLDER = re.compile(
+    r"(?i)(image_?|data_?|cv_?|k_?)?(sets|(splits?|lists?|folds?)[_-]?\d*)|meta(data)?"
+)
+_SPLIT_HEADING = re.compile(
+    rb"(?i)\b(is_?(val|valid|validation|train|test)|split|(sub)?set|usage)\b"
+)
+_FLAG_HEADING = re.compile(r"(?i)is_?(val(?:id|idation)?|train(?:ing)?|test)")
+_FLAGS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 _ALL_SPLITS = re.compile(r"split|partition|^meta(data)?$", re.IGNORECASE)
 _LABEL_ROW = re.compile(r"[\d.]+(\s+[-\d.e]+){4}")
 _ROW_INDEX = re.compile(r"|Unnamed: [\d.]+|index|level_0")
@@ -80,8 +88,9 @@ def find_lists(root: Path, masks: bool = False, skip: Collection[Path] = ()) -> 
     tasks = ("Segmentation", "Main") if masks else ("Main", "Segmentation")
     places = [child(folder, task) for task in tasks for folder in folders]
     beside = [folder for folder in subfolders(root) if folder.name.lower() == "annotations"]
-    for place in filter(None, (*places, *folders, root, *beside)):
-        files = [file for file in entries(place) if file not in skip]
+    nested = [f for top in folders if top.name.lower() != "datasets" for f in subfolders(top)]
+    for place in filter(None, (*places, *folders, root, *beside, *nested)):
+        files = [f for f in entries(place, _TEXT + _TABLES + _VALUES) if f not in skip]
         if found := [each for file in files for each in read_lists(file)]:
             return found
     return []
@@ -97,11 +106,12 @@ def read_lists(file: Path, any_name: bool = False) -> list[SplitList]:
         return []  # It is the label file of an image such as test.jpg.
     try:
         if suffix in _TABLES:
-            return _from_table(file, one) if one or _ALL_SPLITS.search(stem) else []
+            has_splits = one or _ALL_SPLITS.search(stem) or _has_split_heading(file)
+            return _from_table(file, one) if has_splits else []
         if suffix in _VALUES:
             return _from_values(file, one) if one or _ALL_SPLITS.search(stem) else []
         return _from_text(file, any_name or is_plain(stem)) if one else []
-    except (DataError, ValueError, RecursionError, csv.Error):
+    except (DataError, ValueError, RecursionError, csv.Error, OSError):
         if suffix in _TEXT and (any_name or is_plain(stem)):
             raise
         return []  # It is some other file, and the summary names it as unused.
@@ -120,12 +130,34 @@ def _columns(line: str) -> tuple[str, ...]:
     return tuple(name.strip("\"'") for name in names)
 
 
+def _has_split_heading(file: Path) -> bool:
+    """Check the start of a table, since the whole may be gigabytes of labels."""
+    with file.open("rb") as stream:
+        return bool(_SPLIT_HEADING.search(stream.read(1024).replace(b"\0", b"")))
+
+
+def _with_split_names(rows: list[list[str]]) -> list[list[str]]:
+    """Replace the flags in a column such as fastai's `is_valid` by splits' names."""
+    for n, heading in enumerate(rows[0] if rows else ()):
+        if not (match := _FLAG_HEADING.fullmatch(heading)):
+            continue
+        marked = split_name(match[1])
+        sides = {True: marked, False: VAL if marked == TRAIN else TRAIN, None: ""}
+        names = [sides[_FLAGS.get("".join(row[n : n + 1]).lower())] for row in rows]
+        # If nearly all rows are "valid", the column says which labels are sound.
+        if 5 * names.count(TRAIN) >= len(names):
+            names[0] = "subset"
+            rows = [[*row[:n], name, *row[n + 1 :]] for row, name in zip(rows, names, strict=True)]
+            break
+    return rows
+
+
 def _from_table(file: Path, one: bool) -> list[SplitList]:
     text = [line for _, line in lines(read_text(file), file)]
     separator = max(",;\t", key="".join(text[-20:]).count)
     rows = [[cell.strip() for cell in row] for row in csv.reader(text, delimiter=separator)]
     rows = [row for row in rows if any(row)]
-    rows, counters = _row_counters(rows)
+    rows, counters = _row_counters(_with_split_names(rows))
     for column, cells in enumerate(zip_longest(*rows, fillvalue="")):
         named = [n for n, cell in enumerate(cells) if is_plain(cell)]
         # A column of classes may have a few that are called train or test.
