@@ -1,6 +1,6 @@
-"""One reader a format. Each gives a `Source` of plain `Record`s.
+"""Each format has a reader, which turns a dataset into a `Source` of `Record`s.
 
-Formats that list objects are put into COCO's form, as a `Document`, and share its checks.
+Formats that list objects are converted to a COCO-like `Document`, and share its checks.
 """
 
 from collections.abc import Callable
@@ -22,12 +22,12 @@ READERS: dict[str, Callable[[Request], Dataset]] = {
     "cam2bev": cam2bev.open_dataset,
 }
 
-_TAKES = {"labels": ("folders",), "classes": ("folders", "voc", "yolo")}
+_SOURCES_OF_OPTION = {"labels": ("folders",), "classes": ("folders", "voc", "yolo")}
 
 
 def open_dataset(source: str, src: Path | None, request: Request) -> Dataset:
     """Find a dataset at `src`, or else in the first of the usual places that has one."""
-    for option, sources in _TAKES.items():
+    for option, sources in _SOURCES_OF_OPTION.items():
         if getattr(request, option) and source not in sources:
             raise UsageError(f"--{option} is for the sources {', '.join(sources)}, not {source}.")
     if src is not None:
@@ -39,7 +39,7 @@ def open_dataset(source: str, src: Path | None, request: Request) -> Dataset:
     if request.labels:
         return READERS[source](request)
     below = [f"{parent}{source}/" for parent in ("", "data/", "datasets/")]
-    # A search of the current folder for images would reach into the others.
+    # A search of the current folder for images would also find those in the other places.
     for place in map(Path, [*below, "."] if source == "folders" else [".", *below]):
         try:
             if place.is_dir():

@@ -1,17 +1,17 @@
-"""The most that is read from annotation files. docs/sources.md states all limits."""
+"""These limits apply to annotation files. docs/sources.md states all limits."""
 
 MAX_BYTES = 8 * 2**30
-"""The size of an annotation file, or a list of images."""
+"""An annotation file or a list of images may be this large."""
 
 MAX_H5_BYTES = 256 * 2**20
-"""The size of the arrays that are read from an `.h5`, unpacked."""
+"""The arrays that are read from an `.h5` file may be this large, uncompressed."""
 
 MAX_TAGS = 1_000_000
-"""The opening and closing tags of one XML file."""
+"""An XML file may have this many opening and closing tags."""
 
 MAX_JOINTS = 1000
 MAX_ROWS = 65535
-"""People or boxes in one sample."""
+"""A sample may have this many people or boxes."""
 
 MAX_OUTLINE = 4_000_000
-"""Pixels along one object's polygons. pycocotools takes some 80 bytes for each."""
+"""An object's polygons may be this many pixels long. pycocotools takes about 80 bytes a pixel."""

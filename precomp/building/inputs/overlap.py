@@ -1,4 +1,4 @@
-"""Images that are both trained on and scored on."""
+"""Find images that are in both the training split and an evaluation split."""
 
 import hashlib
 from collections.abc import Callable, Hashable, Mapping
@@ -16,11 +16,11 @@ from precomp.sources.splits.names import TRAIN
 from precomp.text.formatting import counted
 from precomp_schemas.manifest import Manifest
 
-_GLIMPSE = 4096
+_SAMPLE_BYTES = 4096
 
 
 def overlap_warnings(splits: Mapping[str, list[Record]], held_out: bool = False) -> list[str]:
-    """For the same files, copies of their bytes, and Roboflow's copies of one photo.
+    """Warn of shared files, byte-identical files, and Roboflow's copies of one photo.
 
     Few files are read: only those whose size occurs on both sides, and whole only if their middles
     agree too.
@@ -31,20 +31,20 @@ def overlap_warnings(splits: Mapping[str, list[Record]], held_out: bool = False)
             continue
         trained = splits.get(TRAIN, [])
         paths = {_identity(record): record for record in trained}
-        twins = {r.file: paths[_identity(r)] for r in others if _identity(r) in paths}
-        rest = [record for record in others if record.file not in twins]
+        copies = {r.file: paths[_identity(r)] for r in others if _identity(r) in paths}
+        rest = [record for record in others if record.file not in copies]
         for key in (_size, _middle, _digest):
             pairs, trained = _matches(rest, trained, key)
             rest = [record for record, _ in pairs]
-        twins |= {record.file: twin for record, twin in pairs}
-        twins |= {r.file: t for r, t in _exported_twins(others, splits.get(TRAIN, []))}
-        anew = f", or take {name} out of the dataset and add --val-fraction 0.1" * (not held_out)
-        for file, twin in list(twins.items())[:1]:
-            example = file if file == twin.file else f"{file}, a copy of {twin.file}"
+        copies |= {record.file: copy for record, copy in pairs}
+        copies |= {r.file: t for r, t in _exported_copies(others, splits.get(TRAIN, []))}
+        advice = f", or take {name} out of the dataset and add --val-fraction 0.1" * (not held_out)
+        for file, copy in list(copies.items())[:1]:
+            example = file if file == copy.file else f"{file}, a copy of {copy.file}"
             warnings.append(
-                f"{name} shares {len(twins):,} of its {counted(len(others), 'image')} with "
+                f"{name} shares {len(copies):,} of its {counted(len(others), 'image')} with "
                 f"{TRAIN}, such as {example}. Its scores will be too good. Take them out of one "
-                f"split{anew}."
+                f"split{advice}."
             )
     return warnings
 
@@ -80,8 +80,8 @@ def _is_built(records: list[Record], split: str, old: Manifest) -> bool:
     return split in old.inputs and old.inputs[split].images == images
 
 
-def _exported_twins(ours: list[Record], theirs: list[Record]) -> list[tuple[Record, Record]]:
-    """Roboflow encodes a photo anew, and keeps its name. Other namesakes prove nothing."""
+def _exported_copies(ours: list[Record], theirs: list[Record]) -> list[tuple[Record, Record]]:
+    """Pair Roboflow's copies by name, since it re-encodes them. Other equal names prove nothing."""
     ours_copied, theirs_copied = ([r for r in side if is_copy(r.file)] for side in (ours, theirs))
     sides = (ours_copied, theirs), (ours, theirs_copied)
     return [pair for a, b in sides if a and b for pair in _matches(a, b, _photo)[0]]
@@ -94,7 +94,7 @@ def _photo(record: Record) -> str:
 def _matches(
     ours: list[Record], theirs: list[Record], key: Callable[[Record], Hashable]
 ) -> tuple[list[tuple[Record, Record]], list[Record]]:
-    """Each of ours that has a match, with the first one. Then all of theirs that have one."""
+    """Return each of `ours` with its first match, and all of `theirs` that have a match."""
 
     def keyed(records: list[Record]) -> list[tuple[Hashable, Record]]:
         found = []
@@ -121,7 +121,7 @@ def _size(record: Record) -> int:
 def _middle(record: Record) -> tuple[int, bytes]:
     with open(record.path, "rb", buffering=0) as file:
         file.seek(record.file_size // 2)
-        return record.file_size, hashlib.sha256(file.read(_GLIMPSE)).digest()
+        return record.file_size, hashlib.sha256(file.read(_SAMPLE_BYTES)).digest()
 
 
 def _digest(record: Record) -> tuple[bytes, ...]:

@@ -1,4 +1,4 @@
-"""Which of a split's records are built, from all of its sources."""
+"""Select the records of a split that are built, from all of its sources."""
 
 import hashlib
 from collections import Counter
@@ -22,13 +22,13 @@ from precomp_schemas.recipe import Recipe
 @dataclass(frozen=True)
 class Selection:
     split: SourceSplit
-    """Without its records. Of several sources, it has the first one's file."""
+    """This has no records. With several sources, it has the first one's file."""
     images: FoundImages
     skipped: dict[str, int]
-    """Images that are left out, and are not bad."""
+    """This counts, by reason, the images that are left out without being bad."""
     strict: bool
     parts: tuple["Selection", ...] = ()
-    """Each source's share, if there are several."""
+    """With several sources, each one has a part."""
     held_out: bool = False
 
     @property
@@ -37,7 +37,7 @@ class Selection:
 
     @property
     def origins(self) -> list[str]:
-        """Where it comes from, for the plan."""
+        """Return the lines in which the plan says where the split comes from."""
         if self.parts:
             return [f"{part.origins[0]}: {part.samples:,}" for part in self.parts]
         file, folder = self.split.file, self.images.folder
@@ -50,12 +50,12 @@ class Selection:
 
     @property
     def most_rows(self) -> int:
-        """The most people or boxes in any sample."""
+        """Return the most people or boxes in any sample."""
         arrays = (a for r in self.records if not r.subjects for a in (r.people, r.boxes))
         return max([1, *(len(array) for array in arrays if array is not None)])
 
     def tally(self) -> BadSampleCounter:
-        """Of the samples that are known to be bad before any is decoded. Raises if too many are."""
+        """Count the samples that are known to be bad before decoding, and raise if too many are."""
         total, parts = len(self.records) + len(self.images.bad), self.parts or (self,)
         files = " and ".join(str(part.split.file) for part in parts)
         folders = " and ".join(dict.fromkeys(str(part.images.folder) for part in parts))
@@ -74,18 +74,22 @@ def select(
             raise stop_at(part.split.bad_annotations[0], str(part.split.file))
         # One side of a small source may well be empty, where others fill the split.
         if not records and (part.split is part.whole or not any(usable)):
-            raise _nothing_in(part.whole)
+            raise _empty_split_error(part.whole)
 
     chosen = []
     shares = _shares([sum(record.samples for record in records) for records in usable], limit)
-    for part, records, share, mark in zip(parts, usable, shares, _id_marks(parts), strict=True):
+    for part, records, share, id_prefix in zip(
+        parts, usable, shares, _id_prefixes(parts), strict=True
+    ):
         split, taken = part.split, list(_first(records, share, parts[0].split.name == TRAIN))
-        # Under a limit, only those before the last that is taken.
+        # Under a limit, only unlabelled images before the last taken one count as skipped.
         cut = taken and len(taken) < len(records)
-        end = _place(split.records, records[len(taken) - 1]) + 1 if cut else len(split.records)
+        end = _index_of(records[len(taken) - 1], split.records) + 1 if cut else len(split.records)
         unlabelled = end - len(taken) if taken or not records else 0
         skipped = split.skipped | ({"no labelled person": unlabelled} if unlabelled else {})
-        found = _marked(find_images(taken, part.whole, part.root, images), part.prefix, mark)
+        found = _with_prefixes(
+            find_images(taken, part.whole, part.root, images), part.prefix, id_prefix
+        )
         problems = _prefixed(split.bad_annotations, part.prefix)
         own = replace(split, records=[], bad_annotations=problems)
         chosen.append(Selection(own, found, skipped, strict, (), split.name != part.whole.name))
@@ -100,11 +104,11 @@ def _usable(records: list[Record], needs_people: bool) -> list[Record]:
     return [r for r in records if r.fault or r.people is None or len(r.people)]
 
 
-def _place(records: list[Record], record: Record) -> int:
+def _index_of(record: Record, records: list[Record]) -> int:
     return next(n for n, each in enumerate(records) if each is record)
 
 
-def _nothing_in(split: SourceSplit) -> DataError:
+def _empty_split_error(split: SourceSplit) -> DataError:
     what = "has no image with a labelled keypoint" if split.records else "lists no images"
     cause = f" {split.unknown_images[0].detail}" if split.unknown_images else ""
     return DataError(
@@ -113,7 +117,7 @@ def _nothing_in(split: SourceSplit) -> DataError:
 
 
 def _shares(samples: list[int], limit: int | None) -> list[int]:
-    """A limit is shared evenly, so that a trial build shows every source."""
+    """Share a limit evenly among the sources, so that a trial build shows every source."""
     shares, left = list(samples), limit or sum(samples)
     for done, n in enumerate(sorted(range(len(samples)), key=samples.__getitem__)):
         shares[n] = min(samples[n], -(-left // (len(samples) - done)))
@@ -135,28 +139,28 @@ def _first(records: list[Record], samples: int, may_cut: bool) -> Iterator[Recor
         samples -= record.samples
 
 
-def _id_marks(parts: Sequence[Part]) -> list[str]:
-    """What goes before each part's image ids: nothing, unless an earlier part has one of them."""
+def _id_prefixes(parts: Sequence[Part]) -> list[str]:
+    """Return a prefix for each part's image ids, which is empty unless an earlier part has one."""
     if len(parts) == 1:
         return [""]
-    marks, taken = [], set[str]()
+    id_prefixes, taken = [], set[str]()
     for part in parts:
         ids = [_identity(record, part.prefix) for record in part.whole.records]
-        mark = ""
-        while not taken.isdisjoint(mark + each for each in ids):
-            mark += f"{part.number}:"
-        taken.update(mark + each for each in ids)
-        marks.append(mark)
-    return marks
+        id_prefix = ""
+        while not taken.isdisjoint(id_prefix + each for each in ids):
+            id_prefix += f"{part.number}:"
+        taken.update(id_prefix + each for each in ids)
+        id_prefixes.append(id_prefix)
+    return id_prefixes
 
 
 def _identity(record: Record, prefix: str) -> str:
     return prefix + record.file if record.image_id is None else str(record.image_id)
 
 
-def _marked(found: FoundImages, prefix: str, mark: str) -> FoundImages:
-    for n, record in enumerate(found.records if prefix or mark else ()):
-        image_id = mark + _identity(record, prefix) if mark else record.image_id
+def _with_prefixes(found: FoundImages, prefix: str, id_prefix: str) -> FoundImages:
+    for n, record in enumerate(found.records if prefix or id_prefix else ()):
+        image_id = id_prefix + _identity(record, prefix) if id_prefix else record.image_id
         found.records[n] = changed(record, file=prefix + record.file, image_id=image_id)
     return replace(found, bad=_prefixed(found.bad, prefix))
 

@@ -23,7 +23,7 @@ _REGROUP = (
 def hold_out(
     holdout: Holdout, splits: Sequence[tuple[SourceSplit, Path]], images: Path | None
 ) -> tuple[list[tuple[SourceSplit, SourceSplit]], list[str]]:
-    """Divide each source's training split into `train` and `val`, and give warnings.
+    """Divide each source's training split into `train` and `val`, and return warnings too.
 
     Each split comes with its dataset's folder. Groups reach across the sources.
     """
@@ -51,7 +51,7 @@ def _is_usable(record: Record) -> bool:
 
 
 def _divide(whole: SourceSplit, held: list[bool]) -> tuple[SourceSplit, SourceSplit]:
-    """Problems that belong to no image are reported under `train`."""
+    """Return the `train` and `val` parts. Problems that belong to no image stay in `train`."""
     pairs = list(zip(whole.records, held, strict=True))
     files = {record.file for record, is_held in pairs if is_held}
     return (

@@ -1,1 +1,1 @@
-"""A dataset's files are found and parsed here."""
+"""These modules find and read a dataset's files, for every format."""

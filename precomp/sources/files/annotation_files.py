@@ -27,12 +27,12 @@ from precomp.sources.splits.lists import find_lists, listed_splits
 from precomp.sources.splits.names import (
     TRAIN,
     folder_splits,
+    group_by_split,
     is_trainval,
     is_wanted,
-    lone_split,
-    pick_named,
     pick_splits,
     root_name,
+    single_split,
     usual_split,
 )
 
@@ -91,7 +91,7 @@ def read_files(
 ) -> tuple[list[Document], list[str], list[str]]:
     """Return the documents, the own names of splits that were left unread, and warnings.
 
-    Any folder may hold other JSON. A fault stops the build only in a file that is plainly ours.
+    Other JSON may be there. An error stops the build only in a file that clearly holds labels.
     """
     documents, unread, others = [], [], []
     for path in paths:
@@ -102,13 +102,13 @@ def read_files(
         text = read_text(path)
         placed = path == src or path.parent.name.lower() in _FOLDERS
         named = _LIKELY.search(path.name) or usual_split(path.stem)
-        ours = placed or named or re.search(rb'"images"\s*:\s*\[\s*\{', text)
+        expected = placed or named or re.search(rb'"images"\s*:\s*\[\s*\{', text)
         try:
             documents.append(parse(path, text))
         except OtherFormat as error:
-            others += [str(error)] if ours or error.known else []
+            others += [str(error)] if expected or error.known else []
         except DataError:
-            if ours:
+            if expected:
                 raise
     if not documents and not unread:
         raise NoDatasetFound(
@@ -124,7 +124,7 @@ def pick_documents(
     documents: list[Document], request: Request, unread: list[str]
 ) -> dict[str, tuple[str, Document]]:
     """Return each wanted split's own name and document."""
-    if len(documents) == 1 and not unread and (parts := _divided(documents[0], request)):
+    if len(documents) == 1 and not unread and (parts := _split_document(documents[0], request)):
         return parts
     by_path = {document.path: document for document in documents}
     files = candidates(request.src, *{path.suffix.lower() for path in by_path}) if unread else []
@@ -133,27 +133,27 @@ def pick_documents(
     return {name: (own[path], by_path[path]) for name, path in picked.items()}
 
 
-def _divided(document: Document, request: Request) -> dict[str, tuple[str, Document]]:
+def _split_document(document: Document, request: Request) -> dict[str, tuple[str, Document]]:
     """Divide a dataset's only file by the lists beside it, or by its images' split folders."""
     stem, root = document.path.stem, dataset_root(document.path)
-    if lone_split(own_name(document.path), request.joined) != TRAIN or not document.images:
+    if single_split(own_name(document.path), request.joined) != TRAIN or not document.images:
         return {}
     # A file that is named for a split may well draw on the folders of several.
-    homes: dict[int, str | None] = dict.fromkeys(range(len(document.images)), TRAIN)
+    by_folder: dict[int, str | None] = dict.fromkeys(range(len(document.images)), TRAIN)
     if not usual_split(stem) and not is_trainval(stem):
         if not any(_image_splits(document)):
             document = _with_full_paths(document, request.images or root)
-        homes = dict(enumerate(_image_splits(document)))
+        by_folder = dict(enumerate(_image_splits(document)))
     files = ((image.file_name or "", n) for n, image in enumerate(document.images))
     lists = find_lists(root, skip=[document.path])
-    if listed := listed_splits(lists, files, request, [], homes):
-        return {n: (s.own_name, _part(document, s.members)) for n, s in listed.items() if s.members}
-    names = {name for name in homes.values() if name}
-    if len({name or TRAIN for name in homes.values()}) < 2:
+    if listed := listed_splits(lists, files, request, [], by_folder):
+        return {
+            n: (s.own_name, _subset(document, s.members)) for n, s in listed.items() if s.members
+        }
+    if len({name or TRAIN for name in by_folder.values()}) < 2:
         return {}
-    places = {name: [n for n in homes if (homes[n] or TRAIN) == name] for name in {*names, TRAIN}}
-    picked = pick_named([name for name in places if places[name]], request.splits)
-    return {name: (name, _part(document, places[name])) for name in picked}
+    groups = group_by_split(by_folder, TRAIN, request.splits)
+    return {name: (name, _subset(document, indices)) for name, indices in groups.items()}
 
 
 def _image_splits(document: Document) -> list[str | None]:
@@ -186,21 +186,21 @@ def _with_full_paths(document: Document, top: Path) -> Document:
     return replace(document, images=images)
 
 
-def _part(document: Document, places: list[int]) -> Document:
+def _subset(document: Document, indices: list[int]) -> Document:
     """Keep some of a document's images. Annotations of unlisted images go with the first one."""
-    places = sorted(places)
+    indices = sorted(indices)
     ids = [None if image.id is None else id_key(image.id) for image in document.images]
-    kept, known = {ids[n] for n in places}, set(ids) - {None}
+    kept, known = {ids[n] for n in indices}, set(ids) - {None}
     keys = (None if a.image_id is None else id_key(a.image_id) for a in document.annotations)
-    rows = [n for n, key in enumerate(keys) if (key in kept if key in known else places[0] == 0)]
+    rows = [n for n, key in enumerate(keys) if (key in kept if key in known else indices[0] == 0)]
     origins = document.origins
     return replace(
         document,
-        sha256=hashlib.sha256(repr((document.sha256, places)).encode()).hexdigest(),
-        images=[document.images[n] for n in places],
+        sha256=hashlib.sha256(repr((document.sha256, indices)).encode()).hexdigest(),
+        images=[document.images[n] for n in indices],
         annotations=[document.annotations[n] for n in rows],
         origins=[
             origins[n] if origins else f"annotations[{n}] of {document.path.name}" for n in rows
         ],
-        faults={new: document.faults[n] for new, n in enumerate(places) if n in document.faults},
+        faults={new: document.faults[n] for new, n in enumerate(indices) if n in document.faults},
     )

@@ -1,6 +1,6 @@
 """Name the images, lists and label files that lie in a dataset and that its build does not use.
 
-This compares the folders with the records, so it holds for every reader and for any layout.
+This compares the folders with the records, so it works for every reader and any layout.
 """
 
 import os
@@ -21,22 +21,11 @@ from precomp.sources.splits.lists import SplitList, read_lists
 from precomp.sources.splits.names import is_trainval, split_name, usual_split
 from precomp.text.formatting import counted
 
-MOST_LINES = 12
+_MAX_LINES = 12
 
 _IMAGES = (*IMAGE_SUFFIXES, ".jfif", ".heic", ".avif", ".jp2", ".dcm", ".exr")
-_LABELS = (
-    ".txt",
-    ".lst",
-    ".list",
-    ".csv",
-    ".tsv",
-    ".json",
-    ".jsonl",
-    ".xml",
-    ".h5",
-    ".mat",
-    ".npy",
-)
+_LISTS = (".txt", ".lst", ".list", ".csv", ".tsv")
+_LABELS = (*_LISTS, ".json", ".jsonl", ".xml", ".h5", ".mat", ".npy")
 _CONFIGS = (".yaml", ".yml", ".data")
 _ABOUT = re.compile(r"(?i)readme|licen[cs]e|copyright|citation|changelog|requirements|^notes\.json")
 
@@ -71,7 +60,7 @@ def unused_files(
     built = {split.name for source in sources for split in source.splits}
 
     def audit(read: Sequence[Source]) -> list[str]:
-        files = _Files(read, found, request, built if request.splits else None)
+        files = _FileCheck(read, found, request, built if request.splits else None)
         left = [files.unused(walk(top), top) for top in dict.fromkeys(map(os.path.abspath, tops))]
         images = ((f, list(filter(_is_image, entry_names(f)))) for f in sorted(beside))
         left.append(files.unused(images, *(source.root for source in sources), request.images))
@@ -83,8 +72,8 @@ def unused_files(
     return lines
 
 
-class _Files:
-    """Knows the files that a build accounts for. With `splits`, other splits' files count too."""
+class _FileCheck:
+    """This finds the unused files. With `splits`, those named for other splits do not count."""
 
     def __init__(
         self,
@@ -151,13 +140,13 @@ def _lines(groups: list[dict[str, str]], lists: "_ListCheck") -> list[str]:
     for files in groups:
         left = []
         for path, name in files.items():
-            said = None if _is_image(name) else lists.check(Path(path), name)
-            lines += said or []
-            left += [name] if said is None else []
+            notes = None if _is_image(name) else lists.check(Path(path), name)
+            lines += notes or []
+            left += [name] if notes is None else []
         detailed = _sentences(left, 2)
-        lines += detailed if len(lines) + len(detailed) <= MOST_LINES else _sentences(left, 1)
-    if len(lines) > MOST_LINES:
-        lines[MOST_LINES - 1 :] = [f"Files in {len(lines) - MOST_LINES + 1:,} more places."]
+        lines += detailed if len(lines) + len(detailed) <= _MAX_LINES else _sentences(left, 1)
+    if len(lines) > _MAX_LINES:
+        lines[_MAX_LINES - 1 :] = [f"Files in {len(lines) - _MAX_LINES + 1:,} more places."]
     return lines
 
 
@@ -166,7 +155,7 @@ def _is_image(name: str) -> bool:
 
 
 def _sentences(files: list[str], depth: int) -> list[str]:
-    """Sum up files by the first `depth` folders of their paths."""
+    """Summarise files by the first `depth` folders of their paths."""
     groups: dict[tuple[str, str], list[str]] = defaultdict(list)
     for file in files:
         folder = "".join(f"{part}/" for part in file.split(os.sep)[:-1][:depth])
@@ -180,7 +169,7 @@ def _sentences(files: list[str], depth: int) -> list[str]:
 
 
 class _ListCheck:
-    """Checks lists of images against the splits that were read, by the images' stems."""
+    """This checks lists of images against the splits that were read, by the images' stems."""
 
     def __init__(self, sources: Sequence[Source]) -> None:
         self._splits = [split for source in sources for split in source.splits]
@@ -200,16 +189,16 @@ class _ListCheck:
         return dict(stems)
 
     def check(self, file: Path, name: str) -> list[str] | None:
-        """Return what is to be said of a file, or None if it is simply unused."""
+        """Return the summary's lines for a list, or None if the whole file is unused."""
         if _ABOUT.search(file.name) or file.name.lower() in USUAL_NAMES:
             return []
         if self._folders and file.parent not in self._folders:
             return None  # It is for another task, like VOC's lists of masks in a build of boxes.
         try:
-            said = [self._check(each, name) for each in read_lists(file)]
+            notes = [self._check(each, name) for each in read_lists(file)]
         except DataError:
             return None
-        return [line for line in said if line] if said and None not in said else None
+        return [line for line in notes if line] if notes and None not in notes else None
 
     def _check(self, each: SplitList, name: str) -> str | None:
         own = {s.name for s in self._splits if s.own_name == each.own_name}

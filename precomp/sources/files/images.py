@@ -1,4 +1,4 @@
-"""A record's image, in the orientation and at the size that its labels refer to."""
+"""Read a record's image, in the orientation and at the size that its labels refer to."""
 
 import math
 
@@ -36,7 +36,7 @@ def image_size(record: Record, recipe: Recipe) -> Size:
 
 
 def file_header(path: str) -> Header:
-    """A file that cannot be read counts as ordinary, and decoding reports it."""
+    """Read an image's header. An unreadable file counts as ordinary, and decoding reports it."""
     try:
         with open(path, "rb", buffering=4096) as stream:
             return read_header(stream)
@@ -45,7 +45,7 @@ def file_header(path: str) -> Header:
 
 
 def stored_size(path: str) -> Size:
-    """Return an image's width and height as it lies in its file. Raises BadSample."""
+    """Return an image's width and height before any EXIF rotation. Raises BadSample."""
     try:
         with open(path, "rb") as stream:
             if stream.read(4) in tiff.SIGNATURES:
@@ -63,7 +63,7 @@ def agreement(size: Size, declared: Size | None) -> int:
 
 
 def applied_orientation(record: Record, recipe: Recipe, size: Size, orientation: int) -> int:
-    """Return the orientation to apply. A photo's own declared size beats the dataset's habit."""
+    """Return the orientation to apply. A declared size overrides the dataset's setting."""
     if recipe.exif == "ignore":
         return 1
     if orientation >= 5 and (fits_unturned := agreement(size, record.size)):

@@ -1,4 +1,4 @@
-"""Users' JSON files, and the loose values in them."""
+"""Parse users' JSON files, and the loosely typed values in them."""
 
 import json
 import math
@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 def decode(text: bytes, kind: type[T], path: Path) -> T:
-    """Parses JSON, with NaN and Infinity as null. Another shape raises msgspec.ValidationError."""
+    """Parse JSON, with NaN and Infinity as null. Another shape raises msgspec.ValidationError."""
     try:
         try:
             return msgspec.json.decode(text, type=kind)
@@ -29,7 +29,7 @@ def decode(text: bytes, kind: type[T], path: Path) -> T:
 
 
 def _as_standard_json(text: bytes, path: Path) -> bytes:
-    """Python's json module writes NaN and Infinity, and reads them where msgspec does not."""
+    """Rewrite the NaN and Infinity that Python's json module writes, and msgspec refuses."""
     try:
         return msgspec.json.encode(json.loads(decoded(text, path)))
     except json.JSONDecodeError as error:
@@ -44,7 +44,7 @@ def _invalid(path: Path, cause: str) -> DataError:
 
 
 def number(value: object) -> float:
-    """Returns a number that may be given as text or as a flag. Anything else is NaN."""
+    """Return a number that may be given as text or as a flag. Anything else is NaN."""
     if isinstance(value, str) and value.strip().lower() in ("true", "false"):
         return float(value.strip().lower() == "true")
     try:
@@ -54,12 +54,12 @@ def number(value: object) -> float:
 
 
 def given_id(value: int | float | str) -> int | str:
-    """Returns an id as it was given, except that 7.0 becomes 7."""
+    """Return an id as it was given, except that 7.0 becomes 7."""
     if isinstance(value, float):
         return int(value) if value.is_integer() else str(value)
     return value
 
 
 def id_key(value: int | float | str) -> str:
-    """Returns one key for 7, 7.0 and "7"."""
+    """Return one key for 7, 7.0 and "7"."""
     return str(given_id(value))

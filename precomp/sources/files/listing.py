@@ -1,4 +1,4 @@
-"""Looking through a dataset's folders."""
+"""List a dataset's folders, and compare and shorten the paths in them."""
 
 import os
 import unicodedata
@@ -22,7 +22,7 @@ class NoDatasetFound(DataError):
     """A folder holds no dataset of this format, so another may be tried."""
 
 
-def is_litter(name: str) -> bool:
+def _is_junk(name: str) -> bool:
     """Check whether a file is one that operating systems and notebooks leave behind."""
     return name.startswith(".") or name in ("__MACOSX", "Thumbs.db")
 
@@ -38,9 +38,9 @@ def loose(name: str) -> str:
 
 
 def entry_names(folder: str | Path) -> list[str]:
-    """List the names in a folder, sorted and without litter. A missing folder has none."""
+    """List the names in a folder, sorted and without junk. A missing folder has none."""
     try:
-        return sorted(filterfalse(is_litter, os.listdir(folder)))
+        return sorted(filterfalse(_is_junk, os.listdir(folder)))
     except (FileNotFoundError, NotADirectoryError):
         return []
     except OSError as error:
@@ -58,7 +58,7 @@ def subfolders(folder: Path) -> list[Path]:
     """List a folder's subfolders, which is quick even beside a hundred thousand images."""
     try:
         with os.scandir(folder) as found:
-            return sorted(folder / e.name for e in found if not is_litter(e.name) and e.is_dir())
+            return sorted(folder / e.name for e in found if not _is_junk(e.name) and e.is_dir())
     except OSError:
         return []
 
@@ -87,8 +87,8 @@ def walk(top: str | Path) -> Iterator[tuple[str, list[str]]]:
             below.clear()
             continue
         seen.add(real[folder])
-        below[:] = sorted(name for name in below if not is_litter(name))
-        yield folder, sorted(name for name in files if not is_litter(name))
+        below[:] = sorted(name for name in below if not _is_junk(name))
+        yield folder, sorted(name for name in files if not _is_junk(name))
 
 
 def _is_output(folder: str, files: list[str]) -> bool:
@@ -122,12 +122,12 @@ def by_stem(files: list[Path]) -> dict[str, Path]:
 
 
 def relative(path: str | Path, *roots: str | Path | None) -> str:
-    """Return `path` below the first of `roots` that holds it, so that no prefix is stored."""
+    """Return `path` relative to the first of `roots` that holds it, or else its last part."""
     return relative_to(*roots)(path)
 
 
 def relative_to(*roots: str | Path | None) -> Callable[[str | Path], str]:
-    """Return `relative` for fixed roots, which is quicker for many paths."""
+    """Return a function like `relative` for fixed roots, which is quicker for many paths."""
     starts = [os.path.join(os.path.abspath(root), "") for root in roots if root]
 
     def below(path: str | Path) -> str:

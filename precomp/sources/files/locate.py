@@ -12,16 +12,16 @@ import msgspec
 
 from precomp.errors import DataError
 from precomp.sources.files.listing import loose, relative_to, subfolders, walk
-from precomp.sources.files.path_index import Endings, Parts, common_end, path_parts
+from precomp.sources.files.path_index import Parts, SuffixIndex, common_end, path_parts
 from precomp.sources.record import Record, SourceSplit
 from precomp.sources.splits.names import usual_split
 from precomp.text.formatting import counted
 from precomp_schemas.manifest import Problem
 
 _MOST_SPELLINGS = 8
-"""More namesakes than this differ in their folders, and not in case alone."""
+"""If more files than this share a name, they differ in their folders and not only in case."""
 _ELSEWHERE = re.compile(r"/|[A-Za-z]:/|\.\./|\w+://")
-"""The start of a path that was not written from the dataset's own folder."""
+"""A path that starts like this is not relative to the dataset's folder."""
 
 
 @dataclass(frozen=True)
@@ -29,30 +29,29 @@ class FoundImages:
     records: list[Record]
     bad: list[Problem]
     file: Path
-    """The file of the annotations."""
+    """The annotations come from this file."""
     folder: Path
     guessed: set[str]
-    """The paths that were found by their ends alone."""
+    """These paths match only the end of the name that the annotations give."""
     warnings: list[str]
 
 
 def find_images(
     records: list[Record], split: SourceSplit, root: Path, images: Path | None
 ) -> FoundImages:
-    """A split's images come from one folder, so that a gap is never filled from another split."""
+    """Locate a split's images in one folder, so that another split's never replace missing ones."""
     bad = [record.fault for record in records if record.fault]
     records = [record for record in records if not record.fault]
     names = [record.file.replace("\\", "/") for record in records]
     folder = split.folder or _best_folder(names, split, root, images)
     start = os.path.abspath(folder or images or root)
-    paths = [r.path or _joined(start, name) for r, name in zip(records, names, strict=True)]
+    paths = [r.path or _absolute(start, name) for r, name in zip(records, names, strict=True)]
     sizes = list(map(_size, paths))
     lost = {n: sizes[n] for n, name in enumerate(names) if sizes[n] is None or name[:1] == "/"}
-    # A reader that gives the folder has seen what is there.
     moved = {}
-    if lost and not split.folder:
+    if lost and not split.folder:  # A reader that gives the folder has already listed it.
         lost = dict.fromkeys(lost) if images else lost
-        moved = _moved(names, paths, lost, split, start, bool(folder))
+        moved = _find_moved(names, paths, lost, split, start, bool(folder))
 
     found, below = [], relative_to(root, images, split.folder)
     for n, record in enumerate(records):
@@ -74,11 +73,11 @@ def find_images(
     )
 
 
-def _joined(start: str, name: str) -> str:
+def _absolute(start: str, name: str) -> str:
     return os.path.normpath(name if name[:1] == "/" else f"{start.rstrip(os.sep)}/{name}")
 
 
-def _moved(
+def _find_moved(
     names: list[str],
     paths: list[str],
     lost: dict[int, int | None],
@@ -98,7 +97,7 @@ def _moved(
         if match and match != paths[n]:
             matches[n] = match
     # A file that two different names lead to belongs to neither.
-    named = {_joined(start, record.file.replace("\\", "/")) for record in split.records}
+    named = {_absolute(start, record.file.replace("\\", "/")) for record in split.records}
     taken = named - {paths[n] for n in matches}
     claims = Counter(match for match, _ in {(match, paths[n]) for n, match in matches.items()})
     return {n: match for n, match in matches.items() if claims[match] == 1 and match not in taken}
@@ -138,7 +137,7 @@ def _best_folder(
 
 
 class _Tree:
-    """The files below a folder, by the ends of their paths, in any spelling."""
+    """A tree finds the files below a folder by the ends of their paths, in any spelling."""
 
     def __init__(self, top: str, split: SourceSplit) -> None:
         self._split = split
@@ -148,7 +147,7 @@ class _Tree:
             parts, start = _key(folder[len(top) :]), os.path.join(folder, "")
             self._paths += [start + name for name in files]
             keys += [parts + _key(name) for name in files]
-        self._endings = Endings(keys)
+        self._endings = SuffixIndex(keys)
         self._eligible: dict[Parts, list[int]] = {}
         self._by_size: dict[tuple[Parts, bool], dict[int | None, list[int]]] = {}
         own = {split.name, usual_split(split.own_name)}
@@ -158,23 +157,23 @@ class _Tree:
     def find(self, name: str, in_place: bool, size: int | None) -> str | None:
         """Find the file that shares the most of a name's end, and has `size` if that is given."""
         wanted, endings = _key(name), self._endings
-        longest, places = endings.longest(wanted)
+        longest, indices = endings.longest(wanted)
         for start in range(len(longest)):
             end = longest[start:]
             # A file in one of the dataset's folders is not the one that is named in another.
             whole = in_place or (end != wanted and wanted[-len(end) - 1] in endings.folders)
             if in_place and end != wanted:
                 break
-            found = endings.whole(end) if whole else self._outside_other_splits(end, places)
+            found = endings.whole(end) if whole else self._outside_other_splits(end, indices)
             if found := found if size is None else self._of_size((end, whole), found, size):
                 return self._best(name, found, size)
         return None
 
-    def _outside_other_splits(self, end: Parts, places: list[int]) -> list[int]:
+    def _outside_other_splits(self, end: Parts, indices: list[int]) -> list[int]:
         if not self._other_splits:
-            return places
+            return indices
         if end not in self._eligible:
-            starts = ((n, self._endings.paths[n][: -len(end)]) for n in places)
+            starts = ((n, self._endings.paths[n][: -len(end)]) for n in indices)
             self._eligible[end] = [
                 n
                 for n, start in starts
@@ -182,20 +181,20 @@ class _Tree:
             ]
         return self._eligible[end]
 
-    def _of_size(self, key: tuple[Parts, bool], places: list[int], size: int) -> list[int]:
+    def _of_size(self, key: tuple[Parts, bool], indices: list[int], size: int) -> list[int]:
         if key not in self._by_size:
             self._by_size[key] = defaultdict(list)
-            for n in places:
+            for n in indices:
                 self._by_size[key][_size(self._paths[n])].append(n)
         return self._by_size[key][size]
 
-    def _best(self, name: str, places: list[int], size: int | None) -> str | None:
-        if len(places) == 1:
-            return self._paths[places[0]]
-        if size is not None and len(places) > _MOST_SPELLINGS:
+    def _best(self, name: str, indices: list[int], size: int | None) -> str | None:
+        if len(indices) == 1:
+            return self._paths[indices[0]]
+        if size is not None and len(indices) > _MOST_SPELLINGS:
             return None
         written = path_parts(name)
-        scores = {p: common_end(written, path_parts(p)) for p in (self._paths[n] for n in places)}
+        scores = {p: common_end(written, path_parts(p)) for p in (self._paths[n] for n in indices)}
         highest = max(scores.values())
         best = [path for path, score in scores.items() if score == highest]
         if len(best) > 1 and size is None:
@@ -211,10 +210,10 @@ def _key(path: str) -> Parts:
 
 
 def check_apart(parts: list[tuple[str, int, FoundImages]]) -> list[str]:
-    """Refuse parts that put different labels on the same images, and return warnings.
+    """Raise if two parts put different labels on the same images, and else return warnings.
 
     Each part has its split's name and its source's number. Numbered frames have the same names
-    everywhere, and must not be taken for each other.
+    everywhere, and must not be mistaken for each other.
     """
     warnings = []
     for (first, source, one), (second, later, other) in combinations(parts, 2):
@@ -222,18 +221,18 @@ def check_apart(parts: list[tuple[str, int, FoundImages]]) -> list[str]:
             continue
         theirs = {record.path: record for record in one.records}
         shared = [(r, theirs[r.path]) for r in other.records if r.path in theirs]
-        unlike = [ours for ours, their in shared if _labels(ours) != _labels(their)]
+        clashes = [ours for ours, their in shared if _labels(ours) != _labels(their)]
         guessed = one.guessed | other.guessed
         fewest = min(len(other.records), len(theirs))
         both = f"{first} and {second}"
-        way_out = "Build each alone, with --split and the --images of that split."
+        advice = "Build each alone, with --split and the --images of that split."
         if source != later:
             both = f"{first} from {one.file} and {second} from {other.file}"
-            way_out = "Give each its own images, or join the labels of one image in one file."
-        if any(record.path in guessed for record in unlike) or 2 * len(unlike) > fewest:
+            advice = "Give each its own images, or join the labels of one image in one file."
+        if any(record.path in guessed for record in clashes) or 2 * len(clashes) > fewest:
             raise DataError(
-                f"{both} would both read {unlike[0].path}, with different labels, so one of them "
-                f"has the wrong images. {way_out}"
+                f"{both} would both read {clashes[0].path}, with different labels, so one of them "
+                f"has the wrong images. {advice}"
             )
         if shared and source != later:
             path = shared[0][0].path

@@ -39,14 +39,14 @@ def common_end(one: Parts, other: Parts) -> int:
     return next((n for n, (a, b) in enumerate(pairs) if a != b), min(len(one), len(other)))
 
 
-class Endings:
-    """An index of paths by their last parts. Paths are known by their places in `paths`."""
+class SuffixIndex:
+    """This index finds paths by their last parts, and returns their indices in `paths`."""
 
     def __init__(self, paths: Sequence[Parts]) -> None:
         self.paths = paths
         self.folders = {part for path in paths for part in path[:-1]}
         self._groups: dict[Parts, list[int]] = {(): list(range(len(paths)))}
-        self._divided: set[Parts] = set()
+        self._expanded: set[Parts] = set()
 
     def longest(self, wanted: Parts) -> tuple[Parts, list[int]]:
         """Return the longest end of `wanted` that any path has, and the paths that have it."""
@@ -62,8 +62,8 @@ class Endings:
         return self._extended(end, "")
 
     def _extended(self, end: Parts, part: str) -> list[int]:
-        if end not in self._divided:
-            self._divided.add(end)
+        if end not in self._expanded:
+            self._expanded.add(end)
             for n in self._groups[end]:
                 path = self.paths[n]
                 before = path[-len(end) - 1] if len(path) > len(end) else ""
@@ -72,7 +72,7 @@ class Endings:
 
 
 class StemIndex(Generic[T]):
-    """An index of files by their stems and folders, other than folders such as `images/`.
+    """This index finds files by their stems and folders, other than folders such as `images/`.
 
     Each file is given as a relative path and a value. Several paths may stand for one value.
     """
@@ -81,7 +81,7 @@ class StemIndex(Generic[T]):
         pairs = list(files)
         self._values = [value for _, value in pairs]
         self._written = [path_parts(path) for path, _ in pairs]
-        self._endings = Endings([_key(parts) for parts in self._written])
+        self._endings = SuffixIndex([_key(parts) for parts in self._written])
 
     def knows(self, name: str) -> bool:
         """Check whether any file has the stem of `name`."""
@@ -94,39 +94,39 @@ class StemIndex(Generic[T]):
         """
         found = [self._find(path_parts(name), split) for name, split in names]
         best: dict[int, tuple[bool, int]] = {}
-        for _, rank, places in found:
-            if len(places) == 1:
-                best[places[0]] = max(rank, best.get(places[0], rank))
+        for _, rank, indices in found:
+            if len(indices) == 1:
+                best[indices[0]] = max(rank, best.get(indices[0], rank))
         claims: dict[int, set[Parts]] = defaultdict(set)
-        for key, rank, places in found:
-            if len(places) == 1 and rank == best[places[0]]:
-                claims[places[0]].add(key)
+        for key, rank, indices in found:
+            if len(indices) == 1 and rank == best[indices[0]]:
+                claims[indices[0]].add(key)
         return [
-            [self._values[n] for n in places]
-            if len(places) != 1 or (rank == best[places[0]] and len(claims[places[0]]) == 1)
+            [self._values[n] for n in indices]
+            if len(indices) != 1 or (rank == best[indices[0]] and len(claims[indices[0]]) == 1)
             else []
-            for _, rank, places in found
+            for _, rank, indices in found
         ]
 
     def _find(self, written: Parts, split: str | None) -> tuple[Parts, tuple[bool, int], list[int]]:
         """Return the name's key, how well it fits, and at most two files that fit best."""
         key, endings = _key(written), self._endings
-        end, places = endings.longest(key)
+        end, indices = endings.longest(key)
         whole = endings.whole(end) if end else []
         if len(end) < len(key):  # The name starts with folders that the files lack.
             elsewhere = key[-len(end) - 1] in endings.folders
-            places = whole if whole or elsewhere or len(places) > 1 else places
+            indices = whole if whole or elsewhere or len(indices) > 1 else indices
         elif whole and not split:
-            places = whole
-        if len(places) > 1:
-            scores = {n: self._score(n, written, split) for n in places}
+            indices = whole
+        if len(indices) > 1:
+            scores = {n: self._score(n, written, split) for n in indices}
             top = max(scores.values())
-            places = list({self._values[n]: n for n in places if scores[n] == top}.values())[:2]
-        if not places:
+            indices = list({self._values[n]: n for n in indices if scores[n] == top}.values())[:2]
+        if not indices:
             return key, (False, 0), []
-        path = endings.paths[places[0]]
-        exact = without_suffix(written[-1]) == without_suffix(self._written[places[0]][-1])
-        return key, (exact, (len(end) == len(key)) + (len(end) == len(path))), places
+        path = endings.paths[indices[0]]
+        exact = without_suffix(written[-1]) == without_suffix(self._written[indices[0]][-1])
+        return key, (exact, (len(end) == len(key)) + (len(end) == len(path))), indices
 
     def _score(self, n: int, written: Parts, split: str | None) -> tuple[int, ...]:
         path = self._written[n]

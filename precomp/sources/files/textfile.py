@@ -1,4 +1,4 @@
-"""Users' text, XML and YAML files."""
+"""Read users' text, XML and YAML files."""
 
 import json
 import os
@@ -17,7 +17,7 @@ from precomp.text.formatting import size_text
 
 
 def read_text(path: Path | str, small: bool = False) -> bytes:
-    """Reads a file as UTF-8. A `small` one is a config, a class table or one image's labels."""
+    """Read a file as UTF-8. A `small` one is a config, a class table or one image's labels."""
     try:
         size = os.path.getsize(path)
         if small and size > MAX_SMALL_BYTES:
@@ -57,7 +57,7 @@ def decoded(text: bytes, path: Path | str) -> str:
 
 
 def lines(text: bytes, path: Path | str, comments: bool = True) -> list[tuple[int, str]]:
-    """Returns each line that is not blank, with its number. With `comments`, # hides a line."""
+    """Return each non-blank line with its number. With `comments`, lines that start with # go."""
     stripped = enumerate((line.strip() for line in decoded(text, path).split("\n")), 1)
     return [(n, line) for n, line in stripped if line and not (comments and line[0] == "#")]
 
@@ -67,7 +67,7 @@ def too_deep(path: Path | str) -> DataError:
 
 
 def parse_xml(text: bytes, path: Path | str) -> ElementTree.Element:
-    """Parses XML, with tags in lower case and without namespaces. Entities are never expanded."""
+    """Parse XML, with tags in lower case and without namespaces. Entities are never expanded."""
     if b"<!ENTITY" in text:
         raise DataError(f"{path} declares entities, which are not expanded. Write them out.")
     if text.count(b"<") > MAX_TAGS:
@@ -86,7 +86,7 @@ def parse_xml(text: bytes, path: Path | str) -> ElementTree.Element:
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    """Reads every value as text, so that a class named `no` or `007` stays as it is written."""
+    """Read every value as text, so that a class named `no` or `007` stays as it is written."""
     text = decoded(read_text(path, small=True), path)
     try:
         values = yaml.load(text, yaml.BaseLoader)

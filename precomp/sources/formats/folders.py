@@ -1,4 +1,4 @@
-"""Images and label images in folders, as CamVid, Cityscapes and labelme save them."""
+"""Read images and label images in folders, as CamVid, Cityscapes and labelme save them."""
 
 import os
 import re
@@ -25,9 +25,9 @@ from precomp.sources.splits.lists import ListedSplit, find_lists, listed_splits
 from precomp.sources.splits.names import (
     TRAIN,
     folder_splits,
-    lone_split,
     pick_named,
     root_name,
+    single_split,
     usual_split,
 )
 from precomp.text.formatting import counted
@@ -61,17 +61,21 @@ def open_dataset(request: Request) -> Dataset:
 
     def read(context: ReadContext) -> Source:
         warnings = list(pairs.warnings)
-        homes = {
+        by_folder = {
             image: places[image].split or places[pairs.labels.get(image, (image,))[0]].split
             for image in sorted(images)
         }
-        found = _by_lists(homes, pairs, request, warnings) or _by_folders(homes, pairs, request)
+        found = _by_lists(by_folder, pairs, request, warnings) or _by_folders(
+            by_folder, pairs, request
+        )
         splits = {n: s for n, s in found.items() if any(i in pairs.labels for i in s.members)}
         if not splits:
             file = next(iter(found.values())).file
             raise DataError(f"None of the images in {file} has a label image. Fix the list.")
-        if idle := [name for name in found if name not in splits]:
-            warnings.append(f"Passed over, for having no label images: {', '.join(idle)}.")
+        if empty := [name for name in found if name not in splits]:
+            warnings.append(
+                f"These splits are skipped, since they have no label images: {', '.join(empty)}."
+            )
 
         label_files = [label for own in pairs.labels.values() for label in own]
         assert context.recipe.labels
@@ -112,7 +116,7 @@ def open_dataset(request: Request) -> Dataset:
 
 
 def _by_lists(
-    homes: dict[Path, str | None], pairs: Pairs, request: Request, warnings: list[str]
+    by_folder: dict[Path, str | None], pairs: Pairs, request: Request, warnings: list[str]
 ) -> dict[str, ListedSplit[Path]] | None:
     """Sort the images by the dataset's lists, which may name an image or its label."""
     root = request.src
@@ -122,7 +126,7 @@ def _by_lists(
             return None
 
     def names() -> Iterator[tuple[str, Path]]:
-        for image in homes:
+        for image in by_folder:
             name = relative(image, root, request.images)
             yield name, image
             stems = (bare_image_stem(name), *(p.stem for p in pairs.labels.get(image, ())[:1]))
@@ -130,28 +134,28 @@ def _by_lists(
                 if loose(stem) != loose(image.stem):
                     yield os.path.join(os.path.dirname(name), f"{stem}.png"), image
 
-    return listed_splits(find_lists(root, masks=True), names(), request, warnings, homes)
+    return listed_splits(find_lists(root, masks=True), names(), request, warnings, by_folder)
 
 
 def _by_folders(
-    homes: dict[Path, str | None], pairs: Pairs, request: Request
+    by_folder: dict[Path, str | None], pairs: Pairs, request: Request
 ) -> dict[str, ListedSplit[Path]]:
     groups: dict[str | None, list[Path]] = defaultdict(list)
-    for image, home in homes.items():
-        groups[home].append(image)
-    labelled = {homes[image] for image in pairs.labels}
+    for image, split in by_folder.items():
+        groups[split].append(image)
+    labelled = {by_folder[image] for image in pairs.labels}
     names = {key: key or TRAIN for key in groups if key or key in labelled}
     if len(labelled) == 1:
         (key,) = labelled
         own = key or root_name(request.images or request.src)
-        names[key] = lone_split(own, request.joined)
+        names[key] = single_split(own, request.joined)
     elif {None, TRAIN} <= labelled:
         stray = next(image for image in groups[None] if image in pairs.labels)
         raise DataError(
             f"{stray} is in no split's folder, and others are. Move it, or name the folders with "
             "--images and --labels."
         )
-    # A labelled group wins its name from one that has no labels.
+    # If two groups have one name, the one with labels gets it.
     keys = {names[key]: key for key in sorted(names, key=labelled.__contains__)}
     pick_named([names[key] for key in labelled], request.splits)
     where = request.labels or request.src
@@ -162,7 +166,7 @@ def _by_folders(
 
 
 def _sorted_files(request: Request) -> tuple[list[Path], list[Path], dict[Path, Place]]:
-    """Return the images, the labels, and what each one's folders say."""
+    """Return the images, the labels, and the split and groups of each."""
     places: dict[Path, Place] = {}
 
     def below(top: Path) -> dict[Path, tuple[str, ...]]:

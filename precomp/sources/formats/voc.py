@@ -1,4 +1,4 @@
-"""PASCAL VOC: one XML file of boxes an image, and palette masks."""
+"""Read PASCAL VOC, which has an XML file of boxes for each image, and palette masks."""
 
 from collections import Counter, defaultdict
 from dataclasses import replace
@@ -44,7 +44,7 @@ from precomp.sources.splits.names import (
 from precomp_schemas.recipe import Reads
 
 _MASKS = ("SegmentationClassPNG", "SegmentationClass")
-"""Older labelme keeps arrays in the second."""
+"""Older labelme keeps NumPy arrays in the second folder, so the first is preferred."""
 _XML_FOLDERS = ("annotations", "labels", "xml", "xmls", "images", "jpegimages", "imgs", "img")
 _TASK_FOLDERS = (*_MASKS, "SegmentationObject", "SegmentationClassAug", "Annotations")
 _TASK_LISTS = ("Main", "Segmentation", "Layout", "Action")
@@ -53,8 +53,8 @@ _TASK_LISTS = ("Main", "Segmentation", "Layout", "Action")
 def open_dataset(request: Request) -> Dataset:
     root = _find_root(request.src)
     masks = child(root, *_MASKS)
-    boxed = _xml_folders(root)
-    present: dict[Reads, object] = {"boxes": boxed, "label maps": masks}
+    xml_folders = _xml_folders(root)
+    present: dict[Reads, object] = {"boxes": xml_folders, "label maps": masks}
     offers = tuple(kind for kind, found in present.items() if found)
     if request.src.parent.name == "Segmentation":
         offers = offers[::-1]
@@ -63,7 +63,7 @@ def open_dataset(request: Request) -> Dataset:
         if context.recipe.labels and masks:
             source, used = _read_masks(root, masks, request, context), masks
         else:
-            source, used = _read_boxes(root, boxed, request, context), root / "Annotations"
+            source, used = _read_boxes(root, xml_folders, request, context), root / "Annotations"
         return replace(source, files=[*source.files, *_other_tasks(source, used)])
 
     return Dataset(root, offers, "yolov2" if offers[0] == "boxes" else "segmentation", read)
@@ -73,7 +73,7 @@ def _find_root(src: Path) -> Path:
     if not src.is_dir():
         sets = [folder for folder in src.absolute().parents if folder.name.lower() == "imagesets"]
         if not sets and src.suffix.lower() != ".txt":
-            raise DataError(f"{src} is no list of images. Name the dataset's folder with --src.")
+            raise DataError(f"{src} is not a list of images. Name the dataset's folder with --src.")
         return sets[0].parent if sets else _find_root(src.parent)
     if src.absolute().name.lower() == "annotations":
         return src.absolute().parent
@@ -194,12 +194,12 @@ def _folder_splits(labels: list[Path], top: Path, images: Path) -> dict[Path, st
 
 
 def _by_folders(
-    homes: dict[Path, str | None], own_name: str, folder: Path, request: Request
+    by_folder: dict[Path, str | None], own_name: str, folder: Path, request: Request
 ) -> dict[str, ListedSplit[Path]]:
     groups: dict[str, list[Path]] = defaultdict(list)
-    rest = TRAIN if any(homes.values()) else own_name
-    for file, home in homes.items():
-        groups[home or rest].append(file)
+    rest = TRAIN if any(by_folder.values()) else own_name
+    for file, split in by_folder.items():
+        groups[split or rest].append(file)
     picked = pick_splits({own: own for own in groups}, request.splits, request.joined)
     return {name: ListedSplit(own, folder, groups[own]) for name, own in picked.items()}
 
@@ -207,20 +207,20 @@ def _by_folders(
 def _read_boxes(
     root: Path, files: dict[Path, list[Path]], request: Request, context: ReadContext
 ) -> Source:
-    boxed = list(files)
+    xml_folders = list(files)
     top = request.images or child(root, "JPEGImages", "images") or root
-    top = top if len(boxed) > 1 else _image_folder(boxed[0], root, request)
+    top = top if len(xml_folders) > 1 else _image_folder(xml_folders[0], root, request)
     # Every file counts for the classes, so that no choice of splits changes their numbers.
-    homes = _folder_splits([path for found in files.values() for path in found], root, top)
+    by_folder = _folder_splits([path for found in files.values() for path in found], root, top)
     warnings: list[str] = []
-    named = zip(map(relative_to(root), homes), homes, strict=True)
-    parts = listed_splits(_lists(root, request.src, False), named, request, warnings, homes)
-    if not parts and len(boxed) == 1 and len(set(homes.values())) > 1:
-        parts = _by_folders(homes, TRAIN, boxed[0], request)
+    named = zip(map(relative_to(root), by_folder), by_folder, strict=True)
+    parts = listed_splits(_lists(root, request.src, False), named, request, warnings, by_folder)
+    if not parts and len(xml_folders) == 1 and len(set(by_folder.values())) > 1:
+        parts = _by_folders(by_folder, TRAIN, xml_folders[0], request)
     if parts:
         images = dict.fromkeys(parts, top)
     else:
-        own = {folder: _own_name(folder, root) for folder in boxed}
+        own = {folder: _own_name(folder, root) for folder in xml_folders}
         picked = pick_splits(own, request.splits, request.joined)
         parts = {name: ListedSplit(own[f], f, files[f]) for name, f in picked.items()}
         images = {name: _image_folder(folder, root, request) for name, folder in picked.items()}
@@ -228,7 +228,7 @@ def _read_boxes(
         name: (part.file, _ids(part.members, part.unmatched, root), images[name])
         for name, part in parts.items()
     }
-    documents = read_documents(splits, list(homes), root, request)
+    documents = read_documents(splits, list(by_folder), root, request)
     chosen = {name: (parts[name].own_name, document) for name, document in documents.items()}
     used = [file for name in documents for file in parts[name].members]
     return read_source(root, chosen, context, warnings, used)

@@ -1,4 +1,4 @@
-"""YOLO's text labels, as Ultralytics, Roboflow and Darknet lay them out."""
+"""Read YOLO's text labels, as Ultralytics, Roboflow and Darknet lay them out."""
 
 import hashlib
 import os
@@ -12,7 +12,7 @@ from precomp.sources.context import ReadContext
 from precomp.sources.files.jsonfile import number
 from precomp.sources.files.listing import relative_to
 from precomp.sources.files.textfile import lines, read_text
-from precomp.sources.formats.yolo_config import MOST_CLASSES, Config, find_config, unnamed
+from precomp.sources.formats.yolo_config import MAX_CLASSES, Config, find_config, numbered_classes
 from precomp.sources.formats.yolo_files import LabelFiles, SplitImages, find_labels, find_splits
 from precomp.sources.formats.yolo_rows import LabelRows
 from precomp.sources.objects.convert import read_source
@@ -21,9 +21,9 @@ from precomp.sources.record import Dataset, Request, Source
 from precomp.sources.splits.names import TRAIN
 from precomp_schemas.manifest import Problem
 
-_SOUGHT = (
-    "Each is sought as STEM.txt beside its image, and in the labels/ or annotations/ folder that "
-    "stands in place of images/."
+_LABEL_HINT = (
+    "A label is STEM.txt beside its image, or in the labels/ or annotations/ folder that matches "
+    "images/."
 )
 
 
@@ -42,13 +42,13 @@ def open_dataset(request: Request) -> Dataset:
             images = len(documents[name].images)
             empty = images - len({a.image_id for a in documents[name].annotations})
             if empty == images > 0 and name == TRAIN:
-                raise DataError(f"No image of {documents[name].path} has a label. {_SOUGHT}")
+                raise DataError(f"No image of {documents[name].path} has a label. {_LABEL_HINT}")
             if 2 * empty > images:
                 warnings.append(
-                    f"{empty:,} of the {images:,} images of {name} have no label. {_SOUGHT}"
+                    f"{empty:,} of the {images:,} images of {name} have no label. {_LABEL_HINT}"
                 )
         used = (number(a.category_id) for d in documents.values() for a in d.annotations)
-        names = config.names or unnamed(min(int(max(used, default=0)) + 1, MOST_CLASSES))
+        names = config.names or numbered_classes(min(int(max(used, default=0)) + 1, MAX_CLASSES))
         if not config.names:
             warnings.append(
                 f"{config.path} gives no class names, so the {len(names):,} classes are named by "
@@ -66,7 +66,7 @@ def open_dataset(request: Request) -> Dataset:
 
 
 def _strays(split: SplitImages, labels: LabelFiles) -> list[str]:
-    """Return the label files of no image. Those beside a list's may be another split's."""
+    """Return the label files that have no image. With a list, they may be another split's."""
     return labels.strays if split.place.is_dir() else []
 
 

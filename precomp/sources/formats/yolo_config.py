@@ -1,4 +1,4 @@
-"""Where a YOLO dataset's images are, and what its classes are called."""
+"""Find where a YOLO dataset's images are, and what its classes are called."""
 
 import re
 from dataclasses import dataclass, field, replace
@@ -26,14 +26,14 @@ from precomp.sources.splits.lists import find_lists, read_lists
 from precomp.sources.splits.names import (
     TRAIN,
     VAL,
-    is_plain,
     is_split_folder,
+    is_split_word,
     sibling_splits,
     usual_split,
 )
 from precomp.text.formatting import counted
 
-MOST_CLASSES = 65536
+MAX_CLASSES = 65536
 
 _NAME_FILES = ("obj.names", "classes.txt", "classes.names", "_darknet.labels", "data.yaml")
 _NAMES_A_SPLIT = re.compile(rb"(?mi)(?:^|\r)[ \t]*[\"']?(train|val|valid|validation|test)\b")
@@ -41,21 +41,21 @@ _NAMES_A_SPLIT = re.compile(rb"(?mi)(?:^|\r)[ \t]*[\"']?(train|val|valid|validat
 
 @dataclass(frozen=True)
 class Config:
-    """A dataset's config, or what its folders say in place of one."""
+    """A config comes from the dataset's own file, or else from its folders."""
 
     path: Path
     root: Path
     places: dict[str, list[Path]]
-    """Each split's folders of images, or lists of them, if the config names them."""
+    """The config names these folders of images, or lists of them, for each split."""
     names: dict[int, str] = field(default_factory=dict)
     posed: bool = False
-    """Whether keypoints follow each box."""
+    """Keypoints follow each box."""
     warnings: list[str] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
-    """The files of class names, and the lists of images, that the config names."""
+    """The config names these files of class names and lists of images."""
     top: Path = Path()
     folders: list[Path] = field(default_factory=list)
-    """Without `places`, the folders at or below `top` that hold the images."""
+    """Without `places`, these folders at or below `top` hold the images."""
 
 
 def find_config(request: Request) -> Config:
@@ -86,14 +86,8 @@ def is_label(text_file: Path) -> bool:
     return name not in _NAME_FILES and "readme" not in name and not usual_split(text_file.stem)
 
 
-def find_place(name: str, bases: list[Path]) -> Path | None:
-    """Find a path of the config, but never by an end that has lost the name of its split."""
-    place = rooted(name, *bases)
-    return place if place and keeps_split(name, place) else None
-
-
 def keeps_split(name: str, place: Path) -> bool:
-    """Check that `place` lies in the last split's folder near the end of `name`, if any."""
+    """Check that `place`, found by the end of `name`, has not lost the folder of its split."""
     last = map(without_suffix, path_parts(as_written(name))[-3:])
     parts = list(filter(is_split_folder, last))[-1:]
     return not parts or stem_key(parts[0]) in map(stem_key, place.absolute().parts)
@@ -111,11 +105,12 @@ def _from_values(values: dict[str, Any], path: Path, images: Path | None) -> Con
     places: dict[str, list[Path]] = {}
     warnings = []
     for key, value in values.items():
-        split = usual_split(key) if is_plain(key) else None
+        split = usual_split(key) if is_split_word(key) else None
         if not split or value in ("", "null", "~", []):
             continue
         given = [as_written(str(n)) for n in (value if isinstance(value, list) else [value])]
-        found = [find_place(name, [root] if images else [root, path.parent]) for name in given]
+        found = [rooted(name, *([root] if images else [root, path.parent])) for name in given]
+        found = [p if p and keeps_split(n, p) else None for n, p in zip(given, found, strict=True)]
         if None not in found:
             places.setdefault(split, []).extend(filter(None, found))
         elif split in (TRAIN, VAL):
@@ -133,7 +128,7 @@ def _from_values(values: dict[str, Any], path: Path, images: Path | None) -> Con
     return Config(path, root, places, warnings=warnings, files=lists)
 
 
-def unnamed(count: int) -> dict[int, str]:
+def numbered_classes(count: int) -> dict[int, str]:
     return {n: f"class_{n}" for n in range(count)}
 
 
@@ -180,7 +175,7 @@ def _with_names(config: Config, values: dict[str, Any], path: Path) -> Config:
         pairs = given.items() if isinstance(given, dict) else enumerate(given or ())
         names = {number(n): name for n, name in pairs}
         if not all(n.is_integer() and isinstance(name, str) for n, name in names.items()):
-            raise DataError(f"{path} has names that are no list or `number: name` lines. Fix them.")
+            raise DataError(f"{path} must give names as a list, or as `number: name` lines.")
         config = replace(config, names={int(n): name for n, name in names.items()})
 
     config = replace(config, posed=config.posed or "kpt_shape" in values)
@@ -188,7 +183,7 @@ def _with_names(config: Config, values: dict[str, Any], path: Path) -> Config:
     if not count.is_integer():
         return config
     if not config.names:
-        return replace(config, names=unnamed(int(count)) if count <= MOST_CLASSES else {})
+        return replace(config, names=numbered_classes(int(count)) if count <= MAX_CLASSES else {})
     if count not in (len(config.names), max(config.names) + 1):
         shown = ", ".join(map(repr, list(config.names.values())[:8]))
         raise DataError(

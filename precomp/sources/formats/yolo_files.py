@@ -21,7 +21,14 @@ from precomp.sources.files.textfile import lines, read_text
 from precomp.sources.formats.yolo_config import Config, is_label, keeps_split
 from precomp.sources.record import Request
 from precomp.sources.splits.lists import find_lists, listed_splits
-from precomp.sources.splits.names import TRAIN, folder_splits, lone_split, pick_named, root_name
+from precomp.sources.splits.names import (
+    TRAIN,
+    folder_splits,
+    group_by_split,
+    pick_named,
+    root_name,
+    single_split,
+)
 
 _IMAGES = re.compile(r"(?i)(?<![a-z])(jpeg)?(images?|imgs?)")
 _LABELS = re.compile(r"(?i)(?<![a-z])(yolo[_-]?)?(labels?|annotations?|anns?|txts?)([_-]yolo)?")
@@ -29,7 +36,7 @@ _LABELS = re.compile(r"(?i)(?<![a-z])(yolo[_-]?)?(labels?|annotations?|anns?|txt
 
 @dataclass(frozen=True)
 class SplitImages:
-    """A split's images, and the folder or list that gives them."""
+    """A split's images come from the folder or list at `place`."""
 
     place: Path
     images: list[str]
@@ -38,13 +45,13 @@ class SplitImages:
 
 @dataclass(frozen=True)
 class LabelFiles:
-    """Each image's label file, and what could not be paired."""
+    """This holds each image's label file, and what could not be paired."""
 
     by_image: dict[str, str] = field(default_factory=dict)
     shared: dict[str, str] = field(default_factory=dict)
-    """For an image whose label file could as well be another image's, that other image."""
+    """This maps an image to another one that has the same label file."""
     strays: list[str] = field(default_factory=list)
-    """The label files of no image."""
+    """These label files have no image."""
 
 
 def find_splits(config: Config, request: Request, warnings: list[str]) -> dict[str, SplitImages]:
@@ -57,20 +64,17 @@ def find_splits(config: Config, request: Request, warnings: list[str]) -> dict[s
     images = [image for folder in config.folders for image in paths_below(os.path.abspath(folder))]
     chains = {image: tuple(image[len(top) :].split(os.sep)[1:-1]) for image in images}
     named = folder_splits(chains.values())
-    homes = {image: named[chain] for image, chain in chains.items()}
-    files = zip(map(relative_to(config.root, top), homes), homes, strict=True)
-    if listed := listed_splits(find_lists(config.root), files, request, warnings, homes):
+    by_folder = {image: named[chain] for image, chain in chains.items()}
+    files = zip(map(relative_to(config.root, top), by_folder), by_folder, strict=True)
+    if listed := listed_splits(find_lists(config.root), files, request, warnings, by_folder):
         return {name: SplitImages(s.file, s.members) for name, s in listed.items()}
 
-    rest = TRAIN if any(named.values()) else lone_split(root_name(config.root), request.joined)
-    groups: dict[str, list[str]] = defaultdict(list)
-    for image, home in homes.items():
-        groups[home or rest].append(image)
+    rest = TRAIN if any(named.values()) else single_split(root_name(config.root), request.joined)
     splits = {}
-    for name in pick_named(list(groups) or [rest], request.splits):
-        shared = os.path.commonpath({os.path.dirname(image) for image in groups[name]} or [top])
+    for name, members in group_by_split(by_folder, rest, request.splits).items():
+        shared = os.path.commonpath(list(set(map(os.path.dirname, members))) or [top])
         folder = config.top / os.path.relpath(shared, top) if any(named.values()) else config.top
-        splits[name] = SplitImages(folder, groups[name])
+        splits[name] = SplitImages(folder, members)
     return splits
 
 
@@ -160,14 +164,14 @@ def find_labels(images: list[str]) -> LabelFiles:
 
 
 def _label_folders(folder: Path, below: Callable[[Path], list[Path]]) -> list[Path]:
-    """List the folders that stand in place of an `images` in the path, the last one first."""
+    """List the folders that result from replacing an `images` in the path, the last one first."""
     parts, found = folder.parts, []
     swaps = [n for n in reversed(range(1, len(parts))) if _IMAGES.search(parts[n])]
     for n in swaps:
         shape = _IMAGES.sub("*", parts[n]).lower()
-        twins = [f for f in below(Path(*parts[:n])) if _LABELS.sub("*", f.name).lower() == shape]
-        twins.sort(key=lambda twin: not twin.name.lower().startswith("label"))
-        found += [twin.joinpath(*parts[n + 1 :]) for twin in twins]
+        matches = [f for f in below(Path(*parts[:n])) if _LABELS.sub("*", f.name).lower() == shape]
+        matches.sort(key=lambda match: not match.name.lower().startswith("label"))
+        found += [match.joinpath(*parts[n + 1 :]) for match in matches]
     if len(swaps) > 1:  # Darknet and YOLOv3 replace every one.
         found.append(Path(*("labels" if part == "images" else part for part in parts)))
     return found + [each for each in below(folder) if _LABELS.fullmatch(each.name)]

@@ -1,1 +1,1 @@
-"""A dataset's splits come from its names, its lists or `--val-fraction`."""
+"""These modules decide which split each image belongs to."""

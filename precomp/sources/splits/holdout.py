@@ -1,7 +1,7 @@
 """Decide which images `--val-fraction` holds out.
 
-Related images form a group, which goes by the hash of one name. So a group's side does not depend
-on the other groups, on the order of the images or on the seed.
+Related images form a group, and the hash of the group's name decides its split. So that does not
+depend on the other groups, on the order of the images or on the seed.
 """
 
 import hashlib
@@ -22,7 +22,7 @@ from precomp.sources.splits.image_names import (
     split_path,
 )
 
-# Correlations of thumbnails. Those of unrelated photos are 0.2, and rarely pass 0.5.
+# These are correlations of thumbnails. Unrelated photos have about 0.2, and rarely over 0.5.
 _SAME_CLIP, _SAME_BURST, _SAME_PHOTO, _SAME_PIXELS = 0.6, 0.8, 0.92, 0.995
 _FEWEST_IN_SCENE = 10
 
@@ -31,7 +31,7 @@ Pairs = list[tuple[int, int]]
 
 @dataclass(frozen=True)
 class Holdout:
-    """The values of `--val-fraction` and `--val-group`."""
+    """A holdout has the values of `--val-fraction` and `--val-group`."""
 
     fraction: float
     group: str | None = None
@@ -50,8 +50,10 @@ class Holdout:
         if self.group == "name":
             return list(map(photo_name, files))
         if self.group:
-            return _joined(list(map(self._chosen_group, files)), read_thumbnails(paths).identical())
-        return _related(files, read_thumbnails(paths))
+            return _merge_groups(
+                list(map(self._chosen_group, files)), read_thumbnails(paths).identical()
+            )
+        return _related_groups(files, read_thumbnails(paths))
 
     def _chosen_group(self, file: str) -> str:
         if self.group == "folder":
@@ -70,9 +72,9 @@ def group_hash(group: str) -> float:
     return (int.from_bytes(digest, "big") >> 11) * 2.0**-53
 
 
-def _related(files: Sequence[str], thumbnails: Thumbnails) -> list[str]:
+def _related_groups(files: Sequence[str], thumbnails: Thumbnails) -> list[str]:
     """Group images by their names, by their neighbours in a numbered run, and by their copies."""
-    by_name = _names(files)
+    by_name = _groups_by_name(files)
     names, frames, steps = list(by_name), Pairs(), []
     for sequence, members in _sequences(files).items():
         own = [(a, b, thumbnails.frame_similarity(a, b)) for a, b in pairwise(members)]
@@ -80,26 +82,26 @@ def _related(files: Sequence[str], thumbnails: Thumbnails) -> list[str]:
         is_clip = len(own) > 1 and median(step[2] for step in own) >= _SAME_CLIP
         # A run that is most of the dataset may be many clips, one after another.
         whole = is_clip and 2 * len(members) <= len(files)
-        least = _SAME_CLIP if is_clip else _SAME_BURST
-        frames += [(a, b) for a, b, similarity in own if similarity >= least or whole]
+        threshold = _SAME_CLIP if is_clip else _SAME_BURST
+        frames += [(a, b) for a, b, similarity in own if similarity >= threshold or whole]
         for n in members if is_clip else ():
             if by_name[n] == photo_name(files[n]):  # Every clip has a frame of that number.
                 names[n] = sequence + by_name[n] * (n != members[0])
     identical, copies = thumbnails.identical(), thumbnails.copies(_SAME_PHOTO)
-    groups = _joined(names, [*identical, *frames, *((a, b) for a, b, _ in copies)])
+    groups = _merge_groups(names, [*identical, *frames, *((a, b) for a, b, _ in copies)])
 
     largest, size = max(Counter(groups).items(), key=lambda item: item[1], default=("", 0))
     scene = [n for n, group in enumerate(groups) if group == largest]
     inside = [similarity for a, b, similarity in steps if groups[a] == groups[b] == largest]
     if 2 * size > len(files) and size >= _FEWEST_IN_SCENE and _is_stills(scene, inside, thumbnails):
         same = [(a, b) for a, b, similarity in [*steps, *copies] if similarity >= _SAME_PIXELS]
-        alone = _joined(by_name, [*identical, *same])
+        alone = _merge_groups(by_name, [*identical, *same])
         return [alone[n] if group == largest else group for n, group in enumerate(groups)]
     return groups
 
 
 def _is_stills(scene: list[int], neighbours: list[float], thumbnails: Thumbnails) -> bool:
-    """Whether images that look alike are separate shots from a fixed camera, and not a video.
+    """Check whether images that look alike are stills from a fixed camera, and not a video.
 
     In a video, neighbouring frames differ far less than distant ones.
     """
@@ -108,8 +110,8 @@ def _is_stills(scene: list[int], neighbours: list[float], thumbnails: Thumbnails
     return not neighbours or 1 - median(neighbours) > (1 - median(far)) / 2
 
 
-def _names(files: Sequence[str]) -> list[str]:
-    """Name each image's group. A name that recurs in most folders gives way to the folder."""
+def _groups_by_name(files: Sequence[str]) -> list[str]:
+    """Name each image's group. If most folders repeat its name, that is its folder."""
     names, folders = list(map(group_name, files)), [split_path(file)[0] for file in files]
     distinct = set(zip(folders, names, strict=True))
     in_folder, of_name = (Counter(pair[n] for pair in distinct) for n in (0, 1))
@@ -130,7 +132,7 @@ def _sequences(files: Sequence[str]) -> dict[str, list[int]]:
     return {name: [n for *_, n in sorted(run)] for name, run in runs.items()}
 
 
-def _joined(names: list[str], pairs: Iterable[tuple[int, int]]) -> list[str]:
+def _merge_groups(names: list[str], pairs: Iterable[tuple[int, int]]) -> list[str]:
     """Give one name to the images that `pairs` or equal names connect.
 
     The shortest name wins, and then the lowest, since copies and later frames have longer or

@@ -1,4 +1,4 @@
-"""What an image's name says about the photo or the clip that it comes from."""
+"""An image's name often says which photo or clip it comes from."""
 
 import re
 import unicodedata
@@ -50,7 +50,7 @@ def photo_name(file: str) -> str:
 
 
 def is_copy(file: str) -> bool:
-    """Whether Roboflow made the image from a photo."""
+    """Check whether Roboflow made the image from a photo."""
     return bool(_ROBOFLOW_COPY.search(file))
 
 

@@ -1,4 +1,4 @@
-"""The lists in which a dataset names the images of each split, such as `train.txt`."""
+"""Read the lists in which a dataset names the images of each split, such as `train.txt`."""
 
 import csv
 import json
@@ -17,7 +17,7 @@ from precomp.sources.record import Request
 from precomp.sources.splits.names import (
     TRAIN,
     VAL,
-    is_plain,
+    is_split_word,
     is_trainval,
     pick_splits,
     split_name,
@@ -27,7 +27,7 @@ from precomp.sources.splits.names import (
 T = TypeVar("T")
 
 _TEXT, _TABLES = (".txt", ".lst", ".list"), (".csv", ".tsv")
-_VALUES = (".json", ".yaml", ".yml")
+_JSON_OR_YAML = (".json", ".yaml", ".yml")
 _LIST_FOLDER = re.compile(
     r"(?i)(image_?|data_?|cv_?|k_?)?(sets|(splits?|lists?|folds?)[_-]?\d*)|meta(data)?"
 )
@@ -39,21 +39,21 @@ _FLAGS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no"
 _ALL_SPLITS = re.compile(r"split|partition|^meta(data)?$", re.IGNORECASE)
 _LABEL_ROW = re.compile(r"[\d.]+(\s+[-\d.e]+){4}")
 _ROW_INDEX = re.compile(r"|Unnamed: [\d.]+|index|level_0")
-"""The headings that pandas gives to its row index."""
+"""pandas gives its row index one of these headings."""
 _FIRST_IMAGE = re.compile(rf"(?i)(.*?\.(?:{'|'.join(s[1:] for s in IMAGE_SUFFIXES)}))[\s,;]")
 
 
 @dataclass(frozen=True, eq=False)
 class SplitList:
-    """One split's rows. Any one column of them may hold the images' names."""
+    """A list has the rows of one split. Any one column may hold the images' names."""
 
     path: Path
     own_name: str
     rows: Sequence[Sequence[str]]
     headed: bool = False
-    """Whether the first row may hold headings."""
+    """The first row may hold headings."""
     counters: Collection[int] = ()
-    """The columns that may only number the rows, and so match images that have numbers as names."""
+    """These columns may only number the rows, and so match images that have numbers as names."""
 
     def __str__(self) -> str:
         return str(self.path)
@@ -74,7 +74,7 @@ class SplitList:
 
 @dataclass(frozen=True)
 class ListedSplit(Generic[T]):
-    """The files of one split, and the names in its list that match no file."""
+    """A split has its files as `members`, and the names in its list that match no file."""
 
     own_name: str
     file: Path
@@ -90,7 +90,7 @@ def find_lists(root: Path, masks: bool = False, skip: Collection[Path] = ()) -> 
     beside = [folder for folder in subfolders(root) if folder.name.lower() == "annotations"]
     nested = [f for top in folders if top.name.lower() != "datasets" for f in subfolders(top)]
     for place in filter(None, (*places, *folders, root, *beside, *nested)):
-        files = [f for f in entries(place, _TEXT + _TABLES + _VALUES) if f not in skip]
+        files = [f for f in entries(place, _TEXT + _TABLES + _JSON_OR_YAML) if f not in skip]
         if found := [each for file in files for each in read_lists(file)]:
             return found
     return []
@@ -99,7 +99,7 @@ def find_lists(root: Path, masks: bool = False, skip: Collection[Path] = ()) -> 
 def read_lists(file: Path, any_name: bool = False) -> list[SplitList]:
     """Read the lists in a file, if its name says that it has any or `any_name` is set."""
     suffix, stem = file.suffix.lower(), file.stem
-    if not any_name and suffix not in (*_TEXT, *_TABLES, *_VALUES):
+    if not any_name and suffix not in (*_TEXT, *_TABLES, *_JSON_OR_YAML):
         return []
     one = any_name or bool(usual_split(stem)) or is_trainval(stem) or stem.lower() == "default"
     if not any_name and one and any(file.with_suffix(s).exists() for s in IMAGE_SUFFIXES[:3]):
@@ -108,11 +108,11 @@ def read_lists(file: Path, any_name: bool = False) -> list[SplitList]:
         if suffix in _TABLES:
             has_splits = one or _ALL_SPLITS.search(stem) or _has_split_heading(file)
             return _from_table(file, one) if has_splits else []
-        if suffix in _VALUES:
-            return _from_values(file, one) if one or _ALL_SPLITS.search(stem) else []
-        return _from_text(file, any_name or is_plain(stem)) if one else []
+        if suffix in _JSON_OR_YAML:
+            return _from_json_or_yaml(file, one) if one or _ALL_SPLITS.search(stem) else []
+        return _from_text(file, any_name or is_split_word(stem)) if one else []
     except (DataError, ValueError, RecursionError, csv.Error, OSError):
-        if suffix in _TEXT and (any_name or is_plain(stem)):
+        if suffix in _TEXT and (any_name or is_split_word(stem)):
             raise
         return []  # It is some other file, and the summary names it as unused.
 
@@ -124,7 +124,7 @@ def _from_text(file: Path, may_be_empty: bool) -> list[SplitList]:
 
 
 def _columns(line: str) -> tuple[str, ...]:
-    """A name may hold spaces, and may be followed by its label's name or by a flag."""
+    """Return a line's possible names. A name may hold spaces, and a label or flag may follow."""
     image = _FIRST_IMAGE.match(line)
     names = image[1] if image else line, line.rsplit(None, 1)[0], re.split(r"[\s,;]", line)[0]
     return tuple(name.strip("\"'") for name in names)
@@ -159,7 +159,7 @@ def _from_table(file: Path, one: bool) -> list[SplitList]:
     rows = [row for row in rows if any(row)]
     rows, counters = _row_counters(_with_split_names(rows))
     for column, cells in enumerate(zip_longest(*rows, fillvalue="")):
-        named = [n for n, cell in enumerate(cells) if is_plain(cell)]
+        named = [n for n, cell in enumerate(cells) if is_split_word(cell)]
         # A column of classes may have a few that are called train or test.
         if len({usual_split(cells[n]) for n in named}) > 1 and 2 * len(named) > len(rows) - 5:
             splits: dict[str, list[list[str]]] = {}
@@ -183,8 +183,8 @@ def _row_counters(rows: list[list[str]]) -> tuple[list[list[str]], range]:
     return rows, range(all(row[0] == str(n) for n, row in enumerate(rows)))
 
 
-def _from_values(file: Path, one: bool) -> list[SplitList]:
-    """JSON and YAML hold a list of names, or such a list under each split's name."""
+def _from_json_or_yaml(file: Path, one: bool) -> list[SplitList]:
+    """Read JSON or YAML that holds a list of names, or such a list under each split's name."""
     if file.suffix.lower() != ".json":
         values = read_yaml(file) if _ALL_SPLITS.search(file.stem) else {}
     else:
@@ -213,22 +213,22 @@ def listed_splits(
     """
     if not lists:
         return None
-    files, homes = list(files), folder_splits or {}
+    files, by_folder = list(files), folder_splits or {}
     index = StemIndex(files)
     names = {each: each.names(index.knows) for each in lists}
     named_by_user = request.src == lists[0].path
     if not named_by_user:
-        lists = [e for e in lists if is_plain(e.own_name) or any(map(index.knows, names[e]))]
-    if not request.splits or all(map(is_plain, request.splits)):
+        lists = [e for e in lists if is_split_word(e.own_name) or any(map(index.knows, names[e]))]
+    if not request.splits or all(map(is_split_word, request.splits)):
         # Beside train.txt, train_aug.txt and dog_train.txt are lists for other purposes.
-        plain = {_role(each) for each in lists if is_plain(each.own_name)}
-        lists = [e for e in lists if is_plain(e.own_name) or _role(e) not in plain]
+        plain = {_split_of(each) for each in lists if is_split_word(each.own_name)}
+        lists = [e for e in lists if is_split_word(e.own_name) or _split_of(e) not in plain]
     found = _members(lists, names, index)
-    filled = {_role(each) for each, split in found.items() if split.members}
+    filled = {_split_of(each) for each, split in found.items() if split.members}
     if filled <= {TRAIN} and not named_by_user:
         # A table of labels is often called train.csv, and may date from before the folders.
         tables = all(each.path.suffix.lower() in _TABLES for each in lists)
-        if tables or set(homes.values()) - {None, TRAIN if filled else None}:
+        if tables or set(by_folder.values()) - {None, TRAIN if filled else None}:
             return None
     if not filled:
         what = f"names {n[0]}, which is not there" if (n := names[lists[0]]) else "lists no images"
@@ -237,11 +237,11 @@ def listed_splits(
             "unknown. Fix the lists, or remove them."
         )
 
-    covered = set(map(_role, lists))
+    covered = set(map(_split_of, lists))
     listed = {member for split in found.values() for member in split.members}
     rest: dict[str, list[T]] = {}
     for value in () if named_by_user else dict.fromkeys(value for _, value in files):
-        if value not in listed and (name := homes.get(value) or TRAIN) not in covered:
+        if value not in listed and (name := by_folder.get(value) or TRAIN) not in covered:
             rest.setdefault(name, []).append(value)
     for name, members in rest.items():
         folder = lists[0].path.parent
@@ -254,7 +254,7 @@ def listed_splits(
     return {name: found[each] for name, each in picked.items()}
 
 
-def _role(each: SplitList) -> str:
+def _split_of(each: SplitList) -> str:
     name = each.own_name
     if is_trainval(name) or name.lower() == "default":
         return TRAIN
@@ -280,7 +280,7 @@ def _members(
         found[each] = ListedSplit(each.own_name, each.path, list(dict.fromkeys(members)), unmatched)
 
     # Where trainval serves as train, it must not bring the held-out images with it.
-    held = {member for each in lists if _role(each) != TRAIN for member in found[each].members}
+    held = {member for each in lists if _split_of(each) != TRAIN for member in found[each].members}
     for each in lists:
         if is_trainval(each.own_name) and TRAIN not in (usual_split(e.own_name) for e in lists):
             found[each].members[:] = [m for m in found[each].members if m not in held]

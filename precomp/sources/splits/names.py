@@ -1,4 +1,4 @@
-"""The names of splits, and the files and folders that they are read from."""
+"""Recognise splits by the names of files and folders, and pick those that are asked for."""
 
 import os
 import re
@@ -56,8 +56,8 @@ def is_trainval(name: str) -> bool:
     return bool(re.fullmatch(rf"(?i)train[_-]?val[_-]?{_ENDING}", name))
 
 
-def is_plain(name: str) -> bool:
-    """Check whether a name is a split's and nothing more, unlike `dog_train` or `train2017`."""
+def is_split_word(name: str) -> bool:
+    """Check whether a name is only the word for a split, unlike `dog_train` or `train2017`."""
     return name.isalpha() and bool(
         _USUAL.fullmatch(name) or _HELD_OUT.fullmatch(name.lower()) or is_trainval(name)
     )
@@ -125,19 +125,19 @@ def folder_splits(folders: Collection[tuple[str, ...]]) -> dict[tuple[str, ...],
 
 
 def split_name(name: str) -> str:
-    """Return a split's usual name, or else its own, as far as that is safe as a folder's."""
+    """Return `train`, `val` or `test`, or else the name in a form that is safe for a folder."""
     if (usual := usual_split(name)) in (TRAIN, VAL, "test"):
         return str(usual)
     return re.sub(r"[^A-Za-z0-9_-]+", "-", name).strip("_-") or "split"
 
 
-def lone_split(name: str, joined: bool) -> str:
-    """Name the split of a file that has no others beside it: `train`, unless it says `val`.
+def single_split(name: str, joined: bool) -> str:
+    """Return the split of a dataset's only file: `train`, unless its name says `val`.
 
-    Many are called test for no reason, so that counts only where other sources are `joined` to it.
+    Many such files are called test for no reason, so that counts only among `joined` sources.
     """
-    said = usual_split(re.sub(r"(?i)mini", " ", name))
-    return said if said == VAL or (said and joined) else TRAIN
+    split = usual_split(re.sub(r"(?i)mini", " ", name))
+    return split if split == VAL or (split and joined) else TRAIN
 
 
 def _words(name: str) -> list[str]:
@@ -145,19 +145,19 @@ def _words(name: str) -> list[str]:
 
 
 def is_wanted(own_name: str, wanted: Sequence[str]) -> bool:
-    return not wanted or any(w == own_name or _plain(w) == split_name(own_name) for w in wanted)
+    return not wanted or any(w == own_name or _requested(w) == split_name(own_name) for w in wanted)
 
 
 def pick_splits(
     own_names: Mapping[K, str], wanted: Sequence[str], joined: bool, unread: Collection[str] = ()
 ) -> dict[str, K]:
-    """Choose each wanted split's file, `train` first. `unread` names the dataset's other splits."""
+    """Map each wanted split to its key in `own_names`. `unread` names the splits left unread."""
     lone = len(own_names) == 1 and not unread
     names = {
-        p: lone_split(own, joined) if lone else split_name(own) for p, own in own_names.items()
+        p: single_split(own, joined) if lone else split_name(own) for p, own in own_names.items()
     }
     if TRAIN not in (*names.values(), *map(split_name, unread)):
-        # These can only be for training: VOC's two splits as one, and CVAT's unnamed subset.
+        # VOC's trainval and CVAT's default subset can then only be for training.
         names = {
             p: TRAIN if is_trainval(n) or n.lower() == "default" else n for p, n in names.items()
         }
@@ -165,7 +165,7 @@ def pick_splits(
     picked = [] if wanted else [p for p, n in names.items() if not is_trainval(n)]
     for name in wanted:
         exact = [path for path, own in own_names.items() if own == name]
-        found = exact or [path for path in names if names[path] == _plain(name)]
+        found = exact or [path for path in names if names[path] == _requested(name)]
         if not found:
             known = sorted({*names.values(), *map(split_name, unread)})
             raise NoSuchSplit(name, known)
@@ -181,7 +181,7 @@ def pick_splits(
 
 
 def pick_named(names: Collection[str], wanted: Sequence[str]) -> list[str]:
-    """Choose the wanted splits from those that already have their names."""
+    """Return the wanted splits among `names`, with `train` first."""
     for name in wanted:
         if split_name(name) not in names:
             raise NoSuchSplit(name, names)
@@ -189,10 +189,20 @@ def pick_named(names: Collection[str], wanted: Sequence[str]) -> list[str]:
     return sorted(chosen, key=train_first)
 
 
+def group_by_split(
+    splits: Mapping[K, str | None], rest: str, wanted: Sequence[str]
+) -> dict[str, list[K]]:
+    """Return the members of each wanted split. Those with no split go to `rest`."""
+    groups = defaultdict(list)
+    for member, split in splits.items():
+        groups[split or rest].append(member)
+    return {name: groups[name] for name in pick_named(list(groups) or [rest], wanted)}
+
+
 def train_first(name: str) -> tuple[bool, bool, str]:
     return name != TRAIN, name != "val", name
 
 
-def _plain(name: str) -> str:
-    """`valid` asks for any file of `val`, but `val2014` only for its own."""
+def _requested(name: str) -> str:
+    """Normalise a value of --split: `valid` selects any file of `val`, `val2014` only its own."""
     return split_name(name) if name.isalpha() else name
