@@ -79,6 +79,10 @@ LISTS = {
     "any table": {"images.csv": "file,subset\na.jpg,train\nb 1.jpg,train\nc.jpg,val"},
     "a fold": {"splits/fold0/train.txt": "a\nb 1", "splits/fold0/val.txt": "c"},
     "a fold at the top": {"fold_1/train.txt": "a\nb 1", "fold_1/val.txt": "c"},
+    "in data/": {"data/train.txt": "a\nb 1", "data/val.txt": "c"},
+    "a text table": {"train_val_split.txt": "a.jpg train\nb 1.jpg train\nc.jpg val"},
+    "folds in JSON": {"splits_final.json": '[{"train": ["a", "b 1"], "val": ["c"]}, {}]'},
+    "each name's split": {"split.json": '{"a": "train", "b 1": "train", "c": "val"}'},
     "one word": {"trainlist.txt": "a\nb 1", "vallist.txt": "c"},
     "JSON": {"splits.json": '{"train": ["a", "b 1"], "val": ["c"]}'},
     "YAML": {"splits.yaml": "train: [a, b 1]\nval: [c]"},
@@ -364,10 +368,18 @@ def test_labels_may_lie_beside_their_images(tmp_path, source, label, expected):
 @pytest.mark.parametrize("start", ["", "train/", "val/"])
 def test_a_folder_of_one_class_masks_may_be_called_train(tmp_path, start):
     masks = [f"{start}masks/{name}/a.png" for name in ("bus", "car", "train")]
-    found = reading(
-        lay_out(tmp_path, dict.fromkeys([f"{start}images/a.png", *masks])), source="folders"
-    )
+    lay_out(tmp_path, dict.fromkeys([f"{start}images/a.png", *masks]))
+    for n, mask in enumerate(masks):
+        Image.fromarray(np.roll(np.eye(4, dtype=np.uint8), n, 0)).save(tmp_path / mask)
+    found = reading(tmp_path, source="folders")
     assert [each.name for each in found.source.vocabulary.classes][1:] == ["bus", "car", "train"]
+
+
+def test_a_coco_image_may_state_its_split(tmp_path):
+    values = json.loads(coco(["a.jpg", "b.jpg"]))
+    values["images"][1]["split"] = "valid"
+    found = dataset(tmp_path, "coco", "ab", {"result.json": json.dumps(values)})
+    assert stems(found) == {"train": "a", "val": "b"}
 
 
 def test_cocos_files_for_other_tasks_are_not_listed_as_unused(tmp_path):

@@ -139,20 +139,23 @@ def _split_document(document: Document, request: Request) -> dict[str, tuple[str
     if single_split(own_name(document.path), request.joined) != TRAIN or not document.images:
         return {}
     # A file that is named for a split may well draw on the folders of several.
-    by_folder: dict[int, str | None] = dict.fromkeys(range(len(document.images)), TRAIN)
-    if not usual_split(stem) and not is_trainval(stem):
+    splits: dict[int, str | None] = dict.fromkeys(range(len(document.images)), TRAIN)
+    stated = [usual_split(i.split) if isinstance(i.split, str) else None for i in document.images]
+    if any(stated):
+        splits = dict(enumerate(stated))
+    elif not usual_split(stem) and not is_trainval(stem):
         if not any(_image_splits(document)):
             document = _with_full_paths(document, request.images or root)
-        by_folder = dict(enumerate(_image_splits(document)))
+        splits = dict(enumerate(_image_splits(document)))
     files = ((image.file_name or "", n) for n, image in enumerate(document.images))
     lists = find_lists(root, skip=[document.path])
-    if listed := listed_splits(lists, files, request, [], by_folder):
+    if listed := listed_splits(lists, files, request, [], splits):
         return {
             n: (s.own_name, _subset(document, s.members)) for n, s in listed.items() if s.members
         }
-    if len({name or TRAIN for name in by_folder.values()}) < 2:
+    if len({name or TRAIN for name in splits.values()}) < 2:
         return {}
-    groups = group_by_split(by_folder, TRAIN, request.splits)
+    groups = group_by_split(splits, TRAIN, request.splits)
     return {name: (name, _subset(document, indices)) for name, indices in groups.items()}
 
 

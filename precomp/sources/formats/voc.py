@@ -36,6 +36,7 @@ from precomp.sources.splits.lists import (
 from precomp.sources.splits.names import (
     TRAIN,
     folder_splits,
+    is_split_folder,
     pick_splits,
     root_name,
     sibling_splits,
@@ -221,6 +222,8 @@ def _read_boxes(
         images = dict.fromkeys(parts, top)
     else:
         own = {folder: _own_name(folder, root) for folder in xml_folders}
+        if len(own) == 1 and not is_split_folder(own[xml_folders[0]]):
+            own[xml_folders[0]] = "default"
         picked = pick_splits(own, request.splits, request.joined)
         parts = {name: ListedSplit(own[f], f, files[f]) for name, f in picked.items()}
         images = {name: _image_folder(folder, root, request) for name, folder in picked.items()}

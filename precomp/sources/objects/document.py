@@ -33,6 +33,7 @@ class ImageEntry(Struct, gc=False):
     coco_url: Any = None
     width: Any = None
     height: Any = None
+    split: Any = None
 
 
 class Annotation(Struct, gc=False):

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from precomp.errors import DataError
-from precomp.sources.files.listing import IMAGE_SUFFIXES, child, entries, subfolders
+from precomp.sources.files.listing import IMAGE_SUFFIXES, child, entries, entry_names, subfolders
 from precomp.sources.files.path_index import StemIndex
 from precomp.sources.files.textfile import lines, read_text, read_yaml
 from precomp.sources.record import Request
@@ -31,6 +31,7 @@ _JSON_OR_YAML = (".json", ".yaml", ".yml")
 _LIST_FOLDER = re.compile(
     r"(?i)(image_?|data_?|cv_?|k_?)?(sets|(splits?|lists?|folds?)[_-]?\d*)|meta(data)?"
 )
+_OTHER_FOLDER = re.compile(r"(?i)data|configs?|images?|labels?|txts?|index")
 _SPLIT_HEADING = re.compile(
     rb"(?i)\b(is_?(val|valid|validation|train|test)|split|(sub)?set|usage)\b"
 )
@@ -93,6 +94,13 @@ def find_lists(root: Path, masks: bool = False, skip: Collection[Path] = ()) -> 
         files = [f for f in entries(place, _TEXT + _TABLES + _JSON_OR_YAML) if f not in skip]
         if found := [each for file in files for each in read_lists(file)]:
             return found
+    # These folders have other uses, so one file with a split's name proves nothing.
+    for place in (folder for folder in subfolders(root) if _OTHER_FOLDER.fullmatch(folder.name)):
+        files = [
+            place / n for n in entry_names(place) if n.endswith(_TEXT) and is_split_word(n[:-4])
+        ]
+        if len(found := [each for file in files for each in read_lists(file)]) > 1:
+            return found
     return []
 
 
@@ -110,6 +118,8 @@ def read_lists(file: Path, any_name: bool = False) -> list[SplitList]:
             return _from_table(file, one) if has_splits else []
         if suffix in _JSON_OR_YAML:
             return _from_json_or_yaml(file, one) if one or _ALL_SPLITS.search(stem) else []
+        if _ALL_SPLITS.search(stem) and (tables := _from_table(file, one=False)):
+            return tables
         return _from_text(file, any_name or is_split_word(stem)) if one else []
     except (DataError, ValueError, RecursionError, csv.Error, OSError):
         if suffix in _TEXT and (any_name or is_split_word(stem)):
@@ -156,6 +166,8 @@ def _from_table(file: Path, one: bool) -> list[SplitList]:
     text = [line for _, line in lines(read_text(file), file)]
     separator = max(",;\t", key="".join(text[-20:]).count)
     rows = [[cell.strip() for cell in row] for row in csv.reader(text, delimiter=separator)]
+    if file.suffix.lower() in _TEXT and all(len(row) == 1 for row in rows):
+        rows = [line.rsplit(None, 1) for line in text]
     rows = [row for row in rows if any(row)]
     rows, counters = _row_counters(_with_split_names(rows))
     for column, cells in enumerate(zip_longest(*rows, fillvalue="")):
@@ -184,13 +196,17 @@ def _row_counters(rows: list[list[str]]) -> tuple[list[list[str]], range]:
 
 
 def _from_json_or_yaml(file: Path, one: bool) -> list[SplitList]:
-    """Read JSON or YAML that holds a list of names, or such a list under each split's name."""
+    """Read JSON or YAML that holds a list of names, one for each split, or each name's split."""
     if file.suffix.lower() != ".json":
         values = read_yaml(file) if _ALL_SPLITS.search(file.stem) else {}
     else:
         values = json.loads(read_text(file, small=True))
+    if not one and isinstance(values, list) and values and isinstance(values[0], dict):
+        values = values[0]  # It is the first of several folds, as in nnU-Net.
     if not isinstance(values, dict):
         values = {file.stem: values} if one else {}
+    if all(isinstance(value, str) and is_split_word(value) for value in values.values()):
+        values = {s: [n for n in values if values[n] == s] for s in sorted(set(values.values()))}
     return [
         SplitList(file, key, [(str(name),) for name in names])
         for key, names in values.items()
