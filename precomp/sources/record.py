@@ -1,4 +1,4 @@
-"""What every reader is asked, and what it gives."""
+"""Every reader takes a `Request`, finds a `Dataset`, and reads that into a `Source`."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
@@ -18,66 +18,66 @@ from precomp_schemas.vocabulary import Vocabulary
 
 
 class Region(Struct, frozen=True, gc=False):
-    """A part of an image. `outline` is a COCO `segmentation`, as JSON, and the box stands in."""
+    """A region's `outline` is a COCO `segmentation`, as JSON. Without one, its box is used."""
 
     outline: bytes
     box: Box | None
     label: int = 0
-    """Its class in a label map."""
+    """The region is painted with this class in a label map."""
 
 
 class Subject(Struct, frozen=True, gc=False):
-    """Whom a one-person sample shows."""
+    """A subject is the person whom a one-person sample shows."""
 
     place: int
-    """Among the annotations of the image."""
+    """This is the person's index among the annotations of the image."""
     annotation_id: int | str | None
     box: Box
 
 
 class LabelFile(Struct, frozen=True, gc=False):
     file: str
-    """For messages."""
+    """Messages use this name."""
     path: str
     table: ClassTable
     others: tuple[str, ...] = ()
-    """The paths of further masks of the same image, which are merged into this one."""
+    """These further masks of the same image are merged into this one."""
     classes: tuple[int, ...] = ()
-    """If the masks are binary, the class in `table` of this one and of each of the others."""
+    """If the masks are binary, this has the class in `table` of `path` and each of `others`."""
     upright: bool = True
-    """Whether the files' own EXIF orientation is applied."""
+    """The files' own EXIF orientation is applied."""
 
 
 class Record(Struct, frozen=True, gc=False):
-    """An image, and those of its labels that the recipe reads, in continuous coordinates."""
+    """A record has an image and the labels that the recipe reads, in continuous coordinates."""
 
     file: str
-    """As the annotations name it, until `find_images` makes it a path below the dataset."""
+    """This is the name in the annotations, until `find_images` makes it a relative path."""
     image_id: int | str | None
     size: tuple[int, int] | None = None
-    """The width and height that the labels refer to, where the annotations say."""
+    """The labels refer to this width and height, if the annotations state them."""
     people: Doubles | None = None
-    """`(people, joints, 3)`."""
+    """The keypoints are `(people, joints, 3)`."""
     subjects: tuple[Subject, ...] = ()
-    """One for each of `people`, in one-person recipes."""
+    """One-person recipes have a subject for each of `people`."""
     ignored: tuple[Region, ...] = ()
     boxes: Doubles | None = None
-    """`(N, 5)` rows of `x1, y1, x2, y2, class`."""
+    """The boxes are `(N, 5)` rows of `x1, y1, x2, y2, class`."""
     in_shares: bool = False
-    """Whether boxes are in shares of the image's sides, and not in pixels."""
+    """The boxes are in fractions of the image's width and height, and not in pixels."""
     regions: tuple[Region, ...] = ()
-    """What a label map is painted from, if there is no `label`."""
+    """A label map is painted from these, if there is no `label`."""
     label: LabelFile | None = None
     cameras: tuple[LabelFile, ...] = ()
-    """Inputs that are label maps. `file` is then the label."""
+    """These inputs are label maps themselves, and `file` is then the label."""
     annotations: bytes = b"[]"
-    """The source's own labels as JSON, for scoring. Training images have none."""
+    """Scoring uses the source's own labels, as JSON. Training images have none."""
     fault: Problem | None = None
-    """Why this is a bad sample, where the reader can tell."""
+    """This says why the sample is bad, if the reader already knows."""
     path: str = ""
     file_size: int = 0
     exif_ignored: bool = False
-    """Whether its labels refer to the photo as it is stored, whatever its EXIF says."""
+    """The labels refer to the photo as it is stored, whatever its EXIF says."""
 
     @property
     def samples(self) -> int:
@@ -88,17 +88,17 @@ class Record(Struct, frozen=True, gc=False):
 class SourceSplit:
     name: str
     own_name: str
-    """What the dataset calls it, as in `train2017`."""
+    """This is the dataset's name for the split, such as `train2017`."""
     file: Path
     sha256: str
     records: list[Record]
     folder: Path | None = None
-    """Where the records' files lie, if the reader has seen them there."""
+    """The records' files are in this folder, if the reader has listed it."""
     skipped: dict[str, int] = field(default_factory=dict)
-    """Images that are left out, and are not bad."""
+    """This counts, by reason, the images that are left out without being bad."""
     bad_annotations: list[Problem] = field(default_factory=list)
     unknown_images: list[Problem] = field(default_factory=list)
-    """Annotations of images that are not there. These only warn."""
+    """These annotations are for unknown images, and cause only a warning."""
 
 
 @dataclass(frozen=True)
@@ -107,9 +107,9 @@ class Source:
     splits: list[SourceSplit]
     warnings: list[str]
     label_warnings: Sequence[str] = ()
-    """About the labels themselves. The manifest keeps them, so they hold no path."""
+    """These concern the labels themselves. The manifest keeps them, so they hold no path."""
     vocabulary: Vocabulary = field(default_factory=Vocabulary)
-    """It is known once all sources are read."""
+    """This is known once all sources are read."""
     files: Collection[str | Path] = ()
     """The reader has read these files and folders, or has accounted for them in another way."""
 
@@ -118,21 +118,21 @@ class Source:
 class Request:
     src: Path = Path()
     splits: Sequence[str] = ()
-    """All, if there are none."""
+    """If this is empty, all splits are read."""
     images: Path | None = None
     labels: Path | None = None
     classes: str | None = None
     joined: bool = False
-    """Whether the build has other sources too."""
+    """The build has other sources too."""
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """A dataset that has been found, and what it can be read for."""
+    """A dataset has been found at `path`, and `offers` these kinds of annotation."""
 
     path: Path
     offers: tuple[Reads, ...]
     default_recipe: str
     read: Callable[[ReadContext], Source]
     settings: dict[str, Any] = field(default_factory=dict)
-    """Recipe keys that the dataset's own config sets."""
+    """The dataset's own config sets these recipe keys."""

@@ -1,4 +1,4 @@
-"""COCO's JSON, as the official files and as labelling tools write it."""
+"""Read COCO's JSON, as the official files and labelling tools write it."""
 
 from functools import cache
 from pathlib import Path
@@ -33,15 +33,17 @@ def open_dataset(request: Request) -> Dataset:
 
     @cache
     def parsed(prefix: str) -> tuple[list[Document], list[str], list[str]]:
-        return read_files(src, _of_kind(paths, prefix), request.splits, read_document, "COCO files")
+        return read_files(
+            src, _for_task(paths, prefix), request.splits, read_document, "COCO files"
+        )
 
     def read(context: ReadContext) -> Source:
-        posed = "keypoints" in context.annotations
-        prefix = "person_keypoints_" if posed or not both else "instances_"
+        wants_keypoints = "keypoints" in context.annotations
+        prefix = "person_keypoints_" if wants_keypoints or not official else "instances_"
         documents, unread, warnings = parsed(prefix)
-        passed = [d.path for d in documents if posed and not d.has_keypoints]
-        usable = [d for d in documents if d.path not in passed]
-        warnings += [f"Passed over: {path} has no keypoints." for path in passed]
+        unusable = [d.path for d in documents if wants_keypoints and not d.has_keypoints]
+        usable = [d for d in documents if d.path not in unusable]
+        warnings += [f"Passed over: {path} has no keypoints." for path in unusable]
         if documents and not usable:
             raise DataError(f"{documents[0].path} has no keypoints. Name another file with --src.")
         chosen = pick_documents(usable, request, unread)
@@ -50,11 +52,11 @@ def open_dataset(request: Request) -> Dataset:
         )
 
     # Official COCO's files are large, and their names say what they hold.
-    both = all(
+    official = all(
         any(p.name.startswith(s) for p in paths) for s in ("person_keypoints_", "instances_")
     )
-    documents = [] if both else parsed("person_keypoints_")[0]
-    if not both and not documents:  # There are only files of other splits, so this raises.
+    documents = [] if official else parsed("person_keypoints_")[0]
+    if not official and not documents:  # There are only files of other splits, so this raises.
         pick_documents([], request, parsed("person_keypoints_")[1])
     offers = _offers(documents) if documents else tuple(_DEFAULTS)
     if not offers:
@@ -66,8 +68,8 @@ def open_dataset(request: Request) -> Dataset:
     return Dataset(src, offers, _DEFAULTS[offers[0]], read)
 
 
-def _of_kind(paths: list[Path], prefix: str) -> list[Path]:
-    """Leaves out the files that official COCO keeps for other tasks."""
+def _for_task(paths: list[Path], prefix: str) -> list[Path]:
+    """Leave out the files that official COCO keeps for other tasks."""
     for start in (prefix, "instances_"):
         if any(path.name.startswith(start) for path in paths):
             return [p for p in paths if p.name.startswith(start) or not OFFICIAL.match(p.name)]
@@ -76,7 +78,7 @@ def _of_kind(paths: list[Path], prefix: str) -> list[Path]:
 
 def _other_tasks(paths: list[Path], prefix: str) -> list[Path]:
     """List official COCO's files and folders for other tasks, whose absence loses nothing."""
-    others = set(paths) - set(_of_kind(paths, prefix))
+    others = set(paths) - set(_for_task(paths, prefix))
     folders = [f for top in {path.parent for path in others} for f in subfolders(top)]
     unlabelled = [
         dataset_root(path) / images / own_name(path)
@@ -88,7 +90,7 @@ def _other_tasks(paths: list[Path], prefix: str) -> list[Path]:
 
 
 def _offers(documents: list[Document]) -> tuple[Reads, ...]:
-    """Keypoints win over boxes, and boxes over polygons, from which boxes can also be made."""
+    """List the kinds of annotation, the default first. Boxes can also be made from polygons."""
     found: list[tuple[Reads, bool]] = [
         ("keypoints", any(document.has_keypoints for document in documents)),
         ("boxes", any(document.lists("bbox") for document in documents)),

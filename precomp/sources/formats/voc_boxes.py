@@ -1,4 +1,4 @@
-"""VOC's XML files, as documents."""
+"""Convert VOC's XML files to documents."""
 
 import hashlib
 import math
@@ -23,7 +23,7 @@ from precomp.text.formatting import printable, some_names, tidy_name
 from precomp_schemas.manifest import Problem
 
 Split = tuple[Path, dict[str, Path | None], Path]
-"""The list or folder that it comes from, each stem's XML file, and the folder of its images."""
+"""A split has its list or folder, each stem's XML file, and the folder of its images."""
 
 
 _KNOWN_TAGS = {
@@ -37,7 +37,7 @@ _KNOWN_TAGS = {
     "truncated",
     "occluded",
 }
-"""An object's tags that are read, or that every tool writes. The summary names any others."""
+"""These tags of an object are read, or written by every tool. The summary names any others."""
 
 
 @dataclass(frozen=True)
@@ -129,13 +129,13 @@ def _parse(text: bytes, file: str) -> _File:
 
 
 def _object(element: Element) -> _Object:
-    """Reads direct children only, since a `part` has a name and a box of its own."""
+    """Read an object's direct children only, since a `part` has a name and a box of its own."""
     attributes: dict[str, str | float] = {
         _text(each, "name"): _text(each, "value")
         for each in element.findall("attributes/attribute")
     }
-    if (turned := element.find("robndbox")) is not None:  # roLabelImg's, in radians.
-        x, y, w, h, angle = (number(_text(turned, tag)) for tag in ("cx", "cy", "w", "h", "angle"))
+    if (rotated := element.find("robndbox")) is not None:  # roLabelImg's, in radians.
+        x, y, w, h, angle = (number(_text(rotated, tag)) for tag in ("cx", "cy", "w", "h", "angle"))
         box = [x - w / 2, y - h / 2, w, h]
         attributes["rotation"] = math.degrees(angle)
     else:
@@ -162,7 +162,7 @@ def _class_names(used: set[str], official: bool, request: Request) -> list[str]:
 
 
 def _class_ids(used: set[str], names: list[str]) -> tuple[dict[str, int], tuple[str, ...]]:
-    """Returns the id of each used name that is a class, and warnings.
+    """Return the id of each used name that is a class, and warnings.
 
     Letter case is ignored only for a name that is not listed, and that then matches one class.
     """
