@@ -146,7 +146,7 @@ class _Tree:
         for folder, files in walk(top):
             parts, start = _key(folder[len(top) :]), os.path.join(folder, "")
             self._paths += [start + name for name in files]
-            keys += [parts + _key(name) for name in files]
+            keys += [(*parts, *_key(n)) if "\\" in n else (*parts, loose(n.strip())) for n in files]
         self._endings = SuffixIndex(keys)
         self._eligible: dict[Parts, list[int]] = {}
         self._by_size: dict[tuple[Parts, bool], dict[int | None, list[int]]] = {}
@@ -206,7 +206,7 @@ class _Tree:
 
 
 def _key(path: str) -> Parts:
-    return tuple(map(loose, path_parts(path)))
+    return tuple(map(loose, path_parts(path))) if "%" in path else path_parts(loose(path))
 
 
 def check_apart(parts: list[tuple[str, int, FoundImages]]) -> list[str]:
