@@ -15,7 +15,7 @@ from benchmarks.peers.dataloader import Fill, load
 from benchmarks.peers.job import Array, Batch, Entry, Stored, shuffled
 from benchmarks.workload import read_training
 from precomp import geometry
-from precomp.skeletons.rig import make_rig
+from precomp.skeletons.layout import joint_layout
 from precomp.sources.record import Record
 
 
@@ -47,8 +47,8 @@ def online(entry: Entry, job: Stored, render: Render) -> Iterator[Batch]:
     reading = read_training(entry.folder, None, "openpose")
     records, setup = reading.splits["train"].records, reading.targets.setup
     assert setup.vocabulary.skeleton
-    rig = make_rig(setup.vocabulary.skeleton, setup.recipe)
-    people = [rig.arrange(each.people) for each in records if each.people is not None]
+    layout = joint_layout(setup.vocabulary.skeleton, setup.recipe)
+    people = [layout.arrange(each.people) for each in records if each.people is not None]
     to_source = [job.member(n, "to_source.npy", "f8").reshape(2, 3) for n in range(len(job))]
     matrices = list(map(geometry.inverse, to_source))
     room = (job.canvas - job.side) // job.stride + 1

@@ -15,7 +15,7 @@ from precomp.annotations.setup import Setup
 from precomp.annotations.statistics import DataWarning, Totals
 from precomp.arrays import Array, Doubles, Flags
 from precomp.fields import Field, PointsField
-from precomp.skeletons.rig import Rig, make_rig
+from precomp.skeletons.layout import JointLayout, joint_layout
 from precomp.skeletons.sigmas import oks_constants
 from precomp.text.formatting import counted, some_names
 from precomp_schemas.manifest import Layout, Skeleton
@@ -41,8 +41,8 @@ class Keypoints(KindWithObjects):
         return self.skeleton.joints
 
     @cached_property
-    def _rig(self) -> Rig:
-        return make_rig(Skeleton(self.setup.source_joints, ()), self.recipe)
+    def _layout(self) -> JointLayout:
+        return joint_layout(Skeleton(self.setup.source_joints, ()), self.recipe)
 
     def plan(self, splits: Mapping[str, Sequence["Record"]]) -> Setup:
         setup, source = self.setup, self.setup.vocabulary.skeleton
@@ -50,13 +50,13 @@ class Keypoints(KindWithObjects):
         # Wrong sigmas are refused now, and not after the first epoch.
         oks_constants(source.joints, self.recipe.eval.sigmas, "eval.sigmas")
         people = [r.people for each in splits.values() for r in each if r.people is not None]
-        rig = make_rig(source, self.recipe, people)
+        layout = joint_layout(source, self.recipe, people)
         return replace(
             setup,
-            skeleton=rig.skeleton,
-            flip=rig.partners is not None,
-            joint_partners=rig.partners,
-            warnings=setup.warnings + rig.warnings,
+            skeleton=layout.skeleton,
+            flip=layout.partners is not None,
+            joint_partners=layout.partners,
+            warnings=setup.warnings + layout.warnings,
         )
 
     def fields(self, rows: int) -> tuple[Field, ...]:
@@ -66,7 +66,7 @@ class Keypoints(KindWithObjects):
         record = sample.record
         assert record.people is not None
         people = record.people * (*label_scale(record, sample.size), 1)
-        sample.objects["keypoints"] = self._rig.arrange(people)
+        sample.objects["keypoints"] = self._layout.arrange(people)
         mask = decoder.mask(record.ignored, sample.labelled_size) if self.recipe.loss_mask else None
         if mask is not None:
             sample.images["ignored"] = mask = geometry.resize_nearest(mask, sample.size)

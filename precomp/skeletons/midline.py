@@ -1,4 +1,4 @@
-"""A check, on the labelled keypoints, that the joints which a flip does not swap have no side."""
+"""Check, on the labelled keypoints, that the joints which a flip does not swap have no side."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from precomp.text.formatting import some_names
 
 # fmt: off
 _CHAINS = {"spine", "tail", "neck", "back", "abdomen", "thorax", "body"}
-"""Parts whose numbered points run along the midline."""
+"""The numbered points of these parts run along the midline."""
 _MIDLINE = _CHAINS | {
     "nose", "snout", "muzzle", "beak", "bill", "chin", "throat", "head", "forehead", "crown",
     "nape", "withers", "chest", "breast", "sternum", "belly", "torso", "pelvis", "hip", "root",
@@ -22,10 +22,10 @@ _MIDLINE = _CHAINS | {
 # fmt: on
 
 _MARGIN = 0.1
-"""How far off the midline counts, as a share of the pair's width or of the distance to it."""
+"""A joint is off the midline beyond this share of a pair's width, or of the distance to it."""
 
 _MAJORITY = 0.5
-"""The share of people by which one side must outnumber the other."""
+"""One side must outnumber the other by this share of the people."""
 
 
 def check_midline(joints: Sequence[str], partners: Sequence[int], people: Doubles) -> None:
@@ -59,7 +59,7 @@ def _named_as_midline(name: str) -> bool:
 
 
 def _is_one_sided(points: Array, seen: Flags, joint: int, pairs: Array) -> bool:
-    """Whether a joint keeps to one side of the nearest pair that is often labelled with it."""
+    """Return whether a joint keeps to one side of the nearest pair often labelled with it."""
     a, b = pairs.T
     offsets = points[:, [joint]] - (points[:, a] + points[:, b]) / 2
     across = points[:, a] - points[:, b]

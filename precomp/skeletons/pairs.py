@@ -1,4 +1,4 @@
-"""Pairs of joints or classes, as a recipe names them."""
+"""Resolve the pairs of joints or classes that a recipe names."""
 
 import json
 from collections.abc import Sequence

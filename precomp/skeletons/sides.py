@@ -1,4 +1,4 @@
-"""Which names are each other's mirror images."""
+"""Find the names that are each other's mirror images."""
 
 import difflib
 import itertools
@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 _OTHER = {"left": "right", "right": "left", "l": "r", "r": "l"}
 _WORDS = re.compile(r"A+(?!a)|A?a+|0+")
-"""In a name's pattern of capitals, other letters and digits."""
+"""This finds words in a name's pattern of capitals, other letters and digits."""
 
 
 class UnclearSides(Exception):
@@ -18,7 +18,7 @@ class UnclearSides(Exception):
 def mirror_partners(
     names: Sequence[str], loose: bool = True, known: Mapping[int, int] | None = None
 ) -> tuple[int, ...]:
-    """For each name, the number of its partner, or its own number where it has no side.
+    """Return for each name the number of its partner, or its own number if it has no side.
 
     Joints are matched `loose`ly: "lknee" has a side, and some name must. Among classes and cameras
     only a whole word is a side, since a lock is no mirrored rock. `known` has the partners of
@@ -62,7 +62,7 @@ def mirror_partners(
 
 
 def name_words(name: str) -> list[str]:
-    """The words of a name in any script, so that no accent cuts a lone "r" out of a word."""
+    """Return a name's words in any script. No accent cuts a lone "r" out of a word."""
     name = unicodedata.normalize("NFC", name)
     pattern = "".join(
         "A" if c.isupper() else "0" if c.isdigit() else "a" if c.isalpha() else " " for c in name
@@ -71,7 +71,7 @@ def name_words(name: str) -> list[str]:
 
 
 def _look_mirrored(a: str, b: str) -> bool:
-    """Whether they differ in one l and r, as "flpaw" and "frpaw", or nearly so from their start."""
+    """Return whether two names differ by an l and an r, as "flpaw" and "frpaw", or nearly so."""
     if len(a) == len(b) and [{x, y} for x, y in zip(a, b, strict=True) if x != y] == [{"l", "r"}]:
         return True
     return {a[:1], b[:1]} == {"l", "r"} and difflib.SequenceMatcher(
@@ -80,7 +80,7 @@ def _look_mirrored(a: str, b: str) -> bool:
 
 
 def _unglued(word: str, names: list[list[str]]) -> list[str]:
-    """A word such as "leftarm" as two, if there is also a "rightarm"."""
+    """Split a word such as "leftarm" in two, if there is also a "rightarm"."""
     found = re.fullmatch(r"(left|right)(.+)|(.+?)(left|right)", word)
     parts = [part for part in found.groups() if part] if found else []
     mirror = "".join(_OTHER.get(part, part) for part in parts)
@@ -88,13 +88,13 @@ def _unglued(word: str, names: list[list[str]]) -> list[str]:
 
 
 def joint_key(name: str) -> str:
-    """One spelling of a joint's name, as "lshoulder" for "Left Shoulder"."""
+    """Return one spelling of a joint's name, such as "lshoulder" for "Left Shoulder"."""
     name = re.sub(r"[\W_]", "", name.lower()).replace("tophead", "headtop")
     return name.replace("left", "l").replace("right", "r")
 
 
 def left_first(a: str, b: str) -> bool:
-    """Of two partners, whether the first is the left one. True if their names do not say."""
+    """Return whether the first of two partners is the left one, or their names do not say."""
     differing = (x for x, y in zip(a.lower(), b.lower(), strict=False) if x != y)
     return next(differing, "l") != "r"
 
@@ -104,13 +104,13 @@ def _says_side(words: list[str]) -> bool:
 
 
 def _side_ends(words: list[str]) -> set[int]:
-    """The ends of the name, 0 and -1, whose letter could stand for a side."""
+    """Return the ends of a name, 0 and -1, whose letter could stand for a side."""
     letters = re.sub(r"\d", "", "".join(words))
     return {end for end in (0, -1) if letters and letters[end] in "lr"}
 
 
 def _mirror_spellings(words: list[str], loose: bool) -> set[str]:
-    """The name with one side swapped: "left" anywhere, or an "l" at either end of a word."""
+    """Return a name's spellings with one side swapped: "left", or an "l" at a word's end."""
     return {
         "".join([*words[:n], word[: at.start()], _OTHER[at[0]], word[at.end() :], *words[n + 1 :]])
         for n, word in enumerate(words)

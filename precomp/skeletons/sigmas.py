@@ -1,4 +1,4 @@
-"""The OKS sigmas of a skeleton: those given, a known dataset's, or a default."""
+"""A skeleton's OKS sigmas are those given, a known dataset's, or a default."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from precomp.skeletons.joint_names import matching_skeletons, skeleton_sigmas
 from precomp.skeletons.known import SKELETONS, KnownSkeleton
 
 _DEFAULT = 0.067
-"""The mean of COCO's sigmas."""
+"""The default is the mean of COCO's sigmas."""
 
 _NAMED = {each.name: each for each in SKELETONS if None not in each.sigmas.values()}
 _HOW_TO_SET = "Pass Evaluator(loader, sigmas=...), or build with --set eval.sigmas=..."
@@ -22,13 +22,13 @@ _HOW_TO_SET = "Pass Evaluator(loader, sigmas=...), or build with --set eval.sigm
 class OksConstants:
     sigmas: Doubles
     skeleton: KnownSkeleton | None
-    """The dataset whose convention for a missing area applies."""
+    """This dataset's convention for a missing area applies."""
     warning: str | None = None
-    """What was assumed, if the sigmas were neither given nor known for sure."""
+    """This says what was assumed, if the sigmas were neither given nor known for sure."""
 
 
 def oks_constants(joints: Sequence[str], given: Any, key: str = "sigmas") -> OksConstants:
-    """`given` is "auto", a known skeleton's name, one number, or one number for each joint."""
+    """Return the sigmas for "auto", a known skeleton's name, one number, or one for each joint."""
     matches = matching_skeletons(joints)
     skeleton = matches[0] if matches else None
     if not isinstance(given, str):

@@ -1,10 +1,10 @@
-"""What all the sources of one build are read by, and must agree on."""
+"""All the sources of one build share a recipe, and must agree on joints, classes and cameras."""
 
-from collections.abc import Callable, Collection, Container, Iterable
+from collections.abc import Collection, Container, Iterable
 from pathlib import Path
 
 from precomp.errors import DataError
-from precomp.skeletons.rig import make_rig
+from precomp.skeletons.layout import joint_layout
 from precomp.skeletons.sides import joint_key
 from precomp.sources.classes.numbering import ClassList
 from precomp.sources.classes.table import ClassTable
@@ -31,7 +31,7 @@ class ReadContext:
         self.holdout = holdout
         self.classes = ClassList(recipe, several)
         self.unused: list[str] = []
-        """A sentence for each folder, list, file or field that a reader leaves unused.
+        """This has a sentence for each folder, list, file or field that a reader leaves unused.
 
         The manifest keeps them, so paths are relative to the dataset's folder.
         """
@@ -41,20 +41,20 @@ class ReadContext:
         self._input_classes: tuple[Category, ...] = ()
 
     def vocabulary(self) -> Vocabulary:
-        """Once all sources are read."""
+        """Return the names of the joints, classes and cameras, once all sources are read."""
         classes, origins = self.classes.classes(), tuple(self.classes.origins.items())
         return Vocabulary(self._skeleton, classes, self._cameras, self._input_classes, origins)
 
     def divides(self, splits: Container[str]) -> bool:
-        """Whether a source with these splits has some of its training images held out."""
+        """Return whether a source with these splits has some training images held out."""
         return self.holdout is not None and TRAIN in splits and VAL not in splits
 
-    def scoring(self, split: str, splits: Container[str]) -> Callable[[str], bool]:
-        """Whether a split's images may be scored, and so keep their annotations."""
-        return lambda _: split != TRAIN or self.divides(splits)
+    def is_scored(self, split: str, splits: Container[str]) -> bool:
+        """Return whether a split's images may be scored, and so keep their annotations."""
+        return split != TRAIN or self.divides(splits)
 
     def labelled(self, table: ClassTable, source: Path) -> ClassTable:
-        """A source's own table, giving the build's classes."""
+        """Return a source's class table with the build's class numbers."""
         assert self.recipe.labels
         return table.labelled(self.classes.labels(table.classes, source), self.recipe.labels.ignore)
 
@@ -110,7 +110,7 @@ class ReadContext:
 
     def _limb_names(self, skeleton: Skeleton) -> set[str]:
         """Of the limbs that would be rendered, whichever way each points."""
-        drawn = make_rig(skeleton, self.recipe).skeleton
+        drawn = joint_layout(skeleton, self.recipe).skeleton
         return {" to ".join(drawn.joints[n] for n in sorted(limb)) for limb in drawn.limbs}
 
     def _difference(self, what: str, ours: Iterable[str], theirs: Iterable[str], file: Path) -> str:

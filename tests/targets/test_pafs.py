@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from precomp import UsageError
-from precomp.skeletons.rig import OPENPOSE
+from precomp.skeletons.layout import OPENPOSE
 from precomp.targets import pafs
 from tests import plain
 

@@ -1,4 +1,4 @@
-"""The sample of a dataset's images that a decision about all of them is made from."""
+"""A decision about all of a dataset's images is made from a sample of them."""
 
 import heapq
 import zlib

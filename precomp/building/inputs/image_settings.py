@@ -26,22 +26,22 @@ from precomp.text.formatting import counted
 from precomp_schemas.recipe import Recipe, parse_size
 
 Images = Mapping[tuple[str, int], Sequence[Record]]
-"""Records by their split's name and their source's number."""
+"""Records are grouped by their split's name and their source's number."""
 
 _MEASURED, _DECODED_FOR_ALPHA = 1000, 16
-"""How many images' sizes are read, and how many are decoded, for one decision."""
+"""For one decision, this many images' sizes are read, and this many images are decoded."""
 
 
 @dataclass
 class ImageSettings:
-    """The recipe with the decisions written into it, and what the build says about them."""
+    """This has the recipe with the decisions written into it, and what the build says of them."""
 
     recipe: Recipe
     remarks: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     unused: list[str] = field(default_factory=list)
     unturned: set[str] = field(default_factory=set)
-    """The paths of sources that ignored EXIF, where other sources did not."""
+    """These images belong to sources that ignored EXIF, where other sources did not."""
 
     def mark(self, records: list[Record]) -> None:
         """Note, in place, which records' photos and label images ignore their EXIF orientation."""
@@ -107,7 +107,7 @@ def _labelled_size(record: Record) -> Size | None:
 
 
 def _decide_exif(settings: ImageSettings, images: Images, headers: Mapping[str, Header]) -> None:
-    """Each source has its own labelling tool. Its sideways photos show what that tool did."""
+    """Decide for each source, by its sideways photos, whether its tool honoured EXIF."""
     sources, tagged = defaultdict[int, list[Record]](list), defaultdict[int, list[Record]](list)
     for (_, number), records in sorted(images.items(), key=lambda item: item[0][1]):
         sources[number] += records
@@ -171,7 +171,7 @@ def _check_bands(
 
 
 def _kind_of_band(band: Array) -> str:
-    """Transparency is mostly either clear or opaque."""
+    """Classify a last band. Transparency is mostly either clear or opaque."""
     most = band.max()
     if band.min() == most:
         return "constant"

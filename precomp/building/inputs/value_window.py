@@ -1,4 +1,4 @@
-"""The value window of a dataset's images of more than 8 bits, fitted to them and their labels."""
+"""Fit the value window of images of more than 8 bits to those images and their labels."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -22,9 +22,9 @@ from precomp.text.formatting import counted
 from precomp_schemas.recipe import IGNORE, PixelSettings, Recipe
 
 _DECODED, _OF_EACH_CLASS = 100, 4
-"""How many images are measured, and how many more for each class, however rare it is."""
+"""This many images are measured, and this many more for each class, however rare it is."""
 _AROUND_A_JOINT = 2
-"""How many pixels on each side of a keypoint belong to its object."""
+"""This many pixels on each side of a keypoint belong to its object."""
 _LEAST_SHARE = 1 / 8
 """Floats and integers have the same units if each spans this much of their joint range."""
 

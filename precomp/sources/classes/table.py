@@ -20,11 +20,11 @@ class Encoding:
     tint: Colour | None = None
     """The values are shades of this hue, in sixteenths: (16, 0, 0) is the red channel."""
     alpha: bool = False
-    shown_palette: bool = False
+    palette_brightness: bool = False
     """If true, a palette entry's brightness is the value, and not its index."""
     fractions: bool = False
     """If true, floats from 0 to 1 stand for 0 to 255."""
-    backdrop: Colour | None = None
+    transparent_colour: Colour | None = None
     """Transparent pixels of colour labels take this colour."""
 
 
@@ -38,7 +38,7 @@ class ClassTable:
     """Without ids, even grey and palette images are read as colours."""
     coloured: tuple[PixelForm, ...] = ()
     """Labels of these forms hold colours, where they could as well hold ids."""
-    is_threshold: bool = False
+    grey_levels: bool = False
     """If true, the ids are grey levels, and a grey between them goes to the nearest."""
     labels: tuple[int | None, ...] | None = None
     """Each class becomes this value in a label map. By default it keeps its number."""
@@ -68,7 +68,7 @@ def numbered_table(names: Sequence[str], colours: Sequence[Colour] = ()) -> Clas
 
 
 def with_occluded(table: ClassTable) -> ClassTable:
-    """Make Cam2BEV's grey for occluded ground ignore, if its palette has no class for it.
+    """Make Cam2BEV's grey for occluded background ignore, if its palette has no class for it.
 
     That grey is so near to the grey of poles that it would otherwise snap to their class.
     """

@@ -52,16 +52,18 @@ class LabelImage:
         if self.values.ndim == 2:
             table = GREYS if self.palette is None else self.palette
             return np.take(table, self._integers(fractions=False), axis=0, mode="clip")
-        if encoding.backdrop is None:
+        if encoding.transparent_colour is None:
             return self.values
         return np.where(
-            self.values[..., 3:] == 0, np.array((*encoding.backdrop, 255), np.uint8), self.values
+            self.values[..., 3:] == 0,
+            np.array((*encoding.transparent_colour, 255), np.uint8),
+            self.values,
         )
 
     def greys(self, encoding: Encoding) -> Array | None:
         """Return one uint8 or uint16 a pixel, or None if the image is in colour."""
         values = self.values
-        if self.palette is not None and encoding.shown_palette:
+        if self.palette is not None and encoding.palette_brightness:
             return np.take(self.palette[:, :3].max(axis=1), values)
         if values.ndim == 3:
             if encoding.alpha and _single_colour(values):
@@ -228,9 +230,9 @@ class _EncodingVotes:
         encoding = Encoding(
             tint=tint,
             alpha=alpha,
-            shown_palette=self._palettes_are_shuffled(),
+            palette_brightness=self._palettes_are_shuffled(),
             fractions=floats["fractions"] > 0 and not is_common(floats["large"], floats.total()),
-            backdrop=self._background() if 2 * self._transparent > self._files else None,
+            transparent_colour=self._background() if 2 * self._transparent > self._files else None,
         )
         return encoding, tint is None and is_common(tints.total(), self._files)
 

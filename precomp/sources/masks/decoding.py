@@ -1,4 +1,4 @@
-"""Label images of ids, palette indices or colours, as class numbers."""
+"""Decode label images of ids, palette indices or colours to class numbers."""
 
 from collections import Counter
 from dataclasses import replace
@@ -21,7 +21,7 @@ from precomp.sources.masks.greys import (
     find_tones,
     nearest_levels,
 )
-from precomp.sources.masks.ids_or_colours import meaning
+from precomp.sources.masks.ids_or_colours import ids_or_colours
 from precomp.sources.masks.levels import ADD_BACKGROUND, has_background
 from precomp.sources.record import BadSample, LabelFile
 from precomp_schemas.fixes import OVERLAPPING_PIXELS, SNAPPED_PIXELS, UNKNOWN_PIXELS
@@ -31,7 +31,7 @@ _MOST_UNKNOWN = 0.05
 # A code is one of these plus a class number. No other value is in any class.
 _EXACT, _NEAR = 256, 512
 _CLEAR = 1 << 24
-"""The key of a pixel that is not opaque."""
+"""A pixel that is not opaque has this key."""
 
 
 def open_label(file: str, path: str, upright: bool = True) -> LabelImage:
@@ -72,7 +72,7 @@ def read_label(label: LabelFile, tolerance: int, counts: Counter[str]) -> Bytes:
     """
     table = label.table
     names = [each.name for each in table.classes]
-    ground = table.label(next((n for n, name in enumerate(names) if is_background(name)), 0))
+    background = table.label(next((n for n, name in enumerate(names) if is_background(name)), 0))
     reading = replace(table, ids=table.ids[:2], labels=None) if label.classes else table
     masks: list[Bytes] = []
     for path in (label.path, *label.others):
@@ -85,16 +85,16 @@ def read_label(label: LabelFile, tolerance: int, counts: Counter[str]) -> Bytes:
             detail = f"{file} and {label.file} are masks of one image, and differ in size."
             raise BadSample("wrong image size", f"{detail} Save them at the image's size.")
     if label.classes:
-        classes = np.full_like(masks[0], ground)
+        classes = np.full_like(masks[0], background)
         painted = zip(masks, map(table.label, label.classes), strict=True)
         for mask, number in sorted(painted, key=lambda each: -np.count_nonzero(each[0])):
-            if number != ground:
+            if number != background:
                 classes[mask == IGNORE], classes[mask == 1] = IGNORE, number
         return classes
     classes = masks[0]
     for other in masks[1:]:
-        clash = (classes != ground) & (other != ground) & (other != classes)
-        classes = np.where(clash, np.uint8(IGNORE), np.where(classes == ground, other, classes))
+        clash = (classes != background) & (other != background) & (other != classes)
+        classes = np.where(clash, np.uint8(IGNORE), np.where(classes == background, other, classes))
         counts.update(+Counter({OVERLAPPING_PIXELS: int(clash.sum())}))
     return classes
 
@@ -102,14 +102,14 @@ def read_label(label: LabelFile, tolerance: int, counts: Counter[str]) -> Bytes:
 def _classes(
     file: str, image: LabelImage, table: ClassTable, tolerance: int, counts: Counter[str]
 ) -> Bytes:
-    values = meaning(image, table)
+    values = ids_or_colours(image, table)
     if values is None:
         detail = f"{file} is in colour. Give --classes a table with lines of name,r,g,b."
         raise BadSample("unknown label colours", detail)
     tones = None
     if values.ndim == 3:
         codes = _colour_codes(table, tolerance)
-    elif table.is_threshold:
+    elif table.grey_levels:
         tones = find_tones(values, image.lossy)
         codes = _level_codes(tones, table)
     else:
@@ -141,7 +141,7 @@ def _classes(
 
 
 def all_known(colours: Bytes, table: ClassTable) -> bool:
-    """Whether the table has exactly the colours of an RGBA image, but for stray pixels."""
+    """Return whether the table has all the colours of an RGBA image, but for stray pixels."""
     return _classify(colours, _colour_codes(table, 0))[2] <= stray_pixels(colours)
 
 

@@ -20,10 +20,10 @@ _BLURRED_IDS = 32
 """Ids in a JPEG stay below this, and would all snap to black."""
 
 
-def meaning(image: LabelImage, table: ClassTable) -> Array | None:
+def ids_or_colours(image: LabelImage, table: ClassTable) -> Array | None:
     """Return its ids or its colours, or None if it is in colour and the table has none."""
     encoding = table.encoding
-    if table.is_threshold and len(table.ids) == 2 and not encoding.alpha and image.is_painted:
+    if table.grey_levels and len(table.ids) == 2 and not encoding.alpha and image.is_painted:
         encoding = replace(encoding, alpha=True)  # The dataset's sample missed this file.
     ids = image.greys(encoding) if table.ids else None
     if ids is None or not table.colours:

@@ -80,7 +80,7 @@ def fit_greys(
         note = (
             f"The labels are black and white{mixed} and are read as {dark.name} and {bright.name}."
         )
-        levels = ClassTable(two, ids=((0, 0), (WHITE, 1)), is_threshold=True)
+        levels = ClassTable(two, ids=((0, 0), (WHITE, 1)), grey_levels=True)
         return levels, [note]
     if table is None:
         return _without_table(counts)
@@ -161,7 +161,7 @@ def _level_table(
     classes: Sequence[Category], levels: Sequence[int], void: Iterable[int] = ()
 ) -> ClassTable:
     ids = (*((level, n) for n, level in enumerate(levels)), *((level, None) for level in void))
-    return ClassTable(tuple(classes), ids=ids, is_threshold=True)
+    return ClassTable(tuple(classes), ids=ids, grey_levels=True)
 
 
 def _levels_note(table: ClassTable) -> str:
@@ -180,7 +180,7 @@ def _named_levels(
         near = all(min(abs(value - own) for own in ids) <= 3 for value in foreign)
         white = [(WHITE, None)] if WHITE in every and WHITE not in ids else []
         soft = near and bool(counts.soft or foreign)
-        return replace(table, ids=(*table.ids, *white), is_threshold=True) if soft else None
+        return replace(table, ids=(*table.ids, *white), grey_levels=True) if soft else None
     if not foreign and set(usual) - {*ids, WHITE}:  # Beside an ignored grey, white is a level.
         foreign = {WHITE}.intersection(usual).difference(ignore)
     if not foreign or max(ids) > count or any(0 < value <= max(ids) for value in usual):

@@ -85,7 +85,7 @@ def class_table(
         "The labels are binary masks, and their folders or names give their classes: "
         f"{', '.join(found)}. If those are no classes, add --set {merge}."
     )
-    result = ClassTable(categories, ids=((0, 0), (WHITE, 1)), is_threshold=True)
+    result = ClassTable(categories, ids=((0, 0), (WHITE, 1)), grey_levels=True)
     result = replace(result, encoding=binary_encoding(list(classes)) or Encoding())
     return result, {path: places[name] for path, name in classes.items()}, [] if table else [note]
 

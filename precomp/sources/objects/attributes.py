@@ -1,4 +1,4 @@
-"""The fields that change what an annotation means: crowds, ignore flags and rotations."""
+"""Some fields change what an annotation means: crowds, ignore flags and rotations."""
 
 import math
 from collections import Counter
@@ -15,18 +15,18 @@ _BOOKKEEPING = {
     *("color", "creator", "dataset_id", "events", "height", "isbbox", "milliseconds", "width"),
     *("category_name", "file_name", "image_name", "keyframe", "supercategory", "uuid"),
 }
-"""Fields that tools add, and that say nothing new about the object."""
+"""Tools add these fields, which say nothing new about the object."""
 _FEW = 5
 
 
-def apply_fields(documents: Iterable[Document], context: ReadContext) -> list[str]:
-    """Rewrites `iscrowd` and `bbox` to mean what they do in official COCO, and returns warnings.
+def apply_attributes(documents: Iterable[Document], context: ReadContext) -> list[str]:
+    """Rewrite `iscrowd` and `bbox` to mean what they do in official COCO, and return warnings.
 
     Targets and scoring are both made from the result. What is dropped goes to `context.unused`.
     """
     documents = list(documents)
     warnings = [warning for document in documents for warning in document.warnings]
-    warnings += _free_painted_masks(documents)
+    warnings += _uncrowd_painted_masks(documents)
     files = {id(document.other_fields): document.other_fields for document in documents}
     fields = sum(files.values(), Counter[str]())  # Splits that were cut from one file share theirs.
     ignored = rotated = 0
@@ -54,8 +54,8 @@ def apply_fields(documents: Iterable[Document], context: ReadContext) -> list[st
     return warnings
 
 
-def _free_painted_masks(documents: list[Document]) -> list[str]:
-    """Makes objects of the masks that have `iscrowd` 1 only because they are stored as RLE.
+def _uncrowd_painted_masks(documents: list[Document]) -> list[str]:
+    """Make objects of the masks that have `iscrowd` 1 only because they are stored as RLE.
 
     CVAT writes each painted mask so, and gives all its shapes the attribute `occluded`. Masks
     without that are crowds if the dataset has ordinary objects without it too.
@@ -93,7 +93,7 @@ def _from_cvat(annotation: Annotation) -> bool:
 
 
 def _apply_rotation(annotation: Annotation) -> bool:
-    """Replaces a rotated box by the upright one around it, and returns whether that is larger.
+    """Replace a rotated box by the upright one around it, and return whether that is larger.
 
     CVAT stores the box before it is turned about its centre, and the angle in degrees. Outlines
     are stored already turned, and their boxes fit them.
@@ -113,7 +113,7 @@ def _apply_rotation(annotation: Annotation) -> bool:
 
 
 def _set_attributes(annotation: Annotation) -> list[str]:
-    """Returns the names of the attributes that are neither empty, false nor 0."""
+    """Return the names of the attributes that are neither empty, false nor 0."""
     if not isinstance(annotation.attributes, dict):
         return ["attributes"]
     return [name for name, value in annotation.attributes.items() if value and number(value) != 0]

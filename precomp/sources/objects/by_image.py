@@ -1,4 +1,4 @@
-"""A document's annotations, sorted to their images, and what is wrong with any of them."""
+"""Sort a document's annotations to their images, and record which of them are bad."""
 
 import math
 import posixpath
@@ -40,9 +40,9 @@ class AnnotationIndex:
                     "annotations are mixed up. Give each image its own id."
                 )
         self._repeats: set[int] = set()
-        """The places of images that an earlier entry stands for."""
+        """An earlier entry stands for the images at these places."""
         self._copies: set[int] = set()
-        """The annotations that an earlier entry of the same image has too."""
+        """An earlier entry of the same image has these annotations too."""
         self.warnings: list[str] = []
         if not document.folder:
             self._merge_repeated_files()
@@ -82,10 +82,10 @@ class AnnotationIndex:
                 "sample, with its first id and the annotations of all its ids."
             )
 
-    def annotations(self, passed_over: Container[str | None] = ()) -> Iterator[tuple[int, int]]:
-        """Yields the index of each annotation and its image, outside `passed_over` categories."""
+    def annotations(self, skipped: Container[str | None] = ()) -> Iterator[tuple[int, int]]:
+        """Yield the index of each annotation and its image, outside `skipped` categories."""
         for n, annotation in enumerate(self.document.annotations):
-            if category_key(annotation.category_id) in passed_over or n in self._copies:
+            if category_key(annotation.category_id) in skipped or n in self._copies:
                 continue
             key = annotation.image_id
             if key is not None and id_key(key) in self._places:
@@ -157,7 +157,7 @@ def flag(value: object) -> bool:
 
 
 def numbers(text: msgspec.Raw) -> list[float]:
-    """Parses a list of numbers, or of triples of them. What is not a number becomes NaN."""
+    """Parse a list of numbers, or of triples of them. What is not a number becomes NaN."""
     try:
         return _FLAT.decode(text)
     except ValueError:
@@ -174,7 +174,7 @@ def numbers(text: msgspec.Raw) -> list[float]:
 
 
 def given_box(annotation: Annotation) -> Box | None:
-    """Returns the annotation's `bbox`, if that has an area."""
+    """Return the annotation's `bbox`, if that has an area."""
     values = numbers(annotation.bbox)
     if len(values) != 4 or not all(abs(value) < FARTHEST for value in values):
         return None
@@ -183,7 +183,7 @@ def given_box(annotation: Annotation) -> Box | None:
 
 
 def for_scoring(annotation: Annotation, category: int | str | None, box: Box) -> dict[str, Any]:
-    """Returns the annotation with every key that pycocotools scores boxes by."""
+    """Return the annotation with every key that pycocotools scores boxes by."""
     area = number(annotation.area)
     values = {
         "id": given_id(annotation.id),

@@ -1,4 +1,4 @@
-"""One numbering of the categories that the files of several splits list."""
+"""The categories that the files of several splits list get one numbering."""
 
 import math
 from collections import Counter
@@ -12,7 +12,7 @@ from precomp_schemas.manifest import Category
 
 
 def listed_categories(document: Document) -> dict[str | None, CategoryEntry]:
-    """By their keys. A file that lists none has those that its annotations use."""
+    """Return the categories by key. A file that lists none has those that its annotations use."""
     entries = document.categories
     if not entries:
         used = {category_key(a.category_id): a.category_id for a in document.annotations}
@@ -33,7 +33,7 @@ def as_category(entry: CategoryEntry) -> Category:
 
 
 class SharedClasses:
-    """Numbered by sorted id. Splits are matched by name, and the first split's ids stand."""
+    """Classes are numbered by sorted id, and matched by name. The first split's ids stand."""
 
     def __init__(self, splits: dict[str, tuple[Document, dict[str | None, Category]]]) -> None:
         known: dict[str, Category] = {}  # By id.
@@ -60,7 +60,7 @@ class SharedClasses:
             split: {key: places[category] for key, category in match.items()}
             for split, match in matches.items()
         }
-        """For each split, each category key's class. With one category, None stands for it too."""
+        """This maps each split's category keys to classes. None stands for a lone category."""
         for numbers in self.numbers.values():
             if len(numbers) == 1:
                 numbers[None] = next(iter(numbers.values()))

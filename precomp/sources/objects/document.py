@@ -1,4 +1,4 @@
-"""The parts of a COCO file that are read. Outlines and keypoints stay as text until needed.
+"""A document is a parsed COCO file. Outlines and keypoints stay as text until they are needed.
 
 Other formats that list objects are put into this form too.
 """
@@ -53,7 +53,7 @@ class Annotation(Struct, gc=False):
 
 
 class _PlainAnnotation(Annotation, forbid_unknown_fields=True, gc=False):
-    """An annotation with no other fields, as all of official COCO's are."""
+    """This annotation has no other fields, like all of official COCO's."""
 
 
 class CategoryEntry(Struct):
@@ -77,19 +77,19 @@ class Document:
     annotations: list[Annotation]
     categories: list[CategoryEntry]
     origins: list[str] = field(default_factory=list)
-    """Where each annotation stands, for a file that has no list of that name."""
+    """These say where each annotation stands, in a format without a list of annotations."""
     faults: dict[int, Problem] = field(default_factory=dict)
-    """Bad samples, by the image's place."""
+    """This maps the places of images to why they are bad samples."""
     folder: Path | None = None
-    """Where the images lie, if the reader has seen them."""
+    """The images lie in this folder, if the reader has seen them."""
     in_shares: bool = False
-    """Whether boxes are in shares of the image's sides."""
+    """If true, boxes are normalised to the image's width and height."""
     unknown_images: list[Problem] = field(default_factory=list)
     other_fields: Counter[str] = field(default_factory=Counter)
-    """For each field that is not read, how many annotations have a value in it."""
+    """For each field that is not read, this counts the annotations with a value in it."""
     warnings: tuple[str, ...] = ()
     coco_flags: bool = False
-    """Whether the reader has converted the joints' flags, so that 1 is known to mean hidden."""
+    """If true, the reader has converted the joints' flags, so that 1 means hidden."""
 
     @property
     def has_keypoints(self) -> bool:
@@ -100,12 +100,12 @@ class Document:
 
 
 class OtherFormat(DataError):
-    """A file of another kind, which may be passed over if the right one lies beside it."""
+    """A file is of another kind, and may be skipped if the right one lies beside it."""
 
     def __init__(self, message: str, known: bool = False) -> None:
         super().__init__(message)
         self.known = known
-        """Whether it is some tool's export."""
+        """This is true if the file is some tool's export."""
 
 
 def has_numbers(text: Raw) -> bool:
@@ -145,7 +145,7 @@ def read_document(path: Path, text: bytes) -> Document:
 
 
 def _annotations(text: Raw) -> tuple[list[Annotation], Counter[str]]:
-    """Parses the annotations, and counts the values in fields that `Annotation` lacks."""
+    """Parse the annotations, and count the values in fields that `Annotation` lacks."""
     with suppress(msgspec.ValidationError):
         return msgspec.json.decode(text, type=list[_PlainAnnotation] | None) or [], Counter()
     annotations = msgspec.json.decode(text, type=list[Annotation])

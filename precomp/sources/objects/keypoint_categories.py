@@ -1,4 +1,4 @@
-"""Which of a COCO file's categories have keypoints, and their one skeleton."""
+"""Find the categories of a COCO file that have keypoints, and their one skeleton."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from precomp_schemas.manifest import Category, Skeleton
 class Categories:
     skeleton: Skeleton
     posed: dict[str | None, Category]
-    """Those that are read, by their keys."""
+    """These categories are read, and are given by their keys."""
     others: set[str | None]
     warnings: list[str]
 
@@ -94,7 +94,7 @@ def _joint_difference(one: tuple[str, ...], other: tuple[str, ...]) -> str:
 
 
 def _joints(entry: CategoryEntry, document: Document) -> tuple[str, ...]:
-    """Returns the joints' names. Without any, it numbers as many as most annotations have."""
+    """Return the joints' names. Without any, it numbers as many as most annotations have."""
     if entry.keypoints:
         return tuple(map(tidy_name, entry.keypoints))
     key = category_key(entry.id)

@@ -1,8 +1,8 @@
-"""Records of people, or of anything else that has keypoints."""
+"""Make records of people, or of anything else that has keypoints."""
 
 import math
 from array import array
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -14,7 +14,7 @@ from precomp.arrays import Doubles
 from precomp.geometry import Box
 from precomp.sources.context import ReadContext
 from precomp.sources.files.jsonfile import given_id, number
-from precomp.sources.objects.attributes import apply_fields
+from precomp.sources.objects.attributes import apply_attributes
 from precomp.sources.objects.by_image import (
     FARTHEST,
     AnnotationIndex,
@@ -33,13 +33,13 @@ from precomp.sources.splits.names import TRAIN
 _IMAGES_AT_ONCE = 512
 _HALF_PIXEL = np.array([0.5, 0.5, 0])
 _SMALLEST_WINDOW = 32.0
-"""Pixels, for a person who has no box and whose few joints span next to nothing."""
+"""A person without a box gets a window of at least this many pixels around the joints."""
 
 
 def read_keypoints(
     splits: dict[str, tuple[str, Document]], context: ReadContext
 ) -> tuple[list[SourceSplit], list[str]]:
-    warnings = apply_fields((document for _, document in splits.values()), context)
+    warnings = apply_attributes((document for _, document in splits.values()), context)
     found = {name: read_categories(d, context) for name, (_, d) in splits.items()}
     orders = {
         name: context.fit_joints(c.skeleton, splits[name][1].path) for name, c in found.items()
@@ -52,21 +52,21 @@ def read_keypoints(
             _make_visible(document)
     parts = []
     for name, (own_name, document) in splits.items():
-        listing = AnnotationIndex(document)
+        index = AnnotationIndex(document)
         own = {key: ids[n] for key, n in shared.numbers[name].items()}
         classes = {key: chosen[n] for key, n in shared.numbers[name].items()}
         boxed = classes if "boxes" in context.annotations else None
-        scoring, one_person = context.scoring(name, splits), context.recipe.person is not None
+        is_scored, one_person = context.is_scored(name, splits), context.recipe.person is not None
         records = _records(
-            listing, found[name], orders[name], own, name == TRAIN, scoring, one_person, boxed
+            index, found[name], orders[name], own, name == TRAIN, is_scored, one_person, boxed
         )
-        parts.append(listing.split(name, own_name, records))
-        warnings += listing.warnings
+        parts.append(index.split(name, own_name, records))
+        warnings += index.warnings
     return parts, [*warnings, *next(iter(found.values())).warnings]
 
 
 def _marks_hidden(document: Document, joints: int) -> bool:
-    """Returns whether a flag of 1 means hidden, as it does in COCO, where 2 means visible."""
+    """Return whether a flag of 1 means hidden, as it does in COCO, where 2 means visible."""
     rows = (numbers(annotation.keypoints) for annotation in document.annotations)
     return document.coco_flags or any(
         v > 1 for row in rows if len(row) == 3 * joints for v in row[2::3]
@@ -74,7 +74,7 @@ def _marks_hidden(document: Document, joints: int) -> bool:
 
 
 def _make_visible(document: Document) -> None:
-    """Gives every labelled joint the flag 2, for a dataset whose flags say only labelled or not."""
+    """Give every labelled joint the flag 2, for a dataset whose flags say only labelled or not."""
     for annotation in document.annotations:
         values = numbers(annotation.keypoints)
         values[2::3] = [2.0 if v > 0 else v for v in values[2::3]]
@@ -82,20 +82,20 @@ def _make_visible(document: Document) -> None:
 
 
 def _records(
-    listing: AnnotationIndex,
+    index: AnnotationIndex,
     categories: Categories,
     order: list[int],
     source_ids: dict[str | None, int | str | None],
     training: bool,
-    scoring: Callable[[str], bool],
+    is_scored: bool,
     one_person: bool,
     box_classes: dict[str | None, int | None] | None,
 ) -> list[Record]:
     """With `box_classes`, each category's class number, every person also has a row of boxes."""
-    by_image: list[list[int]] = [[] for _ in listing.document.images]
-    for n, place in listing.annotations(categories.others):
+    by_image: list[list[int]] = [[] for _ in index.document.images]
+    for n, place in index.annotations(categories.others):
         by_image[place].append(n)
-    images = partial(_by_image, listing.document.annotations, by_image, order)
+    images = partial(_by_image, index.document.annotations, by_image, order)
     # A test set may have boxes alone.
     by_box = one_person and not training and not any(r[3] for rows in images() for r in rows)
 
@@ -103,14 +103,13 @@ def _records(
     for place, rows in enumerate(images()):
         people, subjects, ignored, scored, problem = [], [], [], [], None
         boxes = []
-        is_scored = scoring(listing.file(place))
         for position, (n, keypoints, fault, labelled) in enumerate(rows):
-            annotation = listing.document.annotations[n]
+            annotation = index.document.annotations[n]
             category = source_ids.get(category_key(annotation.category_id))
             if category is None:
                 fault = "unknown category", f"has the unlisted category {annotation.category_id!r}"
             if fault:
-                problem = listing.drop(n, place, *fault)
+                problem = index.drop(n, place, *fault)
                 keypoints[:] = 0
             usable = given_box(annotation) if by_box else labelled
             whole = not fault and not flag(annotation.iscrowd)
@@ -129,7 +128,7 @@ def _records(
                 ignored.append(Region(bytes(annotation.segmentation), given_box(annotation)))
             if is_scored:
                 scored.append(_for_scoring(annotation, category, keypoints))
-        record = listing.record(
+        record = index.record(
             place,
             people=_continuous(np.array(people).reshape(-1, len(order), 3)),
             subjects=tuple(subjects),
@@ -147,7 +146,7 @@ def _records(
 def _by_image(
     annotations: list[Annotation], by_image: list[list[int]], order: list[int]
 ) -> Iterator[list[tuple[int, Doubles, tuple[str, str] | None, bool]]]:
-    """Yields each image's annotations as index, keypoints, fault, and whether any is labelled.
+    """Yield each image's annotations as index, keypoints, fault, and whether any is labelled.
 
     A few images are parsed at a time, since all keypoints as numbers can outweigh the file.
     """
@@ -162,7 +161,7 @@ def _by_image(
 
 
 def _continuous(keypoints: Doubles) -> Doubles:
-    """Labelled joints are given as pixel indices."""
+    """Return keypoints that are given as pixel indices in continuous coordinates."""
     moved: Doubles = keypoints + (keypoints[..., 2:] > 0) * _HALF_PIXEL
     return moved
 
@@ -170,7 +169,7 @@ def _continuous(keypoints: Doubles) -> Doubles:
 def _keypoints(
     annotations: list[Annotation], joints: int
 ) -> tuple[Doubles, dict[int, tuple[str, str]]]:
-    """Returns `(annotations, joints, 3)`, and for each bad row a reason and a description."""
+    """Return `(annotations, joints, 3)`, and for each bad row a reason and a description."""
     faults: dict[int, tuple[str, str]] = {}
     flat, nothing = array("d"), [0.0] * (3 * joints)
     for row, annotation in enumerate(annotations):

@@ -1,4 +1,4 @@
-"""Records of boxes, or of the outlines that a label map is painted from."""
+"""Make records of boxes, or of the outlines that a label map is painted from."""
 
 import msgspec
 import numpy as np
@@ -6,7 +6,7 @@ import numpy as np
 from precomp.geometry import Box
 from precomp.sources.classes.numbering import ClassList, is_background
 from precomp.sources.context import ReadContext
-from precomp.sources.objects.attributes import apply_fields
+from precomp.sources.objects.attributes import apply_attributes
 from precomp.sources.objects.by_image import (
     AnnotationIndex,
     category_key,
@@ -24,13 +24,13 @@ from precomp_schemas.manifest import Category
 from precomp_schemas.recipe import IGNORE
 
 _Object = tuple[int, Annotation, int | None]
-"""Its place in the document, itself, and which of the source's classes it has, if any."""
+"""An object has its place in the document, its annotation, and its class in the source."""
 
 
 def read_objects(
     splits: dict[str, tuple[str, Document]], context: ReadContext
 ) -> tuple[list[SourceSplit], list[str]]:
-    warnings = apply_fields((document for _, document in splits.values()), context)
+    warnings = apply_attributes((document for _, document in splits.values()), context)
     shared = SharedClasses(
         {
             name: (d, {key: as_category(e) for key, e in listed_categories(d).items()})
@@ -46,34 +46,30 @@ def read_objects(
         labels = _with_background(shared, classes)
     parts = []
     for name, (own_name, document) in splits.items():
-        listing, own, scoring = (
-            AnnotationIndex(document),
-            shared.numbers[name],
-            context.scoring(name, splits),
-        )
+        index, own = AnnotationIndex(document), shared.numbers[name]
         dropped = {key for key, n in own.items() if classes.drops(shared.classes[n].name)}
         by_image: list[list[_Object]] = [[] for _ in document.images]
-        for n, place in listing.annotations(dropped):
+        for n, place in index.annotations(dropped):
             annotation = document.annotations[n]
             category = own.get(category_key(annotation.category_id))
             if category is None:
                 what = f"has the unlisted category {annotation.category_id!r}"
-                listing.drop(n, place, "unknown category", what)
+                index.drop(n, place, "unknown category", what)
             by_image[place].append((n, annotation, category))
         records = [
-            _boxes(listing, place, found, kinds, scoring(listing.file(place)), keep_difficult)
+            _boxes(index, place, found, kinds, context.is_scored(name, splits), keep_difficult)
             if boxed
-            else _outlines(listing, place, found, labels)
+            else _outlines(index, place, found, labels)
             for place, found in enumerate(by_image)
         ]
-        parts.append(listing.split(name, own_name, records))
-        warnings += listing.warnings
-    notes = [_disagreement(document) for _, document in splits.values() if boxed]
+        parts.append(index.split(name, own_name, records))
+        warnings += index.warnings
+    notes = [_box_warning(document) for _, document in splits.values() if boxed]
     return parts, [*warnings, *filter(None, notes)]
 
 
-def _disagreement(document: Document) -> str | None:
-    """Converters get boxes wrong in ways that outlines show, such as corners in place of sizes."""
+def _box_warning(document: Document) -> str | None:
+    """Return a warning if boxes do not fit their outlines, as when corners stand for sizes."""
     some = document.annotations[:: len(document.annotations) // 200 + 1]
     pairs = [(box, other) for a in some if (box := given_box(a)) and (other := _derived_box(a))]
     wrong = sum(
@@ -89,7 +85,7 @@ def _disagreement(document: Document) -> str | None:
 
 
 def _with_background(shared: SharedClasses, classes: ClassList) -> list[int]:
-    """Returns the label of each of the source's classes, and last that of the background."""
+    """Return the label of each of the source's classes, and last that of the background."""
     given = [each for each in shared.classes if is_background(each.name)][:1]
     taken = any(str(each.source_id) == "0" for each in shared.classes)
     background = given[0] if given else Category("background", -1 if taken else 0)
@@ -99,20 +95,20 @@ def _with_background(shared: SharedClasses, classes: ClassList) -> list[int]:
 
 
 def _outlines(
-    listing: AnnotationIndex, place: int, found: list[_Object], labels: list[int]
+    index: AnnotationIndex, place: int, found: list[_Object], labels: list[int]
 ) -> Record:
     regions = [Region(b"", None, labels[-1])]  # The background.
     for n, annotation, category in found:
         outline = bytes(annotation.segmentation)
         if category is not None and not has_outline(outline):
-            listing.drop(n, place, "no outline", "has no polygon or RLE, so its box is ignored")
+            index.drop(n, place, "no outline", "has no polygon or RLE, so its box is ignored")
         label = IGNORE if category is None or flag(annotation.iscrowd) else labels[category]
         regions.append(Region(outline, given_box(annotation), label))
-    return listing.record(place, regions=tuple(regions))
+    return index.record(place, regions=tuple(regions))
 
 
 def _boxes(
-    listing: AnnotationIndex,
+    index: AnnotationIndex,
     place: int,
     found: list[_Object],
     kinds: list[tuple[int | None, int | str | None]],
@@ -120,8 +116,8 @@ def _boxes(
     keep_difficult: bool,
 ) -> Record:
     """`kinds` has the number and the id of what each of the source's classes becomes."""
-    in_shares = listing.document.in_shares
-    size = (1, 1) if in_shares else listing.size(place)
+    in_shares = index.document.in_shares
+    size = (1, 1) if in_shares else index.size(place)
     rows, scored = [], []
     for n, annotation, category in found:
         if category is None:
@@ -130,17 +126,17 @@ def _boxes(
         if box is None and not numbers(annotation.bbox):
             box = _derived_box(annotation)
         if box is None:
-            listing.drop(n, place, "empty box", "has no box of four numbers with an area")
+            index.drop(n, place, "empty box", "has no box of four numbers with an area")
             continue
         x, y, width, height = box
         if x + width <= 0 or y + height <= 0 or (size and (x >= size[0] or y >= size[1])):
-            listing.drop(n, place, BOX_OUTSIDE, "lies wholly outside its image")
+            index.drop(n, place, BOX_OUTSIDE, "lies wholly outside its image")
             continue
         if not flag(annotation.iscrowd) and (keep_difficult or not flag(annotation.difficult)):
             rows.append((x, y, x + width, y + height, kinds[category][0]))
         if is_scored:
             scored.append(for_scoring(annotation, kinds[category][1], box))
-    return listing.record(
+    return index.record(
         place,
         boxes=np.array(rows, np.float64).reshape(-1, 5),
         in_shares=in_shares,

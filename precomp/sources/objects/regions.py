@@ -1,4 +1,4 @@
-"""COCO's polygons, RLE and boxes, as a mask or a label map."""
+"""Turn COCO's polygons, RLE and boxes into a mask or a label map."""
 
 import math
 import re
@@ -25,7 +25,7 @@ _MALFORMED = ValueError, TypeError, LookupError, OverflowError, RecursionError
 
 
 def region_mask(regions: Sequence[Region], size: tuple[int, int]) -> Bytes | None:
-    """`(height, width)`, with 1 on the regions. A box serves where an outline cannot."""
+    """Return a `(height, width)` mask of the regions. A box serves where an outline cannot."""
     if not regions:
         return None
     width, height = size
@@ -40,7 +40,7 @@ def region_mask(regions: Sequence[Region], size: tuple[int, int]) -> Bytes | Non
 
 
 def paint(regions: Sequence[Region], size: tuple[int, int], counts: Counter[str]) -> Bytes:
-    """A label map. The first region is the background, and of the others the smaller come last.
+    """Return a label map. The first region is the background, and smaller ones lie on top.
 
     Where an outline cannot be used, its box is ignored.
     """
@@ -65,12 +65,12 @@ def paint(regions: Sequence[Region], size: tuple[int, int], counts: Counter[str]
 
 
 def has_outline(outline: bytes) -> bool:
-    """Whether it is RLE, or has as many numbers as a triangle. Nothing is decoded."""
+    """Return whether it is RLE, or has as many numbers as a triangle. Nothing is decoded."""
     return outline.startswith(b"{") or outline.count(b",") >= 5
 
 
 def outline_box(outline: bytes) -> Box | None:
-    """The box around polygons or RLE."""
+    """Return the box around polygons or RLE."""
     try:
         value = msgspec.json.decode(outline)
         if isinstance(value, dict):
@@ -86,7 +86,7 @@ def outline_box(outline: bytes) -> Box | None:
 
 
 def _window(box: Box) -> tuple[slice, slice]:
-    """The pixels whose centres lie in the box."""
+    """Return the rows and columns of the pixels whose centres lie in the box."""
     x, y, w, h = box
     left, top, right, bottom = (max(math.ceil(edge - 0.5), 0) for edge in (x, y, x + w, y + h))
     return slice(top, bottom), slice(left, right)
@@ -98,7 +98,7 @@ def _decoded(rle: Any) -> Bytes:
 
 
 def _encoded(outline: bytes, width: int, height: int) -> list[Any]:
-    """pycocotools trusts what it is given, and can crash or read stray memory. So check first."""
+    """Return an outline as checked RLE, since pycocotools can crash on a malformed one."""
     try:
         value = msgspec.json.decode(outline)
         if isinstance(value, dict):

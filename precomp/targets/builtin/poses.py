@@ -12,7 +12,7 @@ from precomp.metrics.limits import COCO_PEOPLE, detection_limit
 from precomp.metrics.outputs import Outputs
 from precomp.metrics.poses import Poses, PoseScorer
 from precomp.metrics.truth import Truth
-from precomp.skeletons.rig import make_rig
+from precomp.skeletons.layout import joint_layout
 from precomp.skeletons.sigmas import oks_constants
 from precomp.targets.target import MOST_DRAWN, BuiltInTarget, DecodeOptions, Result, output_keys
 from precomp_schemas.manifest import Skeleton
@@ -74,7 +74,7 @@ class PoseTarget(BuiltInTarget):
     @cached_property
     def _scorer(self) -> PoseScorer:
         recipe, options, joints = self.recipe, self.options, self.setup.source_joints
-        origins = make_rig(Skeleton(joints, ()), recipe).origins
+        origins = joint_layout(Skeleton(joints, ()), recipe).origins
         return PoseScorer(
             joints,
             [origins.index((n, n)) for n in range(len(joints))],

@@ -5,8 +5,8 @@ import pytest
 
 from precomp import UsageError
 from precomp.recipes import load_recipe
+from precomp.skeletons.layout import joint_layout
 from precomp.skeletons.midline import check_midline
-from precomp.skeletons.rig import make_rig
 from precomp.skeletons.sides import UnclearSides, mirror_partners
 from precomp.skeletons.sigmas import oks_constants
 from precomp_schemas.manifest import Skeleton
@@ -32,8 +32,8 @@ def labelled(real, file):
     return names, np.array(points, float).reshape(-1, len(names), 3)
 
 
-def rig(names, people=(), **changes):
-    return make_rig(Skeleton(tuple(names), ()), load_recipe("topdown", changes), people)
+def layout(names, people=(), **changes):
+    return joint_layout(Skeleton(tuple(names), ()), load_recipe("topdown", changes), people)
 
 
 @pytest.mark.parametrize(
@@ -113,13 +113,13 @@ def test_a_named_skeleton_serves_unnamed_joints_in_its_own_order():
 )
 @pytest.mark.parametrize("body", [SHOULDERS, []])
 def test_numbered_points_swap_by_their_standard_layout(face, some, midline, body):
-    partners = rig(face + body).partners
+    partners = layout(face + body).partners
     assert {n: partners[n] for n in some} == some
     assert [n for n, partner in enumerate(partners) if n == partner] == midline
 
 
 def test_a_whole_body_swaps_all_but_its_midline():
-    partners = rig(WHOLEBODY).partners
+    partners = layout(WHOLEBODY).partners
     assert (partners[17], partners[23], partners[91]) == (20, 39, 112)
     assert sum(n == partner for n, partner in enumerate(partners)) == 11
 
@@ -136,15 +136,19 @@ def turned(points):
 def test_an_unpaired_joint_on_one_side_turns_flipping_off_until_pairs_are_given():
     names = [*SHOULDERS, "buckle", "watch"]
     people = turned([(50, 0), (-50, 0), (0, 90), (60, 120)])
-    off = rig(names, people)
+    off = layout(names, people)
     assert (off.partners, off.skeleton.flip_pairs) == (None, ())
     assert "partner: watch. " in off.warnings[0] and "flip_pairs" in off.warnings[0]
-    assert rig(names[:3], [people[0][:, :3]]).partners == (1, 0, 2)
-    assert rig(names, people, flip_pairs=[SHOULDERS]).partners == (1, 0, 2, 3)
+    assert layout(names[:3], [people[0][:, :3]]).partners == (1, 0, 2)
+    assert layout(names, people, flip_pairs=[SHOULDERS]).partners == (1, 0, 2, 3)
 
 
 def test_a_nose_that_the_camera_always_sees_from_one_side_still_flips():
-    assert rig([*SHOULDERS, "nose"], turned([(50, 0), (-50, 0), (40, -40)])).partners == (1, 0, 2)
+    assert layout([*SHOULDERS, "nose"], turned([(50, 0), (-50, 0), (40, -40)])).partners == (
+        1,
+        0,
+        2,
+    )
 
 
 @pytest.mark.parametrize(
@@ -177,4 +181,4 @@ def test_real_keypoints_alone_show_which_joints_have_a_side(real, file):
 )
 def test_real_datasets_keep_flipping(real, file):
     names, people = labelled(real, file)
-    assert rig(names, [people]).partners == mirror_partners(names)
+    assert layout(names, [people]).partners == mirror_partners(names)

@@ -1,4 +1,4 @@
-"""The joints and limbs that targets are rendered for, from the source's and the recipe."""
+"""A joint layout has the joints and limbs that targets are rendered for."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -35,20 +35,20 @@ CPM = Skeleton(
 # fmt: on
 
 _CHECKED_IMAGES = 2000
-"""The most images, evenly spaced, whose keypoints are checked for joints off the midline."""
+"""At most this many images, evenly spaced, are checked for joints off the midline."""
 
 
 @dataclass(frozen=True)
-class Rig:
+class JointLayout:
     skeleton: Skeleton
     origins: tuple[tuple[int, int], ...]
     """Each joint is the midpoint of two of the source's, which are mostly the same one."""
     partners: tuple[int, ...] | None
-    """Each joint's mirror partner, or None when flipping is off."""
+    """This has each joint's mirror partner, or is None when flipping is off."""
     warnings: tuple[str, ...]
 
     def arrange(self, people: Doubles) -> Doubles:
-        """`(people, source joints, 3)` to `(people, joints, 3)`."""
+        """Return `(people, source joints, 3)` as `(people, joints, 3)`."""
         first, second = (people[:, list(side)] for side in zip(*self.origins, strict=True))
         joints: Doubles = (first + second) / 2
         joints[..., 2] = np.minimum(first[..., 2], second[..., 2])
@@ -56,8 +56,8 @@ class Rig:
         return joints
 
 
-def make_rig(source: Skeleton, recipe: Recipe, people: Sequence[Doubles] = ()) -> Rig:
-    """`people` has each image's `(people, source joints, 3)`, which can rule out flipping."""
+def joint_layout(source: Skeleton, recipe: Recipe, people: Sequence[Doubles] = ()) -> JointLayout:
+    """Lay out a source's joints as the recipe says. Each image's `people` can rule out flips."""
     wanted = {"openpose": OPENPOSE, "cpm": CPM, "source": None}[recipe.joints]
     origins = _origins(source.joints, wanted) if wanted else None
     chosen = wanted if wanted and origins else source
@@ -71,22 +71,22 @@ def make_rig(source: Skeleton, recipe: Recipe, people: Sequence[Doubles] = ()) -
             f"{example('limbs', joints[0], joints[-1])}."
         )
     origins = origins or tuple((n, n) for n in range(len(joints)))
-    rig = Rig(Skeleton(joints, limbs), origins, None, tuple(warnings))
+    layout = JointLayout(Skeleton(joints, limbs), origins, None, tuple(warnings))
     if not recipe.flip:
-        return rig
+        return layout
     try:
         partners = _partners(Skeleton(joints, limbs if recipe.pafs else ()), recipe)
         if recipe.flip_pairs == "auto" and (shown := [each for each in people if len(each)]):
             sample = np.concatenate(shown[:: 1 + len(shown) // _CHECKED_IMAGES])
-            check_midline(joints, partners, rig.arrange(sample))
+            check_midline(joints, partners, layout.arrange(sample))
     except UnclearSides as why:
-        return replace(rig, warnings=(*warnings, f"Flipping is off: {why}"))
+        return replace(layout, warnings=(*warnings, f"Flipping is off: {why}"))
     skeleton = Skeleton(joints, limbs, swapped_pairs(partners))
-    return replace(rig, skeleton=skeleton, partners=partners)
+    return replace(layout, skeleton=skeleton, partners=partners)
 
 
 def _origins(joints: tuple[str, ...], wanted: Skeleton) -> tuple[tuple[int, int], ...] | None:
-    """Where the `wanted` joints come from, if these are the same in any order or spelling.
+    """Return where the `wanted` joints come from, if they are these in any order or spelling.
 
     OpenPose's are COCO's and a neck.
     """
