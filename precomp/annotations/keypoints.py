@@ -16,6 +16,7 @@ from precomp.annotations.statistics import DataWarning, Totals
 from precomp.arrays import Array, Doubles, Flags
 from precomp.fields import Field, PointsField
 from precomp.skeletons.layout import JointLayout, joint_layout
+from precomp.skeletons.roles import joint_roles
 from precomp.skeletons.sigmas import oks_constants
 from precomp.text.formatting import counted, some_names
 from precomp_schemas.manifest import Layout, Skeleton
@@ -51,6 +52,7 @@ class Keypoints(KindWithObjects):
         oks_constants(source.joints, self.recipe.eval.sigmas, "eval.sigmas")
         people = [r.people for each in splits.values() for r in each if r.people is not None]
         layout = joint_layout(source, self.recipe, people)
+        joint_roles(layout.skeleton.joints, self.recipe.skeleton)  # This refuses unknown names.
         return replace(
             setup,
             skeleton=layout.skeleton,

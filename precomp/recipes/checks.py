@@ -10,6 +10,7 @@ import msgspec
 from msgspec import inspect as types
 
 from precomp.errors import UsageError, suggest
+from precomp.skeletons.known import SKELETONS
 from precomp.targets.target_set import check_annotations
 from precomp.text.formatting import tidy_name
 from precomp_schemas.recipe import (
@@ -17,6 +18,7 @@ from precomp_schemas.recipe import (
     RECIPE_VERSION,
     ClassSettings,
     Recipe,
+    SkeletonSettings,
     ViewSettings,
     parse_size,
 )
@@ -44,6 +46,7 @@ def checked_recipe(values: dict[str, Any]) -> Recipe:
     recipe = check_annotations(recipe)
     _check_fixed_view(recipe)
     _check_classes(recipe.classes)
+    _check_skeleton(recipe.skeleton)
     return recipe
 
 
@@ -64,6 +67,19 @@ def _check_classes(classes: ClassSettings) -> None:
     for name in classes.keep:
         if name in classes.drop:
             raise UsageError(f"classes.keep and classes.drop both name {name!r}. Name it once.")
+
+
+def _check_skeleton(skeleton: SkeletonSettings) -> None:
+    if skeleton.name and skeleton.name not in SKELETONS:
+        raise UsageError(
+            f"skeleton.name cannot be {skeleton.name!r}. {suggest(skeleton.name, SKELETONS)}"
+        )
+    for keys, names in (
+        ("skeleton.joints names", skeleton.joints),
+        ("skeleton.upper and skeleton.lower name", skeleton.upper + skeleton.lower),
+    ):
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+            raise UsageError(f"{keys} {repeated[0]!r} twice. Name it once.")
 
 
 def _checked(value: Any, kind: types.Type, key: str) -> Any:
@@ -123,14 +139,16 @@ def _is_list(value: Any) -> bool:
 
 def _checked_name(value: Any, key: str) -> str:
     if type(value) not in (int, str) or not tidy_name(value):
-        raise UsageError(f"{key} takes the names of classes, not {value!r}.")
+        nouns = "joints" if key.startswith("skeleton") else "classes"
+        raise UsageError(f"{key} takes the names of {nouns}, not {value!r}.")
     return tidy_name(value)
 
 
 def _checked_renaming(value: Any, kind: types.DictType, key: str) -> dict[str, Any]:
     one = isinstance(kind.value_type, types.StrType)
     if not isinstance(value, dict) or not all(item or item == 0 for item in value.values()):
-        example = "automobile=car" if one else "vehicle=car,truck"
+        examples = {"classes.rename": "automobile=car", "classes.merge": "vehicle=car,truck"}
+        example = examples.get(key, "snout=nose" if one else "nose=1.5")
         raise UsageError(f"{key} is a table, as in --set {key}.{example}. It cannot be {value!r}.")
     names = {
         _checked_name(name, key): _checked_name(item, key)

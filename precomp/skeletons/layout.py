@@ -75,8 +75,11 @@ def joint_layout(source: Skeleton, recipe: Recipe, people: Sequence[Doubles] = (
     if not recipe.flip:
         return layout
     try:
-        partners = _partners(Skeleton(joints, limbs if recipe.pafs else ()), recipe)
-        if recipe.flip_pairs == "auto" and (shown := [each for each in people if len(each)]):
+        partners = _partners(
+            Skeleton(joints, limbs if recipe.pafs else (), chosen.flip_pairs), recipe
+        )
+        guessed = recipe.flip_pairs == "auto" and not chosen.flip_pairs
+        if guessed and (shown := [each for each in people if len(each)]):
             sample = np.concatenate(shown[:: 1 + len(shown) // _CHECKED_IMAGES])
             check_midline(joints, partners, layout.arrange(sample))
     except UnclearSides as why:
@@ -101,7 +104,7 @@ def _origins(joints: tuple[str, ...], wanted: Skeleton) -> tuple[tuple[int, int]
 
 def _partners(skeleton: Skeleton, recipe: Recipe) -> tuple[int, ...]:
     joints = skeleton.joints
-    partners = joint_partners(joints, recipe.flip_pairs)
+    partners = joint_partners(joints, recipe.flip_pairs, skeleton.flip_pairs)
     for (a, b), mirror in zip(skeleton.limbs, mirror_limbs(skeleton.limbs, partners), strict=True):
         if mirror is None:
             raise UnclearSides(

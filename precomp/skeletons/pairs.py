@@ -5,28 +5,48 @@ from collections.abc import Sequence
 from typing import Literal
 
 from precomp.errors import UsageError, suggest
-from precomp.skeletons.joint_names import numbered_partners
-from precomp.skeletons.sides import UnclearSides, mirror_partners
+from precomp.skeletons.joint_names import matching_skeletons, numbered_partners
+from precomp.skeletons.sides import UnclearSides, has_side, mirror_partners
 from precomp.text.formatting import shell_word
 from precomp_schemas.recipe import JointPairs
 
 Given = JointPairs | Literal["auto"]
 
 
-def joint_partners(names: Sequence[str], given: Given) -> tuple[int, ...]:
-    return _partners(names, given, "joint", "joints")
+def joint_partners(
+    names: Sequence[str], given: Given, declared: JointPairs = ()
+) -> tuple[int, ...]:
+    """Return each joint's mirror partner. Raise UnclearSides if nothing gives them.
+
+    The recipe's `given` pairs come first, and then those that the sources have `declared`, in which
+    a joint on the midline is paired with itself. Otherwise the names decide.
+    """
+    swaps = {a: b for pair in numbered(declared, names, "flip_idx") for a, b in (pair, pair[::-1])}
+    complete = given == "auto" and len(swaps) == len(names)
+    # Some tools declare that nothing swaps whatever the joints are, so names outrank that.
+    if complete and any(a != b for a, b in swaps.items()):
+        return tuple(swaps[n] for n in range(len(names)))
+    try:
+        return _partners(names, given, "joint", "joints", numbered_partners(names) | swaps)
+    except UnclearSides:
+        known = matching_skeletons(names)
+        if (known and not known[0].flip_pairs) or (complete and not any(map(has_side, names))):
+            return tuple(range(len(names)))
+        raise
 
 
 def class_partners(names: Sequence[str], given: Given) -> tuple[int, ...]:
-    return _partners(names, given, "class", "classes")
+    return _partners(names, given, "class", "classes", {})
 
 
-def _partners(names: Sequence[str], given: Given, noun: str, nouns: str) -> tuple[int, ...]:
+def _partners(
+    names: Sequence[str], given: Given, noun: str, nouns: str, known: dict[int, int]
+) -> tuple[int, ...]:
     if given == "auto":
         try:
             if noun == "class":
                 return mirror_partners(names, loose=False)
-            return mirror_partners(names, known=numbered_partners(names))
+            return mirror_partners(names, known=known)
         except UnclearSides as why:
             raise UnclearSides(
                 f"{why}. To turn it on, name the {nouns} that swap, as in "
@@ -42,16 +62,21 @@ def _partners(names: Sequence[str], given: Given, noun: str, nouns: str) -> tupl
 def numbered(
     pairs: JointPairs, names: Sequence[str], key: str, noun: str = "joint"
 ) -> tuple[tuple[int, int], ...]:
-    def number(name: str | int) -> int:
-        if isinstance(name, str):
-            if name not in names:
-                raise UsageError(f"{key}: there is no {noun} {name!r}. {suggest(name, names)}")
-            return names.index(name)
-        if not 0 <= name < len(names):
-            raise UsageError(f"{key}: a {noun}'s number is from 0 to {len(names) - 1}, not {name}.")
-        return name
+    """Return the pairs of a recipe's `key` as numbers."""
+    return tuple(
+        (name_number(a, names, key, noun), name_number(b, names, key, noun)) for a, b in pairs
+    )
 
-    return tuple((number(a), number(b)) for a, b in pairs)
+
+def name_number(name: str | int, names: Sequence[str], key: str, noun: str = "joint") -> int:
+    """Return the number of a joint or class that a recipe's `key` gives by name or by number."""
+    if isinstance(name, str):
+        if name not in names:
+            raise UsageError(f"{key}: there is no {noun} {name!r}. {suggest(name, names)}")
+        return names.index(name)
+    if not 0 <= name < len(names):
+        raise UsageError(f"{key}: a {noun}'s number is from 0 to {len(names) - 1}, not {name}.")
+    return name
 
 
 def swapped_pairs(partners: Sequence[int] | None) -> tuple[tuple[int, int], ...]:

@@ -99,6 +99,11 @@ def left_first(a: str, b: str) -> bool:
     return next(differing, "l") != "r"
 
 
+def has_side(name: str) -> bool:
+    """Return whether a joint's name says left or right."""
+    return _says_side(name_words(name))
+
+
 def _says_side(words: list[str]) -> bool:
     return any(word in _OTHER or "left" in word or "right" in word for word in words)
 

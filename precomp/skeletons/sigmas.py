@@ -14,7 +14,7 @@ from precomp.skeletons.known import SKELETONS, KnownSkeleton
 _DEFAULT = 0.067
 """The default is the mean of COCO's sigmas."""
 
-_NAMED = {each.name: each for each in SKELETONS if None not in each.sigmas.values()}
+_NAMED = {name: each for name, each in SKELETONS.items() if None not in each.sigmas.values()}
 _HOW_TO_SET = "Pass Evaluator(loader, sigmas=...), or build with --set eval.sigmas=..."
 
 

@@ -140,6 +140,22 @@ class ClassSettings(Section, frozen=True):
     merge: dict[str, tuple[str, ...]] = {}
 
 
+class SkeletonSettings(Section, frozen=True):
+    """These settings say which joints are built, and what they are called.
+
+    `name` is that of a known skeleton, and `joints` lists one's own. Either picks the sources'
+    joints by name, or names them in order where they have only numbers. `rename` applies first.
+    `upper`, `lower` and `weights` replace the halves and the loss weights of a known skeleton.
+    """
+
+    name: str = ""
+    joints: tuple[str, ...] = ()
+    rename: dict[str, str] = {}
+    upper: tuple[str, ...] = ()
+    lower: tuple[str, ...] = ()
+    weights: dict[str, Annotated[float, Meta(ge=0, le=100)]] = {}
+
+
 class Recipe(Section, frozen=True, kw_only=True):
     """A recipe holds all about a dataset that is not its data. Lengths are in input pixels.
 
@@ -162,6 +178,7 @@ class Recipe(Section, frozen=True, kw_only=True):
     rescale_labels: bool = False
     annotations: tuple[Reads, ...] = ()
     classes: ClassSettings = ClassSettings()
+    skeleton: SkeletonSettings = SkeletonSettings()
     pixels: PixelSettings = PixelSettings()
     view: ViewSettings = ViewSettings()
     eval: EvalSettings = EvalSettings()

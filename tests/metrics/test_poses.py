@@ -215,7 +215,7 @@ def test_datasets_without_areas_score_by_their_own_rules(
 def test_an_area_is_missing_by_its_flag_or_else_when_all_equal_their_boxes():
     def areas(name, *labels):
         people = [Annotation(a, (0, 0, 10, 20), num_keypoints=1, area_given=g) for a, g in labels]
-        skeleton = {each.name: each for each in SKELETONS}.get(name)
+        skeleton = SKELETONS.get(name)
         (truth,) = with_areas([Truth(1, (99, 99), np.ones(2), tuple(people), None)], skeleton)
         return [one.area for one in truth.annotations]
 

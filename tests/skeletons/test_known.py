@@ -5,6 +5,8 @@ import pytest
 
 from precomp import UsageError
 from precomp.recipes import load_recipe
+from precomp.skeletons.joint_names import matching_skeletons
+from precomp.skeletons.known import SKELETONS
 from precomp.skeletons.layout import joint_layout
 from precomp.skeletons.midline import check_midline
 from precomp.skeletons.sides import UnclearSides, mirror_partners
@@ -182,3 +184,14 @@ def test_real_keypoints_alone_show_which_joints_have_a_side(real, file):
 def test_real_datasets_keep_flipping(real, file):
     names, people = labelled(real, file)
     assert layout(names, [people]).partners == mirror_partners(names)
+
+
+@pytest.mark.parametrize("known", SKELETONS.values(), ids=SKELETONS)
+def test_each_known_skeleton_is_recognised_and_mirrors_onto_itself(known):
+    assert matching_skeletons(known.joints) == [known]
+    made = layout(known.joints)
+    assert made.skeleton.flip_pairs == known.flip_pairs
+    for half in (known.upper, known.lower):
+        assert {made.partners[n] for n in half} == set(half)
+    limbs = set(map(frozenset, known.limbs))
+    assert {frozenset(made.partners[n] for n in limb) for limb in limbs} == limbs

@@ -19,6 +19,7 @@ from precomp.sources.context import ReadContext
 from precomp.sources.files.audit import unused_files
 from precomp.sources.files.images import image_size
 from precomp.sources.files.locate import check_apart
+from precomp.sources.objects.keypoint_records import pad_joints
 from precomp.sources.record import Dataset, Source
 from precomp.sources.splits.holdout import Holdout
 from precomp.sources.splits.names import TRAIN, VAL, split_name, train_first
@@ -58,7 +59,10 @@ def read(options: ReadOptions) -> BuildInputs:
     sources = reader.read_all()
     context, recipe = reader.context, reader.context.recipe
     vocabulary = context.vocabulary()
+    for source in sources:
+        pad_joints(source, len(context.joints.skeleton.joints))
     parts, warnings = sort_parts(sources, context, options.request.images)
+    warnings += context.joints.warnings()
     if options.val_fraction and TRAIN not in parts and not options.request.splits:
         raise UsageError(
             f"--val-fraction holds out images from {TRAIN}, and there are only {', '.join(parts)}. "
@@ -90,7 +94,7 @@ def read(options: ReadOptions) -> BuildInputs:
     joined = Source(sources[0].root, [s.split for s in splits.values()], [], (), vocabulary)
     found = [part.images for split in splits.values() for part in split.parts or [split]]
     left = unused_files(sources, found, options.request, options.src, partial(_whole, options))
-    unused = tuple(dict.fromkeys([*context.unused, *left]))
+    unused = tuple(dict.fromkeys([*context.unused, *context.joints.unused, *left]))
     return BuildInputs(
         options, joined, targets, splits, reader.why_recipe, remarks, warnings, unused
     )
@@ -207,7 +211,7 @@ def _check_served(source: str, dataset: Dataset, recipe: Recipe, default: bool) 
     if not offered.issuperset(needs):
         has = f"{dataset.path} has only {' and '.join(dataset.offers)}"
         if source == "yolo":
-            has = "only boxes are read from YOLO labels. For keypoints or polygons, export as COCO"
+            has += ". YOLO's keypoints need kpt_shape in its YAML, and its polygons are not read"
         raise UsageError(
             f"The recipe {recipe.name} is made from {reads}, and {has}. Choose a --recipe "
             f"from: {', '.join(served)}."

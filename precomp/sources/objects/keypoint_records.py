@@ -12,6 +12,7 @@ import numpy as np
 
 from precomp.arrays import Doubles
 from precomp.geometry import Box
+from precomp.skeletons.joining import ABSENT
 from precomp.sources.context import ReadContext
 from precomp.sources.files.jsonfile import given_id, number
 from precomp.sources.objects.attributes import apply_attributes
@@ -27,7 +28,7 @@ from precomp.sources.objects.by_image import (
 from precomp.sources.objects.categories import SharedClasses
 from precomp.sources.objects.document import Annotation, Document, as_raw
 from precomp.sources.objects.keypoint_categories import Categories, read_categories
-from precomp.sources.record import Record, Region, SourceSplit, Subject
+from precomp.sources.record import Record, Region, Source, SourceSplit, Subject
 from precomp.sources.splits.names import TRAIN
 
 _IMAGES_AT_ONCE = 512
@@ -41,13 +42,12 @@ def read_keypoints(
 ) -> tuple[list[SourceSplit], list[str]]:
     warnings = apply_attributes((document for _, document in splits.values()), context)
     found = {name: read_categories(d, context) for name, (_, d) in splits.items()}
-    orders = {
-        name: context.fit_joints(c.skeleton, splits[name][1].path) for name, c in found.items()
-    }
+    files = [(each.skeleton, splits[name][1].path) for name, each in found.items()]
+    orders = dict(zip(found, context.joints.add(files), strict=True))
     shared = SharedClasses({name: (splits[name][1], c.posed) for name, c in found.items()})
     chosen = context.classes.add(shared.classes, shared.path, shared.unused)
     ids = context.classes.ids(chosen)
-    if not any(_marks_hidden(splits[name][1], len(order)) for name, order in orders.items()):
+    if not any(_marks_hidden(splits[n][1], len(c.skeleton.joints)) for n, c in found.items()):
         for _, document in splits.values():
             _make_visible(document)
     parts = []
@@ -63,6 +63,21 @@ def read_keypoints(
         parts.append(index.split(name, own_name, records))
         warnings += index.warnings
     return parts, [*warnings, *next(iter(found.values())).warnings]
+
+
+def pad_joints(source: Source, joints: int) -> None:
+    """Give a source's people, in place, the joints that later sources added, as unlabelled."""
+    for records in (split.records for split in source.splits):
+        for n, record in enumerate(records):
+            if record.people is None or not (missing := joints - record.people.shape[1]):
+                return
+            people = np.zeros((len(record.people), joints, 3))
+            people[:, :-missing] = record.people
+            scored = msgspec.json.decode(record.annotations)
+            for annotation in scored:
+                annotation["keypoints"] += [0.0] * (3 * missing)
+            text = msgspec.json.encode(scored)
+            records[n] = msgspec.structs.replace(record, people=people, annotations=text)
 
 
 def _marks_hidden(document: Document, joints: int) -> bool:
@@ -95,7 +110,9 @@ def _records(
     by_image: list[list[int]] = [[] for _ in index.document.images]
     for n, place in index.annotations(categories.others):
         by_image[place].append(n)
-    images = partial(_by_image, index.document.annotations, by_image, order)
+    images = partial(
+        _by_image, index.document.annotations, by_image, len(categories.skeleton.joints), order
+    )
     # A test set may have boxes alone.
     by_box = one_person and not training and not any(r[3] for rows in images() for r in rows)
 
@@ -144,7 +161,7 @@ def _records(
 
 
 def _by_image(
-    annotations: list[Annotation], by_image: list[list[int]], order: list[int]
+    annotations: list[Annotation], by_image: list[list[int]], joints: int, order: list[int]
 ) -> Iterator[list[tuple[int, Doubles, tuple[str, str] | None, bool]]]:
     """Yield each image's annotations as index, keypoints, fault, and whether any is labelled.
 
@@ -153,10 +170,12 @@ def _by_image(
     for start in range(0, len(by_image), _IMAGES_AT_ONCE):
         some = by_image[start : start + _IMAGES_AT_ONCE]
         places = [n for image in some for n in image]
-        keypoints, faults = _keypoints([annotations[n] for n in places], len(order))
+        keypoints, faults = _keypoints([annotations[n] for n in places], joints)
+        keypoints = keypoints[:, order]
+        keypoints[:, np.equal(order, ABSENT)] = 0
         labelled = (keypoints[..., 2].max(axis=1) > 0).tolist()
         found = map(faults.get, range(len(places)))
-        rows = zip(places, keypoints[:, order], found, labelled, strict=True)
+        rows = zip(places, keypoints, found, labelled, strict=True)
         yield from (list(islice(rows, len(image))) for image in some)
 
 

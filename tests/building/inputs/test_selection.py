@@ -103,10 +103,9 @@ def test_joints_in_another_order_or_spelling_give_the_same_shards(tmp_path, reci
     ("change", "message"),
     [
         (
-            {"keypoints": ["nose", *JOINTS[1:]]},
-            "different joints. Only the first has: head. Only the second has: nose.",
+            {"keypoints": list("abcde")},
+            "left_foot, right_foot. Only the second has: a, b, c, d, e.",
         ),
-        ({"keypoints": [*JOINTS, "tail"]}, "different joints. Only the second has: tail."),
         (
             {"skeleton": [[1, 2], [1, 3], [2, 4], [5, 3], [2, 3]]},
             "limbs. Only the first has: left_foot to right_foot. Only the second has: left_hand to",
@@ -233,6 +232,6 @@ def test_vocs_years_are_joined_for_training_and_a_list_named_test_stays_apart(tm
     )
 
 
-def test_public_keypoint_sets_of_other_skeletons_show_their_difference(real):
-    with pytest.raises(DataError, match="Only the second has: head, neck"):
-        reading(*(real / "data" / name for name in ("coco_people4", "crowdpose")))
+def test_public_keypoint_sets_of_other_skeletons_join_by_name(real):
+    found = reading(*(real / "data" / name for name in ("coco_people4", "crowdpose")))
+    assert found.targets.setup.skeleton.joints[16:] == ("right_ankle", "head", "neck")
