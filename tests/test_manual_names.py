@@ -13,6 +13,7 @@ import pytest
 import precomp
 from precomp_cli.main import commands
 from tests.datasets import ROOT
+from tests.test_imports import FILES, ORDER
 
 PAGES = sorted(
     str(page.relative_to(ROOT))
@@ -160,3 +161,10 @@ def test_the_messages_that_troubleshooting_quotes_exist():
     quotes = re.findall(r'"(.*?)(?: \d.*?)?"', symptoms)  # Numbers are filled in at run time.
     assert quotes
     assert [quote for quote in quotes if quote not in messages] == []
+
+
+def test_the_architecture_page_lists_every_folder_in_the_order_of_imports():
+    section = (ROOT / "docs/architecture.md").read_text(encoding="utf-8").split("## Imports")[1]
+    cells = re.findall(r"(?m)^\| (`.*?) \|", section)
+    parts = [name for name in ORDER if name in FILES and name != "__init__"]
+    assert re.findall(r"`(\w+)`", "".join(cells)) == parts
