@@ -8,20 +8,22 @@ from precomp.errors import DataError
 from precomp.sources.classes.table import voc_table
 from precomp.sources.context import ReadContext
 from precomp.sources.files.listing import (
-    IMAGE_SUFFIXES,
     NoDatasetFound,
     child,
-    entries,
-    entry_names,
     files_below,
     paths_below,
     relative,
     relative_to,
     subfolders,
 )
-from precomp.sources.files.path_index import stem_key, without_suffix
+from precomp.sources.files.path_index import without_suffix
 from precomp.sources.formats.voc_boxes import read_documents
-from precomp.sources.formats.voc_images import image_finder
+from precomp.sources.formats.voc_files import (
+    MASK_FOLDERS,
+    find_xml_files,
+    image_finder,
+    other_tasks,
+)
 from precomp.sources.masks.pairing import paired_split
 from precomp.sources.masks.tables import find_table
 from precomp.sources.objects.convert import read_source
@@ -39,22 +41,15 @@ from precomp.sources.splits.names import (
     is_split_folder,
     pick_splits,
     root_name,
-    sibling_splits,
     usual_split,
 )
 from precomp_schemas.recipe import Reads
 
-_MASKS = ("SegmentationClassPNG", "SegmentationClass")
-"""Older labelme keeps NumPy arrays in the second folder, so the first is preferred."""
-_XML_FOLDERS = ("annotations", "labels", "xml", "xmls", "images", "jpegimages", "imgs", "img")
-_TASK_FOLDERS = (*_MASKS, "SegmentationObject", "SegmentationClassAug", "Annotations")
-_TASK_LISTS = ("Main", "Segmentation", "Layout", "Action")
-
 
 def open_dataset(request: Request) -> Dataset:
     root = _find_root(request.src)
-    masks = child(root, *_MASKS)
-    xml_folders = _xml_folders(root)
+    masks = child(root, *MASK_FOLDERS)
+    xml_folders = find_xml_files(root)
     present: dict[Reads, object] = {"boxes": xml_folders, "label maps": masks}
     offers = tuple(kind for kind, found in present.items() if found)
     if request.src.parent.name == "Segmentation":
@@ -65,7 +60,7 @@ def open_dataset(request: Request) -> Dataset:
             source, used = _read_masks(root, masks, request, context), masks
         else:
             source, used = _read_boxes(root, xml_folders, request, context), root / "Annotations"
-        return replace(source, files=[*source.files, *_other_tasks(source, used)])
+        return replace(source, files=[*source.files, *other_tasks(source, used)])
 
     return Dataset(root, offers, "yolov2" if offers[0] == "boxes" else "segmentation", read)
 
@@ -81,7 +76,7 @@ def _find_root(src: Path) -> Path:
     kit = child(src, "VOCdevkit")
     years = [f for f in subfolders(kit or src) if kit or f.name.upper().startswith("VOC")]
     for places in ([src], years):
-        roots = [place for place in places if _xml_folders(place) or child(place, *_MASKS)]
+        roots = [place for place in places if find_xml_files(place) or child(place, *MASK_FOLDERS)]
         if len(roots) > 1:
             raise DataError(
                 f"{src} holds both {roots[0]} and {roots[1]}. Name one or each with --src."
@@ -92,64 +87,6 @@ def _find_root(src: Path) -> Path:
         f"There is no Annotations/ or SegmentationClass/ in {src}, nor any XML file in it or "
         "beside its images. Name the dataset's folder with --src."
     )
-
-
-def _xml_folders(root: Path) -> dict[Path, list[Path]]:
-    """Return the XML files of the dataset's one folder of them, or of one folder for each split."""
-    holders = [folder for folder in subfolders(root) if _has_labelled_images(folder)]
-    named = [f for f in subfolders(root) if usual_split(f.name) and paths_below(f, (".xml",))]
-    splits = sibling_splits({folder.name for folder in (*holders, *named)})
-    parts = [_xml_within(folder) or _xml_below(folder) for folder in named if folder.name in splits]
-    if parts:
-        return {folder: files for part in parts for folder, files in part.items()}
-    by_class = [file for folder in holders for file in files_below(folder, (".xml",))]
-    return _xml_within(root) or ({root: by_class} if by_class else {})
-
-
-def _xml_within(top: Path) -> dict[Path, list[Path]]:
-    """Return the XML files in a usual subfolder such as `Annotations/`, or else those in `top`."""
-    usual = {folder.name.lower(): folder for folder in subfolders(top)}
-    for place in (usual[name] for name in _XML_FOLDERS if name in usual):
-        if found := _xml_below(place):
-            tops = defaultdict(list)
-            for file in found[place]:
-                tops[file.parts[len(place.parts)]].append(file)
-            by_split = all(map(Path.is_dir, map(place.joinpath, tops)))
-            if by_split and len(sibling_splits(tops)) == len(tops):
-                return {place / name: files for name, files in tops.items()}
-            return found
-    return {top: files} if (files := entries(top, (".xml",))) else {}
-
-
-def _xml_below(folder: Path) -> dict[Path, list[Path]]:
-    return {folder: files} if (files := files_below(folder, (".xml",))) else {}
-
-
-def _has_labelled_images(folder: Path) -> bool:
-    names = entry_names(folder)
-    stems = {name[:-4] for name in names if name.lower().endswith(".xml")}
-    return any(without_suffix(n) in stems for n in names if n.lower().endswith(IMAGE_SUFFIXES))
-
-
-def _other_tasks(source: Source, used: Path) -> list[Path]:
-    """List VOC's folders and lists for other tasks, and the files that only those tasks use."""
-    root, sets = source.root, source.root / "ImageSets"
-    folders = [root / name for name in _TASK_FOLDERS if root / name != used]
-    own = {split.file.parent.name for split in source.splits}
-    lists = [file for task in _TASK_LISTS if task not in own for file in entries(sets / task)]
-    by_class = [file for file in entries(sets / "Main") if "_" in file.stem]
-    by_class = [f for f in by_class if f.with_stem(f.stem.rpartition("_")[2]).exists()]
-    stems = {
-        stem_key(row[-1])
-        for file in lists
-        for each in ([] if "_" in file.stem else read_lists(file))
-        for row in each.rows
-    }
-    if used.name in _MASKS:
-        stems.update(map(stem_key, entry_names(root / "Annotations")))
-        stems -= set(map(stem_key, entry_names(used)))
-    files = (file for top in (root / "JPEGImages", used) if stems for file in entries(top))
-    return [*folders, *lists, *by_class, *(file for file in files if stem_key(file.name) in stems)]
 
 
 def _own_name(folder: Path, root: Path) -> str:

@@ -16,7 +16,7 @@ from precomp.sources.classes.table import VOC_OBJECTS
 from precomp.sources.files.jsonfile import number
 from precomp.sources.files.listing import folded, relative
 from precomp.sources.files.textfile import parse_xml, read_text
-from precomp.sources.formats.voc_images import image_finder
+from precomp.sources.formats.voc_files import image_finder
 from precomp.sources.objects.document import Annotation, CategoryEntry, Document, ImageEntry, as_raw
 from precomp.sources.record import Request
 from precomp.text.formatting import printable, some_names, tidy_name
