@@ -88,6 +88,8 @@ def declared_field(field: Field) -> Field:
         raise ValueError(f"{field!r} is not a field, such as a MapsField")
     if type(field) not in KINDS.values():
         register(type(field))
+    if type(field).crop is Field.crop and type(field).filler is Field.filler:
+        raise ValueError(f"it needs the method {type(field).__name__}.crop")
     try:
         return read_field(msgspec.to_builtins(field, enc_hook=lambda value: value.tolist()))
     except AttributeError as error:

@@ -36,7 +36,7 @@ class Member:
 
     def check(self, value: Array | bytes) -> None:
         """Raise ValueError, which says what this member takes, if it cannot store `value`."""
-        array = np.frombuffer(value, np.uint8) if isinstance(value, bytes) else value
+        array = np.frombuffer(value, np.uint8) if isinstance(value, bytes) else np.asarray(value)
         if self.most_rows is None:
             fits, rows = array.shape == self.shape, ""
         else:
