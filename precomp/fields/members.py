@@ -36,14 +36,17 @@ class Member:
 
     def check(self, value: Array | bytes) -> None:
         """Raise ValueError, which says what this member takes, if it cannot store `value`."""
-        array = np.frombuffer(value, np.uint8) if isinstance(value, bytes) else np.asarray(value)
-        if self.most_rows is None:
-            fits, rows = array.shape == self.shape, ""
+        if not self.name.endswith(".npy"):
+            fits, wanted = isinstance(value, bytes), "bytes"
         else:
-            fits = array.ndim > 0 and array.shape[1:] == self.shape and len(array) <= self.most_rows
-            rows = f"up to {self.most_rows} rows of "
-        if not fits or array.dtype != self.dtype:
-            raise ValueError(f"{rows}{np.dtype(self.dtype)} {self.shape} in {self.name}")
+            shape, wanted = np.shape(value), f"{np.dtype(self.dtype)} {self.shape}"
+            fits = getattr(value, "dtype", "V") == np.dtype(self.dtype)
+            if self.most_rows is not None:
+                fits = fits and bool(shape) and shape[0] <= self.most_rows
+                shape, wanted = shape[1:], f"up to {self.most_rows} rows of {wanted}"
+            fits = fits and shape == self.shape
+        if not fits:
+            raise ValueError(f"{wanted} in {self.name}")
 
 
 def array_member(name: str, dtype: str, axes: dict[str, int], meaning: str) -> Member:

@@ -62,7 +62,7 @@ def test_no_code_outside_the_fields_switches_on_a_kind():
     assert [f"{file}:{line}" for file in outside for line in switches(file.read_bytes())] == []
 
 
-@pytest.mark.parametrize("path", (ROOT / "tests/store/versions/1").glob("*/manifest.json"))
+@pytest.mark.parametrize("path", sorted((ROOT / "tests/store/versions/1").glob("*/manifest.json")))
 def test_released_fields_are_written_back_as_they_were(path):
     for split in msgspec.json.decode(path.read_bytes())["splits"].values():
         text = msgspec.json.encode(split["layout"])

@@ -72,7 +72,7 @@ class TarWriter:
             if isinstance(value, bytes):
                 data, dtype, shape = value, "", ()
             else:
-                array = np.ascontiguousarray(value, member.dtype)
+                array = np.asarray(value, member.dtype, order="C")
                 data, dtype, shape = array.ravel().view("u1"), array.dtype.str, array.shape
             size = len(data)
             before, total, after, padding = _wrapping(member.name, dtype, shape, size, len(name))
