@@ -190,9 +190,9 @@ PATH = (*TRAIN, "shards", 0, "files", 1, "path")
         ("openpose", {(*TRAIN, "layout", "canvas"): [8192, 8192]}, "too small"),
         ("openpose", {(*TRAIN, "layout", "crop_step"): 2}, "multiples"),
         ("openpose", {(*FIELDS, 1, "flip"): [0, 1, 2, 3, 9]}, "flip rule"),
-        ("openpose", {(*FIELDS, 2, "stride"): 3}, "does not fit"),
+        ("openpose", {(*FIELDS, 2, "stride"): 3}, "not a multiple of the stride"),
         ("openpose", {(*FIELDS, 3, "flip"): None}, "flip rule"),
-        ("openpose", {(*FIELDS, 4, "fill"): [1e300]}, "does not fit"),
+        ("openpose", {(*FIELDS, 4, "fill"): [1e300]}, "do not fit a float32"),
         (
             "openpose",
             {
