@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from functools import cache
+from inspect import signature
+from typing import Any, TypeVar, cast, get_type_hints
 
 import msgspec
 
@@ -61,9 +63,9 @@ def register(kind: Kind) -> Kind:
     if "__dataclass_fields__" not in vars(kind):
         raise UsageError(f"Put @dataclass(frozen=True) on {kind.__name__}, below @register.")
     # The dot keeps users' kinds apart from those that later releases add.
-    if not re.fullmatch(r"[\w-]+(\.[\w-]+)+", str(vars(kind).get("kind"))):
+    if not re.fullmatch(r"[\w-]+(\.[\w-]+)+", name := str(vars(kind).get("kind"))):
         raise UsageError(f'{kind.__name__} needs a kind with a dot, as in kind = "mylab.angles".')
-    KINDS[kind.kind] = kind
+    KINDS[name] = kind
     return kind
 
 
@@ -79,7 +81,19 @@ def read_field(entry: Any) -> Field:
             else "A later release wrote it. Upgrade precomp."
         )
         raise UnknownKind(f"The field {entry.get('name')} has the unknown kind {kind!r}. {advice}")
-    return msgspec.convert(entry, KINDS[kind])
+    settings = msgspec.convert(entry, _settings_type(cast(type, KINDS[kind])))
+    return KINDS[kind](**msgspec.structs.asdict(settings))
+
+
+@cache
+def _settings_type(kind: type[Field]) -> type[msgspec.Struct]:
+    """Return a struct like `kind`. Converting to `kind` itself would make it unpicklable."""
+    types, names = get_type_hints(kind, include_extras=True), signature(kind.__init__).parameters
+    settings = [
+        (name, types[name], msgspec.NODEFAULT if each.default is each.empty else each.default)
+        for name, each in list(names.items())[1:]
+    ]
+    return msgspec.defstruct(kind.__name__, settings, kw_only=True)
 
 
 def declared_field(field: Field) -> Field:

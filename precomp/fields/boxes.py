@@ -64,7 +64,8 @@ class BoxesField(Field):
         settings = setup.layout.size, self.min_area, bool(self.keep_rows), partners
 
         def fill(batch: PartialBatch, out: Floats) -> None:
-            if (bad := clip_boxes(*batch.rows(column), *settings, out)) >= 0:
+            addresses, sizes, crops = batch.rows(column)
+            if (bad := clip_boxes(addresses, sizes, crops, *settings, out)) >= 0:
                 raise batch.stored.damage(bad, column, "has a box of no known class")
 
         return setup.filler(fill)

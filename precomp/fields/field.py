@@ -5,11 +5,13 @@ and `mirror`. The built-in kinds replace `filler` with kernels. They import thos
 so that reading a manifest does not load numba.
 """
 
+import copyreg
 import dataclasses
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
+from msgspec import Meta
 
 from precomp.arrays import Array
 from precomp.errors import UsageError
@@ -23,6 +25,10 @@ if TYPE_CHECKING:
 Size = tuple[int, int]
 Info = Mapping[str, Any]
 """This is the type of `loader.info`."""
+
+# A kind that a script defines reaches the workers by value, with the annotations that it inherits.
+# Its attributes are checked by then, so their constraints, which cannot be pickled, are left out.
+copyreg.pickle(Meta, lambda _: (Meta, ()))
 
 
 class Window(NamedTuple):

@@ -91,12 +91,13 @@ class MapsField(Field):
         from precomp.kernels.crop_maps import list_cells, scatter_maps
 
         (column,), layout, fill = setup.columns, setup.layout, np.array(self.fill, np.float32)
-        flip = self.flip or MapsFlip(tuple(range(len(fill))), (1,) * len(fill))
+        flip = self.flip or MapsFlip(tuple(range(len(fill))), tuple(1 for _ in fill))
         channels, signs = np.array(flip.channels, np.int64), (np.array(flip.signs) < 0) * 2**31
         settings = self.stride, layout.canvas, fill, channels, signs, setup.channels_last
 
         def scatter(batch: PartialBatch, out: Floats) -> None:
-            if (bad := scatter_maps(*batch.rows(column), *settings, out)) >= 0:
+            addresses, sizes, crops = batch.rows(column)
+            if (bad := scatter_maps(addresses, sizes, crops, *settings, out)) >= 0:
                 raise batch.stored.damage(bad, column, _OUTSIDE)
 
         if not setup.to_device:
@@ -105,14 +106,16 @@ class MapsField(Field):
         shape, fills = setup.batch_shape, fill if setup.channels_last else fill[:, None, None]
 
         def gather(batch: PartialBatch) -> _Cells:
-            rows = batch.rows(column)
-            room = 1 << int(rows[1].sum() // 8).bit_length()  # With few sizes, buffers fit again.
+            addresses, sizes, crops = batch.rows(column)
+            room = 1 << int(sizes.sum() // 8).bit_length()  # With few sizes, buffers fit again.
             places, values = take_places(room), take_values(room)
-            bad, count = list_cells(*rows, *settings, layout.size, places, values.view(np.uint32))
+            bad, count = list_cells(
+                addresses, sizes, crops, *settings, layout.size, places, values.view(np.uint32)
+            )
             if bad >= 0:
                 raise batch.stored.damage(bad, column, _OUTSIDE)
             zeroed = ~batch.valid if self.weighs_loss and batch.padded else None
-            return _Cells((len(batch.crops), *shape), fills, places[:count], values[:count], zeroed)
+            return _Cells((len(crops), *shape), fills, places[:count], values[:count], zeroed)
 
         return gather
 

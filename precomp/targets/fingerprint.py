@@ -6,6 +6,7 @@ out, so an unchanged target has the same fingerprint in every process.
 """
 
 import copyreg
+import dataclasses
 import dis
 import hashlib
 import importlib
@@ -22,12 +23,15 @@ from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleTy
 from typing import Any
 
 import numpy as np
+from msgspec import UNSET
 
 from precomp.arrays import as_array
 
 _SCALARS = {type(None), bool, int, float, str}
 _LOADS = {"LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF"}
 _ATTRIBUTES = {"LOAD_ATTR", "LOAD_METHOD"}
+_FIELD_PACKAGE, _FIELD_METACLASS = "precomp_schemas", "StructMeta"
+"""Built-in fields are hashed under these frozen names. A change would orphan stopped builds."""
 
 
 def fingerprint(target: object, field: Mapping[str, Any]) -> str:
@@ -65,7 +69,8 @@ class _Walk:
                     self._count += 1
                     self._seen[id(value)] = self._count, value
                 parts = self._parts(value)
-                self._update(b"%s of %d" % (type(value).__name__.encode(), len(parts)))
+                label = _FIELD_METACLASS if _is_field_class(value) else type(value).__name__
+                self._update(b"%s of %d" % (label.encode(), len(parts)))
                 stack += reversed(parts)
 
     def add_module_attributes(self) -> None:
@@ -114,6 +119,8 @@ class _Walk:
         return walk.digest.digest()
 
     def _class_parts(self, kind: type) -> list[object]:
+        if _is_field_class(kind):
+            return [_FIELD_PACKAGE, kind.__name__]
         if not self._is_users(kind.__module__):
             return [kind.__module__.partition(".")[0], kind.__name__]
         # Python keeps its own notes under special names, and adds to them as a program runs.
@@ -188,6 +195,10 @@ class _Walk:
         return not (installed or path.is_relative_to(sysconfig.get_path("stdlib")))
 
 
+def _is_field_class(value: object) -> bool:
+    return isinstance(value, type) and value.__module__.startswith("precomp.fields.")
+
+
 def _is_plain(value: Any) -> bool:
     if type(value) in (list, tuple):
         return set(map(type, value)) <= _SCALARS - {str}
@@ -213,6 +224,9 @@ def _object_parts(value: Any) -> list[object]:
             array = as_array(value)
             data = array.tolist() if array.dtype.hasobject else array.tobytes()
             return [array.dtype.str, array.shape, data]
+    if _is_field_class(type(value)) and dataclasses.is_dataclass(value):
+        given = (getattr(value, each.name) for each in dataclasses.fields(value) if each.init)
+        return [type(value), type(value), tuple(each for each in given if each is not UNSET)]
     attributes = getattr(value, "__dict__", {})
     if "__wrapped__" in attributes:  # Caches and compilers keep state beside the function.
         return [attributes["__wrapped__"]]

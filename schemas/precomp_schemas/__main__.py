@@ -18,10 +18,10 @@ _OWN_FIELD = {
 
 
 def _manifest_schema() -> dict[str, Any]:
-    kinds = [each for name, each in KINDS.items() if "." not in name]
-    references, definitions = msgspec.json.schema_components(kinds)
-    for each in kinds:
-        definitions[each.__name__]["properties"]["kind"] = {"enum": [each.kind]}
+    kinds = {name: each for name, each in KINDS.items() if "." not in name}
+    references, definitions = msgspec.json.schema_components(kinds.values())
+    for name, each in kinds.items():
+        definitions[each.__name__]["properties"]["kind"] = {"enum": [name]}
     any_field = {"anyOf": [*references, _OWN_FIELD]}
     schema = msgspec.json.schema(Manifest, schema_hook=lambda _: any_field)
     schema["$defs"] |= definitions

@@ -23,7 +23,10 @@ def strings(node):
 def switches(code):
     """The lines that test a field's class, or its `kind`."""
     for node in ast.walk(ast.parse(code)):
-        if isinstance(node, ast.Call) and names(node.func) & {"isinstance", "issubclass"}:
+        if isinstance(node, ast.Call) and getattr(node.func, "id", "") in (
+            "isinstance",
+            "issubclass",
+        ):
             found = names(node.args[1]) & CLASSES
         elif isinstance(node, ast.MatchClass):
             found = names(node.cls) & CLASSES

@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from precomp.targets import BoxesField, LabelsField, MapsField, MapsFlip, PixelsField
+from precomp.targets.fingerprint import fingerprint as digest
 from precomp.targets.own import own_target
 
 FILES = {
@@ -115,3 +117,9 @@ def test_a_model_counts_by_its_weights(fingerprint):
         return fingerprint("TABLE = np.array([102, 0])", model)
 
     assert with_model(0) == with_model(0) != with_model(1)
+
+
+def test_built_in_fields_keep_the_fingerprint_that_stopped_builds_recorded():
+    maps = MapsField("a", 8, (0.0,), MapsFlip((0,), (1,)))
+    fields = [maps, BoxesField("b", 2, 1, (0,)), LabelsField, PixelsField("c", "raw")]
+    assert digest(fields, {}) == "d877b3631e18a766"

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
+from anyascii import anyascii
 from PIL import Image
 
 from precomp.arrays import Array, Bytes
@@ -88,8 +89,8 @@ def shortened(name: str) -> str:
 
 
 def tag_width(text: str) -> int:
-    """Estimate a tag's width in pixels. CJK letters count twice."""
-    return sum(_LETTER * (1 + (letter >= "\u2e80")) for letter in text) + 4
+    """Estimate a tag's width in pixels, as a PNG spells it."""
+    return _LETTER * len(anyascii(text)) + 4
 
 
 def place_tags(tags: list[Tag], size: Size) -> list[Tag]:

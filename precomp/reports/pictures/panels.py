@@ -147,7 +147,7 @@ class Panel:
                     colour = colours[far if colours[near] == MIDDLE else near]
                     pen.line(person[near], middle, colour, 1 + int(large))
             radius = 3.0 if large or not drawn else 1.5
-            for joint in np.flatnonzero(seen):
+            for joint in np.flatnonzero(seen).tolist():
                 pen.dot(person[joint], radius + 1, _BLACK)
                 pen.dot(person[joint], radius, colours[joint])
                 if person[joint, 2] < 2 <= people[..., 2].max():

@@ -1,9 +1,9 @@
 """Lay pictures out side by side in one image, with captions and a legend."""
 
-import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from anyascii import anyascii
 from PIL import Image, ImageDraw, ImageFont
 
 from precomp.reports.pictures.colours import FAINT, INK, PAPER, Colour, Legend, ink_on
@@ -76,9 +76,7 @@ def flattened(picture: Picture) -> Image.Image:
 
 def spelled(text: str) -> str:
     """Return `text` on one line in ASCII, which is all that Pillow's built-in font can draw."""
-    letters = unicodedata.normalize("NFKD", printable(" ".join(text.split())))
-    bare = "".join(letter for letter in letters if not unicodedata.combining(letter))
-    return bare.encode("ascii", "backslashreplace").decode()
+    return anyascii(printable(" ".join(text.split())))
 
 
 def _card(card: Card, width: int) -> Image.Image:

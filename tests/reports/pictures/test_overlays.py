@@ -88,4 +88,4 @@ def test_a_label_map_names_each_class_inside_its_region():
 
 
 def test_a_name_in_another_script_is_spelled_in_letters_that_the_font_has():
-    assert spelled("café\n猫\x1b") == r"cafe \u732b\x1b"
+    assert spelled("café\n猫 пёж\x1b") == r"cafe Mao pezh\x1b"
