@@ -30,6 +30,7 @@ PARTS = (
     "large_photos",
     "scale",
     "yolo_decode",
+    "cam2bev",
 )
 PANELS = {
     "raw_peers": "CPU a sample: other loaders on raw pixels",

@@ -28,13 +28,14 @@ from precomp.targets.target import (
     output_keys,
 )
 from precomp.targets.target_set import TargetSet
-from precomp_schemas.manifest import Category, Skeleton
+from precomp_schemas.manifest import CameraInputs, Category, Colour, Skeleton
 from precomp_schemas.recipe import PixelSettings, Recipe
 from precomp_schemas.vocabulary import Vocabulary
 
 __all__ = ["Preprocessor"]
 
 _VERSION = 2
+_WORDS = "classes", "cameras", "input_classes", "palette", "camera_inputs"
 
 
 class _Version(msgspec.Struct, frozen=True):
@@ -46,13 +47,17 @@ class _Settings(_Version, frozen=True):
     skeleton: Skeleton | None
     classes: tuple[Category, ...]
     most_objects: int = 0
+    cameras: tuple[str, ...] = ()
+    input_classes: tuple[Category, ...] = ()
+    palette: dict[str, Colour] = {}
+    camera_inputs: CameraInputs | None = None
 
 
 class Preprocessor:
     """This class frames new photos as a dataset's evaluation splits do, and decodes the outputs.
 
     `path` is the dataset's folder, URL or manifest, a file from `save`, or a dict from `to_dict`.
-    `targets` are your own, for `decode`. Nothing needs torch, and only `decode` needs numba.
+    `targets` are your own, for `decode`. Nothing needs torch, and framing photos needs no numba.
     """
 
     def __init__(
@@ -65,13 +70,9 @@ class Preprocessor:
         check_choice("layout", layout, ("nchw", "nhwc"))
         self._settings = settings = _load(path)
         self._recipe = recipe = settings.recipe
-        setup = Setup(recipe, Vocabulary(classes=settings.classes), settings.skeleton)
+        words = Vocabulary(**{key: getattr(settings, key) for key in _WORDS})
+        setup = Setup(recipe, words, settings.skeleton)
         self._targets, self._own = TargetSet(setup), tuple(targets)
-        if not self._targets.has_photo:
-            raise UsageError(
-                f"The recipe {recipe.name} takes label maps from cameras, and Preprocessor takes "
-                "photos. Build new scenes as a split, and read them with a Loader."
-            )
         self._size, self._channels_last = evaluation_size(recipe), layout == "nhwc"
         self.info: dict[str, Any] = {"size": self._size} | self._targets.info()
         """It has these keys of an evaluation Loader's `info`."""
@@ -114,7 +115,12 @@ class Preprocessor:
         One-person recipes take `boxes`: for each image, one `x1, y1, x2, y2` or `(N, 4)` of them.
         The batch then has a row for each box. `index` is the image that a row shows, and
         `source_sizes` has each image's width and height.
+
+        A dataset of cameras takes scenes: each is a dict of the cameras' RGB label images.
         """
+        if not self._targets.has_photo:
+            self._rows(0, boxes)
+            return self._targets.kinds[0].frame_inputs(images, self._size, self._channels_last)
         photos = _checked_photos(images, self._recipe.pixels)
         sizes = [(photo.shape[1], photo.shape[0]) for photo in photos]
         rows = self._rows(len(photos), boxes)
@@ -191,7 +197,8 @@ def _load(path: str | os.PathLike[str] | Mapping[str, Any]) -> _Settings:
     if not isinstance(file, Path) or file.is_dir() or not (file.exists() or file.suffix == ".json"):
         manifest = read_manifest(file)
         most = most_objects(split.layout for split in manifest.splits.values())
-        return _Settings(_VERSION, manifest.recipe, manifest.skeleton, manifest.classes, most)
+        words = {key: getattr(manifest, key) for key in _WORDS}
+        return _Settings(_VERSION, manifest.recipe, manifest.skeleton, most_objects=most, **words)
     try:
         return _parsed(str(file), file.read_bytes())
     except OSError as error:

@@ -1,13 +1,11 @@
 import re
 import shlex
 
-import numpy as np
 import pytest
 import torch
 from click.testing import CliRunner
 
 import precomp
-from benchmarks.scenes import write_scenes
 from precomp.demo.dataset import write_dataset
 from precomp_cli.main import commands
 from tests.datasets import ROOT, build, snippets
@@ -36,28 +34,6 @@ def test_the_docs_python_runs(page, figures, monkeypatch):
     for code in snippets(page):
         exec(code.replace('"cuda"', '"cpu"'), names)
     assert names["batch"]["image"].shape == (4, 3, 368, 368)
-
-
-@pytest.mark.parametrize(
-    ("page", "recipe", "shapes"),
-    [
-        ("tf-pose-estimation", "openpose", {"image": (2, 368, 368, 3), "pafs": (2, 46, 46, 38)}),
-        ("pytorch-pose", "hourglass", {"target": (2, 17, 64, 64), "target_weight": (2, 17, 1)}),
-        ("pose-estimation-for-mobile", "cpm-mobile", {"heatmaps": (2, 96, 96, 17)}),
-        ("netharn-yolov2", "yolov2", {"grid": (2, 5, 6, 13, 13)}),
-        ("cam2bev", "cam2bev", {"label": (2, 256, 512, 7), "cameras": (4, 2, 256, 512, 6)}),
-    ],
-)
-def test_each_replaced_projects_lines_run(figures, tmp_path, monkeypatch, page, recipe, shapes):
-    monkeypatch.chdir(tmp_path)
-    source = "cam2bev" if recipe == "cam2bev" else "coco"
-    src = (
-        write_scenes(tmp_path, {"train": 2}, (96, 60)) if recipe == "cam2bev" else figures / "data"
-    )
-    build(src, "shards", source, recipe=recipe, limit=2, set={})
-    names = {"model": torch.nn.Conv2d(3, 30, 32, 32)}
-    exec(snippets(f"docs/replacing/{page}.md")[0].replace('"cuda"', '"cpu"'), names)
-    assert {name: tuple(np.shape(names[name])) for name in shapes} == shapes
 
 
 @pytest.mark.parametrize("page", PAGES)

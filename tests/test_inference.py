@@ -21,7 +21,6 @@ from tests.datasets import (
     save,
     snippets,
 )
-from tests.metrics.scoring import camera_scene
 
 RECIPES = {
     "openpose": ("openpose", {"size": "80x64", "eval.size": "192x160"}),
@@ -279,11 +278,6 @@ def test_wrong_files_are_refused_by_name(export, shards, tmp_path):
     batch = preprocessor([PHOTO], [[0, 0, 9, 9]])
     with pytest.raises(UsageError, match="lost its precision"):
         preprocessor.decode(batch | {"to_source": batch["to_source"].astype(np.float16)}, {})
-
-
-def test_cam2bev_takes_no_photos(tmp_path):
-    with pytest.raises(UsageError, match="takes label maps"):
-        Preprocessor(camera_scene(tmp_path)[1])
 
 
 def test_the_manuals_python_runs(export, shards, tmp_path, monkeypatch):

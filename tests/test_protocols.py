@@ -9,7 +9,8 @@ from precomp.targets.builtin import TABLES
 from tests.datasets import ROOT
 
 # Readers are asked for annotation kinds by name, and skeletons/ is the keypoints' own library.
-ALLOWED = {"annotations", "targets", "sources", "skeletons"}
+# So is camera/ for cameras, and an integration serves a trainer that has one task.
+ALLOWED = {"annotations", "targets", "sources", "skeletons", "camera", "integrations"}
 # [person] frames a view, as [view] does, whatever the targets are.
 TASK_KEYS = {*TABLES, "annotations"} - {"person"}
 VOCABULARY = {"skeleton", "cameras"}

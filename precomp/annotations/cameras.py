@@ -1,16 +1,18 @@
 """Cameras give a label image each in place of a photo, and the label is a view from above."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 import numpy as np
 
 from precomp import geometry
 from precomp.annotations.label_image import LabelImage
 from precomp.annotations.sample import Sample
 from precomp.annotations.setup import Setup
-from precomp.arrays import Doubles
+from precomp.arrays import Array, Doubles
+from precomp.camera.rig import HOMOGRAPHY
 from precomp.errors import UsageError
 from precomp.fields import Field, LabelsField, LabelsFlip
 from precomp.skeletons.pairs import class_partners
@@ -21,9 +23,6 @@ from precomp_schemas.recipe import Recipe
 if TYPE_CHECKING:
     from precomp.sources.decoder import AnnotationDecoder
     from precomp.sources.record import Record
-
-_FROM_ABOVE = "homography"
-"""Cam2BEV gives this name to an input that has been projected onto the ground already."""
 
 
 class Cameras(LabelImage):
@@ -49,7 +48,7 @@ class Cameras(LabelImage):
         names = [each.name for each in self.setup.vocabulary.input_classes]
         if pairs != "auto":
             pairs = tuple(pair for pair in pairs if set(pair) <= set(names))
-        above = {_FROM_ABOVE in camera.lower() for camera in cameras}
+        above = {HOMOGRAPHY in camera.lower() for camera in cameras}
         try:
             if len(above) > 1:
                 raise UnclearSides("some inputs are seen from above, and some are not")
@@ -82,6 +81,34 @@ class Cameras(LabelImage):
             for ids in sample.images["cameras"]
         ]
         return super().move(sample, to_canvas, to_source, canvas) | {"inputs": np.stack(inputs)}
+
+    def frame_inputs(self, scenes: Any, size: tuple[int, int], last: bool) -> dict[str, Array]:
+        from precomp.camera.scenes import SceneReader
+
+        words, labels = self.setup.vocabulary, self.recipe.labels
+        if not (words.camera_inputs and labels):
+            raise UsageError(
+                "This dataset does not record one palette and one rig for its cameras. Build a "
+                "sample of one source with this release, as in --limit 1, and open that."
+            )
+        if isinstance(scenes, Mapping | str) or not isinstance(scenes, Iterable):
+            raise UsageError("Preprocessor takes a list of scenes. For one, pass [scene].")
+        reader = SceneReader(words.cameras, words.camera_inputs, labels.colour_tolerance, size)
+        found = [reader.read(scene, f"scenes[{n}]") for n, scene in enumerate(scenes)]
+        inputs = np.array(found, np.uint8).reshape(-1, len(words.cameras), *size[::-1])
+        source = words.camera_inputs.label_size
+        to_source = geometry.inverse(geometry.centre_crop(source, size))[:2] + 0
+        return {
+            "inputs": np.ascontiguousarray(np.moveaxis(inputs, 1, -1)) if last else inputs,
+            "to_source": np.tile(to_source.astype(np.float32), (len(found), 1, 1)),
+            "index": np.arange(len(found)),
+            "source_sizes": np.tile(source, (len(found), 1)),
+        }
+
+    def info(self) -> dict[str, Any]:
+        words = self.setup.vocabulary
+        classes = list(msgspec.to_builtins(words.input_classes))
+        return {"cameras": list(words.cameras), "input_classes": classes}
 
     def describe(self) -> list[str]:
         return [*super().describe(), f"inputs from {some_names(self.setup.vocabulary.cameras)}"]

@@ -79,6 +79,10 @@ class AnnotationKind(Reporter, ABC):
     ) -> dict[str, Any]:
         """Return the kind's attributes of the Scene of one view."""
 
+    def frame_inputs(self, scenes: Any, size: tuple[int, int], last: bool) -> dict[str, Array]:
+        """Return a Preprocessor's batch, for a kind with no photo. `last` moves channels last."""
+        raise NotImplementedError
+
     # Evaluation.
 
     @abstractmethod
@@ -114,6 +118,10 @@ class AnnotationKind(Reporter, ABC):
     @abstractmethod
     def describe_names(self, layout: Layout) -> tuple[str, str]:
         """Return a phrase about the joints or classes, and one about what a flip swaps."""
+
+    def info(self) -> dict[str, Any]:
+        """Return entries of the `info` of a Loader and of a Preprocessor."""
+        return {}
 
     def class_flip_pairs(self, layout: Layout) -> list[tuple[int, int]]:
         return []

@@ -15,7 +15,7 @@ from precomp.sources.splits.names import TRAIN
 from precomp_schemas.manifest import Job
 from precomp_schemas.vocabulary import Vocabulary
 
-_TRAINING_ONLY = ("seed", "margin", "view.rotation", "view.stretch", "view.scale")
+_TRAINING_ONLY = ("seed", "margin", "keep_empty", "view.rotation", "view.stretch", "view.scale")
 """Evaluation splits do not depend on the settings whose names start like these."""
 
 

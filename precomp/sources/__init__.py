@@ -22,7 +22,11 @@ READERS: dict[str, Callable[[Request], Dataset]] = {
     "cam2bev": cam2bev.open_dataset,
 }
 
-_SOURCES_OF_OPTION = {"labels": ("folders",), "classes": ("folders", "voc", "yolo")}
+_SOURCES_OF_OPTION = {
+    "labels": ("folders",),
+    "classes": ("folders", "voc", "yolo"),
+    "cameras": ("cam2bev",),
+}
 
 
 def open_dataset(source: str, src: Path | None, request: Request) -> Dataset:

@@ -9,7 +9,7 @@ from precomp.sources.classes.numbering import ClassList
 from precomp.sources.classes.table import ClassTable
 from precomp.sources.splits.holdout import Holdout
 from precomp.sources.splits.names import TRAIN, VAL
-from precomp_schemas.manifest import Category
+from precomp_schemas.manifest import CameraInputs, Category, Colour
 from precomp_schemas.recipe import Recipe
 from precomp_schemas.vocabulary import Vocabulary
 
@@ -38,12 +38,18 @@ class ReadContext:
         self._first = Path()
         self._cameras: tuple[str, ...] = ()
         self._input_classes: tuple[Category, ...] = ()
+        self._camera_inputs: CameraInputs | None = None
+        self._colours: dict[int | None, Colour] = {}
+        self._input_palette: dict[str, Colour] = {}
 
     def vocabulary(self) -> Vocabulary:
         """Return the names of the joints, classes and cameras, once all sources are read."""
         classes, origins = self.classes.classes(), tuple(self.classes.origins.items())
         skeleton = self.joints.skeleton if "keypoints" in self.annotations else None
-        return Vocabulary(skeleton, classes, self._cameras, self._input_classes, origins)
+        cameras = self._cameras, self._input_classes
+        palette = {c.name: self._colours[n] for n, c in enumerate(classes) if n in self._colours}
+        palette = self._input_palette | palette
+        return Vocabulary(skeleton, classes, *cameras, origins, palette, self._camera_inputs)
 
     def divides(self, splits: Container[str]) -> bool:
         """Return whether a source with these splits has some training images held out."""
@@ -56,11 +62,24 @@ class ReadContext:
     def labelled(self, table: ClassTable, source: Path) -> ClassTable:
         """Return a source's class table with the build's class numbers."""
         assert self.recipe.labels
-        return table.labelled(self.classes.labels(table.classes, source), self.recipe.labels.ignore)
+        numbers = self.classes.labels(table.classes, source)
+        for colour, n in table.colours:
+            if n is not None and not self.classes.drops(table.classes[n].name):
+                self._colours.setdefault(numbers[n], colour)
+        return table.labelled(numbers, self.recipe.labels.ignore)
 
-    def fit_cameras(self, cameras: tuple[str, ...], table: ClassTable, config: Path) -> None:
+    def fit_cameras(
+        self, cameras: tuple[str, ...], table: ClassTable, config: Path, inputs: CameraInputs | None
+    ) -> None:
         if not self._cameras:
             self._first, self._cameras, self._input_classes = config, cameras, table.classes
+            self._camera_inputs = inputs
+            named = [
+                (table.classes[n].name, colour) for colour, n in table.colours if n is not None
+            ]
+            self._input_palette = dict(reversed(named))
+        elif inputs != self._camera_inputs:
+            self._camera_inputs = None  # A Preprocessor could not tell whose scenes it gets.
         for what, first, other in (
             ("cameras", self._cameras, cameras),
             ("input classes", *([c.name for c in t] for t in (self._input_classes, table.classes))),

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
 from precomp.arrays import Doubles
+from precomp.camera.rig import Rig
 from precomp.geometry import Box
 from precomp.images.photos import BadSample as BadSample
 from precomp.sources.classes.table import ClassTable
@@ -15,6 +16,8 @@ from precomp.sources.context import ReadContext
 from precomp_schemas.manifest import Problem
 from precomp_schemas.recipe import Reads
 from precomp_schemas.vocabulary import Vocabulary
+
+CameraStep = Literal["occlusion", "projection"]
 
 
 class Region(Struct, frozen=True, gc=False):
@@ -46,6 +49,13 @@ class LabelFile(Struct, frozen=True, gc=False):
     """If the masks are binary, this has the class in `table` of `path` and each of `others`."""
     upright: bool = True
     """The files' own EXIF orientation is applied."""
+
+
+class MadeLabel(LabelFile, frozen=True, gc=False, kw_only=True):
+    """This label image is not on disk. `step` makes it from `path` and `others`."""
+
+    step: CameraStep
+    rig: Rig
 
 
 class Record(Struct, frozen=True, gc=False):
@@ -112,6 +122,8 @@ class Source:
     """This is known once all sources are read."""
     files: Collection[str | Path] = ()
     """The reader has read these files and folders, or has accounted for them in another way."""
+    remarks: Sequence[str] = ()
+    """The plan prints these lines below the recipe."""
 
 
 @dataclass(frozen=True)
@@ -122,6 +134,7 @@ class Request:
     images: Path | None = None
     labels: Path | None = None
     classes: str | None = None
+    cameras: Path | None = None
     joined: bool = False
     """The build has other sources too."""
 

@@ -82,6 +82,7 @@ class DecodeOptions:
     max_detections: int | None = None
     most_objects: int = 0
     """No sample has more objects than this, and the limits on detections follow it."""
+    resolution: str = "source"
 
 
 class BuiltInTarget(Reporter):

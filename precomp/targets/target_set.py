@@ -33,6 +33,7 @@ class TargetSet:
     def of(cls, manifest: Manifest) -> Self:
         source = Skeleton(manifest.source_joints, ())
         words = Vocabulary(source, manifest.classes, manifest.cameras, manifest.input_classes)
+        words = replace(words, palette=manifest.palette, camera_inputs=manifest.camera_inputs)
         return cls(Setup(manifest.recipe, words, manifest.skeleton))
 
     @classmethod
@@ -89,18 +90,22 @@ class TargetSet:
             "joints": list(skeleton.joints),
             "limbs": list(skeleton.limbs),
             "classes": list(msgspec.to_builtins(self.setup.vocabulary.classes)),
+            "palette": dict(self.setup.vocabulary.palette),
             "anchors": [],
             "recipe": msgspec.to_builtins(self.recipe),
-        } | {key: value for target in self.built_in for key, value in target.info().items()}
+            **{key: value for kind in self.kinds for key, value in kind.info().items()},
+            **{key: value for target in self.built_in for key, value in target.info().items()},
+        }
 
     def split_info(self, layout: Layout) -> dict[str, Any]:
         """Return the entries of `loader.info` that are about annotations and targets."""
-        words, skeleton = self.setup.vocabulary, self.setup.skeleton
-        return self.info() | {
+        skeleton = self.setup.skeleton
+        return {
+            "cameras": [],
+            "input_classes": [],
+            **self.info(),
             "flip_pairs": list(skeleton.flip_pairs if skeleton else ()),
             "class_flip_pairs": [p for kind in self.kinds for p in kind.class_flip_pairs(layout)],
-            "cameras": list(words.cameras),
-            "input_classes": list(msgspec.to_builtins(words.input_classes)),
         }
 
 

@@ -14,6 +14,9 @@ from precomp.targets.checks import checked_maps, checked_numbers, map_shape
 
 __all__ = ["decode", "encode"]
 
+_CLIPS = "edges", "centre", "none"
+_CENTRE, _NONE = 1, 2
+
 
 def encode(boxes: Any, anchors: Any, size: tuple[int, int], *, stride: int = 32) -> Floats:
     """Fill the grid from `(N, 5)` rows of `x1, y1, x2, y2, class` in an image of (width, height).
@@ -48,9 +51,9 @@ def decode(
     Returns, for each image, rows of `cx, cy, w, h, score, class` in 0..1 by falling score. Equal
     scores keep the order of anchor, row and column. A box needs a score above `conf`, and goes when
     its IoU with a kept one is above `nms`. `clip="edges"` then cuts what sticks out of the image,
-    and `clip="centre"` trims both sides, so that the centre stays.
+    and `clip="centre"` trims both sides, so that the centre stays. `clip="none"` cuts nothing.
     """
-    check_choice("clip", clip, ("edges", "centre"))
+    check_choice("clip", clip, _CLIPS)
     if not (0 <= conf <= 1 and 0 <= nms <= 1):
         raise UsageError(f"conf and nms must be from 0 to 1, not {conf} and {nms}.")
     shapes, given = _checked_anchors(anchors), checked_numbers("output", output, np.float32)
@@ -74,7 +77,7 @@ def decode(
     rows = np.empty((images * len(shapes) * height * width, 6), np.float32)
     starts = np.zeros(images + 1, np.int64)
     slots = raw.reshape(images, len(shapes), depth, height * width)
-    rules = float(conf), float(nms), bool(per_class), clip == "centre"
+    rules = float(conf), float(nms), bool(per_class), _CLIPS.index(clip)
     _decode(slots, width, shapes, *rules, rows, starts)
     kept, bounds = rows[: starts[-1]].copy(), starts.tolist()
     return [kept[bounds[n] : bounds[n + 1]] for n in range(images)]
@@ -97,7 +100,7 @@ def _decode(
     conf: float,
     nms: float,
     per_class: bool,
-    keep_centre: bool,
+    clip: int,
     rows: Floats,
     starts: Ints,
 ) -> None:
@@ -113,7 +116,7 @@ def _decode(
             if boxes[n, 4] > boxes[best, 4]:
                 best = n
         while left:
-            _clip(boxes[best], keep_centre, rows[kept])
+            _clip(boxes[best], clip, rows[kept])
             kept += 1
             survivors, following = 0, -1
             for at in range(left):
@@ -197,10 +200,12 @@ def _iou(boxes: Doubles, a: int, b: int) -> float:
 
 
 @kernel
-def _clip(box: Doubles, keep_centre: bool, row: Floats) -> None:
+def _clip(box: Doubles, clip: int, row: Floats) -> None:
     for axis in range(2):
         centre, reach = box[axis], box[axis + 2] / 2
-        if keep_centre:
+        if clip == _NONE:
+            row[axis], row[axis + 2] = centre, 2 * reach
+        elif clip == _CENTRE:
             row[axis], row[axis + 2] = centre, 2 * min(reach, centre, 1 - centre)
         else:
             low, high = max(centre - reach, 0.0), min(centre + reach, 1.0)

@@ -20,6 +20,8 @@ Samples = Annotated[int, Meta(ge=1, le=10**9)]
 Views = Annotated[int, Meta(ge=1, le=MAX_VIEWS)]
 Word = Annotated[int, Meta(ge=0, le=2**32 - 1)]
 Axes = Annotated[int, Meta(ge=1, le=4)]
+Byte = Annotated[int, Meta(ge=0, le=255)]
+Colour = tuple[Byte, Byte, Byte]
 Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
 MemberName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*(\.[a-z]+)+$")]
 Storage = Literal["raw", "packed", "jpeg"]
@@ -133,6 +135,19 @@ class Category(Struct, frozen=True, omit_defaults=True):
     merged_ids: tuple[int | str, ...] = ()
 
 
+class CameraInputs(Struct, frozen=True):
+    """These settings turn new images of a dataset's cameras into its inputs.
+
+    `colours` gives each colour its input class, or 255. `label_size` is the width and height of the
+    source's labels. Where an input is projected onto the ground, `rig` has the numbers of each
+    camera file: the drone's first, and then the cameras' in the order in which they are painted.
+    """
+
+    colours: Annotated[tuple[tuple[Colour, Byte], ...], Meta(min_length=1)]
+    label_size: tuple[Axis, Axis]
+    rig: dict[str, dict[str, float]] = {}
+
+
 class Inputs(Struct, frozen=True):
     """What a split is made from, and into how many pieces.
 
@@ -171,7 +186,8 @@ class Manifest(Job, frozen=True, kw_only=True):
     """A finished dataset.
 
     `files` are those that belong to no shard. `unused` names what the sources hold and the build
-    did not use. `checksum` is the CRC-32C of the manifest with those digits as zeros.
+    did not use. `palette` has the colour that the source gives a class, by its name. `checksum`
+    is the CRC-32C of the manifest with those digits as zeros.
     """
 
     skeleton: Skeleton | None
@@ -183,4 +199,6 @@ class Manifest(Job, frozen=True, kw_only=True):
     splits: dict[Name, Split]
     files: tuple[File, ...]
     unused: tuple[str, ...] = ()
+    palette: dict[str, Colour] = {}
+    camera_inputs: CameraInputs | None = None
     checksum: Annotated[str, Meta(pattern=r"^[0-9a-f]{8}$")] = "00000000"

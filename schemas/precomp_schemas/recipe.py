@@ -186,6 +186,7 @@ class Recipe(Section, frozen=True, kw_only=True):
     heatmaps: HeatmapSettings | None = None
     pafs: PafSettings | None = None
     loss_mask: bool = False
+    keep_empty: Share = 0.0
     labels: LabelSettings | None = None
     yolo: YoloSettings | None = None
 

@@ -1,8 +1,8 @@
 """A vocabulary names the joints, classes and cameras that a source's labels refer to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from precomp_schemas.manifest import Category, Skeleton
+from precomp_schemas.manifest import CameraInputs, Category, Colour, Skeleton
 
 Origin = tuple[str, int | None]
 """This is a name that a source gives a class, and the number of the class that it became."""
@@ -15,6 +15,8 @@ class Vocabulary:
     cameras: tuple[str, ...] = ()
     input_classes: tuple[Category, ...] = ()
     origins: tuple[Origin, ...] = ()
+    palette: dict[str, Colour] = field(default_factory=dict)
+    camera_inputs: CameraInputs | None = None
 
 
 def is_background(name: str) -> bool:

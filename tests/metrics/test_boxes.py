@@ -46,7 +46,7 @@ def boxes(tmp_path_factory):
 @pytest.mark.parametrize("layout", ["nchw", "nhwc"])
 def test_the_grid_fed_back_finds_every_box(boxes, layout):
     figures = evaluated(boxes[1], layout=layout).compute()
-    assert figures["map"] == figures["ap50/class 90"] == pytest.approx(1)
+    assert figures["map"] == figures["voc_map"] == figures["ap50/class 90"] == pytest.approx(1)
 
 
 @pytest.mark.parametrize("layout", ["nchw", "nhwc"])

@@ -107,3 +107,16 @@ def test_an_output_of_another_kind_is_refused(masks, output, message):
 def test_label_maps_have_no_results_file(masks, tmp_path):
     with pytest.raises(UsageError, match="not label maps"):
         evaluated(masks[1]).write_coco(tmp_path / "results.json")
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_miou_at_the_networks_size_counts_the_batches_own_labels(masks, stride):
+    (batch,) = loader(masks[1], "val")
+    ids = np.random.default_rng(1).integers(3, size=(3, 48 // stride, 64 // stride))
+    figures = evaluated(masks[1], lambda b: ids[b["index"]], resolution="network").compute()
+    labelled = batch["labels"] != 255
+    true, found = batch["labels"][labelled], ids.repeat(stride, 1).repeat(stride, 2)[labelled]
+    ious = [
+        ((true == c) & (found == c)).sum() / ((true == c) | (found == c)).sum() for c in range(3)
+    ]
+    assert figures["miou"] == pytest.approx(np.mean(ious))

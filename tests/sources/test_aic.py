@@ -2,7 +2,17 @@ import json
 
 import numpy as np
 
-from tests.datasets import build, in_source, loader, manifest, picture, plain_batch, save
+from tests.datasets import (
+    build,
+    document,
+    in_source,
+    loader,
+    manifest,
+    person,
+    picture,
+    plain_batch,
+    save,
+)
 
 
 def entry(flags):
@@ -56,3 +66,24 @@ def test_the_public_files_own_form_and_its_coco_form_hold_the_same_people(real, 
         return {loader(out).source(n)["file"]: sorted(joints[n].tolist()) for n in range(3)}
 
     assert people("aic") == people("coco")
+
+
+def test_the_download_of_pose_estimation_for_mobile_builds_without_a_warning(tmp_path, capsys):
+    parts = "shoulder", "elbow", "wrist", "hip", "knee", "ankle"
+    names = ["top_head", "neck", *(f"{s}_{part}" for part in parts for s in ("left", "right"))]
+    joints = [value for n in range(14) for value in (60 - 20 * (n % 2) * (n > 1), 10 + 5 * n, 2)]
+    root = tmp_path / "ai_challenger"
+    for seed, split in enumerate(("train", "valid")):
+        save(root / split / "a.jpg", picture(seed))
+        values = document() | {"annotations": [person(1, joints)]}
+        values["images"][0]["file_name"] = f"ai_challenger/{split}/a.jpg"
+        values["categories"] = [{"id": 1, "name": "human", "keypoints": names}]
+        (root / f"ai_challenger_{split}.json").write_text(json.dumps(values))
+    out = build(root, tmp_path / "out", "aic")
+    assert "end of the path" not in capsys.readouterr().err
+    assert loader(out).info["recipe"]["name"] == "cpm-mobile"
+    # Its own loader takes the joints in this order.
+    order = np.array([1, 2, 4, 6, 8, 3, 5, 7, 10, 12, 14, 9, 11, 13]) - 1
+    for split in ("train", "val"):
+        found = in_source(plain_batch(out, split))[0, 0]
+        np.testing.assert_allclose(found, np.reshape(joints, (14, 3))[order, :2] + 0.5, atol=0.01)

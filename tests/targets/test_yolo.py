@@ -107,6 +107,12 @@ def test_decoding_equals_a_plain_loop(seed, per_class, clip):
         np.testing.assert_allclose(rows, plain_decode(image, conf, nms, per_class, clip), atol=1e-6)
 
 
+def test_unclipped_boxes_keep_the_size_that_the_network_gave():
+    output = np.zeros((1, 6, 1, 2))
+    (rows,) = yolo.decode(output, [(3, 5)], nms=1, clip="none")
+    np.testing.assert_allclose(rows[:, :4], [[0.25, 0.5, 1.5, 5], [0.75, 0.5, 1.5, 5]])
+
+
 def test_a_score_at_conf_goes_and_an_overlap_at_nms_stays():
     output, anchors = np.zeros((1, 12, 1, 1)), [(1, 1), (1, 0.5)]
     assert len(yolo.decode(output, anchors, conf=0.5)[0]) == 0

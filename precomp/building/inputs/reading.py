@@ -79,7 +79,10 @@ def read(options: ReadOptions) -> BuildInputs:
     whole = not (options.limit or options.request.splits)
     all_images = None if whole else partial(_all_images, options, recipe, parts)
     fitted = fit_to_images(recipe, _images(splits, parts), all_images)
-    recipe, remarks = fitted.recipe, fitted.remarks
+    recipe, remarks = (
+        fitted.recipe,
+        [*(r for source in sources for r in source.remarks), *fitted.remarks],
+    )
     warnings += fitted.warnings
     context.unused += fitted.unused
     for split in splits.values():

@@ -11,6 +11,7 @@ from msgspec.structs import replace as changed
 
 from precomp.building.bad_samples import BadSampleCounter, stop_at
 from precomp.building.inputs.parts import Part
+from precomp.draws import uniform
 from precomp.errors import DataError
 from precomp.sources.files.locate import FoundImages, find_images
 from precomp.sources.record import Record, SourceSplit
@@ -68,7 +69,8 @@ def select(
     parts: Sequence[Part], images: Path | None, recipe: Recipe, limit: int | None, strict: bool
 ) -> Selection:
     needs_people = parts[0].split.name == TRAIN or recipe.person is not None
-    usable = [_usable(part.split.records, needs_people) for part in parts]
+    keep_empty = 0.0 if recipe.person else recipe.keep_empty
+    usable = [_usable(part.split.records, needs_people, keep_empty) for part in parts]
     for part, records in zip(parts, usable, strict=True):
         if strict and part.split.bad_annotations:
             raise stop_at(part.split.bad_annotations[0], str(part.split.file))
@@ -98,10 +100,17 @@ def select(
     return chosen[0] if len(chosen) == 1 else _joined(chosen)
 
 
-def _usable(records: list[Record], needs_people: bool) -> list[Record]:
+def _usable(records: list[Record], needs_people: bool, keep_empty: float) -> list[Record]:
+    """Leave out images with no labelled person, but for a share that is chosen by their names."""
     if not needs_people:
         return records
-    return [r for r in records if r.fault or r.people is None or len(r.people)]
+    shown = [bool(r.fault or r.people is None or len(r.people)) for r in records]
+    share = keep_empty * any(shown)
+    return [
+        record
+        for record, is_shown in zip(records, shown, strict=True)
+        if is_shown or (share and uniform(1, "empty", _identity(record, ""))[0] < share)
+    ]
 
 
 def _index_of(record: Record, records: list[Record]) -> int:

@@ -34,6 +34,8 @@ def make_manifest(plan: Plan, receipts: dict[str, Receipt], old: Manifest | None
         splits={name: splits[name] for name in plan.job.inputs},
         files=(),
         unused=unused,
+        palette=words.palette,
+        camera_inputs=words.camera_inputs,
     )
 
 

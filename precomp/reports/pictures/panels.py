@@ -256,12 +256,13 @@ class Panel:
         return Layer(self._cells(tint, share), legend, place_tags(tags, self.size))
 
     def _class_colours(self, names: Sequence[str]) -> Bytes:
-        """Give a name the same colour in every field. A background is dark."""
+        """Give a name its dataset's colour, or else the same one in every field."""
         known = self.names("classes")
         every = list(dict.fromkeys([*known, *names] if set(names) & set(known) else names))
         colours = palette().copy()
         for n, name in enumerate(names):
             colours[n] = (40, 40, 56) if is_background(name) else class_colour(every.index(name))
+            colours[n] = self.info.get("palette", {}).get(name, colours[n])
         return colours
 
     def _cells(self, tint: Array, share: Array) -> Bytes:

@@ -1,7 +1,9 @@
-"""AI Challenger's own keypoint JSON."""
+"""This reader takes AI Challenger's keypoint JSON, in its own form or in COCO's."""
 
 import hashlib
 import math
+import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,8 @@ from precomp.sources.files.annotation_files import (
 )
 from precomp.sources.files.jsonfile import number
 from precomp.sources.files.listing import IMAGE_SUFFIXES
+from precomp.sources.files.textfile import read_text
+from precomp.sources.formats import coco
 from precomp.sources.objects.by_image import numbers
 from precomp.sources.objects.convert import read_source
 from precomp.sources.objects.document import (
@@ -43,6 +47,8 @@ _PERSON = CategoryEntry(1, "person", [*_JOINTS, "head_top", "neck"], [
 # fmt: on
 _FLAGS = {1.0: 2.0, 2.0: 1.0, 3.0: 0.0, 0.0: 0.0}
 """Visible, occluded and unlabelled, to COCO's."""
+_COCO_FORM = re.compile(rb'"(?i:head.?top|top.?head)"')
+"""Only the COCO form names its joints. PoseEstimationForMobile's and mmpose's files have it."""
 
 
 class _Entry(msgspec.Struct):
@@ -53,9 +59,10 @@ class _Entry(msgspec.Struct):
 
 def open_dataset(request: Request) -> Dataset:
     src = request.src
-    found, unread, warnings = read_files(
-        src, candidates(src, ".json"), request.splits, _parse, "AI Challenger files"
-    )
+    paths = candidates(src, ".json")
+    if paths and all(_COCO_FORM.search(read_text(path)) for path in paths):
+        return replace(coco.open_dataset(request), default_recipe="cpm-mobile")
+    found, unread, warnings = read_files(src, paths, request.splits, _parse, "AI Challenger files")
 
     def read(context: ReadContext) -> Source:
         chosen = pick_documents(found, request, unread)

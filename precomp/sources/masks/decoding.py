@@ -11,6 +11,7 @@ import numpy as np
 from precomp.arrays import Array, Bytes
 from precomp.images.photos import as_stored, opened, orientation, turned
 from precomp.kernels.jit import kernel
+from precomp.sources.cameras.made import make_label
 from precomp.sources.classes.numbering import is_background
 from precomp.sources.classes.table import ClassTable, Colour
 from precomp.sources.masks.channels import GREYS, NEAR, LabelImage, stray_pixels
@@ -23,7 +24,7 @@ from precomp.sources.masks.greys import (
 )
 from precomp.sources.masks.ids_or_colours import ids_or_colours
 from precomp.sources.masks.levels import ADD_BACKGROUND, has_background
-from precomp.sources.record import BadSample, LabelFile
+from precomp.sources.record import BadSample, LabelFile, MadeLabel
 from precomp_schemas.fixes import OVERLAPPING_PIXELS, SNAPPED_PIXELS, UNKNOWN_PIXELS
 from precomp_schemas.recipe import IGNORE
 
@@ -71,6 +72,8 @@ def read_label(label: LabelFile, tolerance: int, counts: Counter[str]) -> Bytes:
     is ignore. Masks of one class each are painted from the largest to the smallest instead.
     """
     table = label.table
+    if isinstance(label, MadeLabel):
+        return _classes(label.file, make_label(label, open_label), table, tolerance, counts)
     names = [each.name for each in table.classes]
     background = table.label(next((n for n, name in enumerate(names) if is_background(name)), 0))
     reading = replace(table, ids=table.ids[:2], labels=None) if label.classes else table

@@ -48,8 +48,11 @@ class Labels(BuiltInTarget):
         from precomp.images.class_ids import resample_ids
 
         counts = []
-        for ids, from_source, index in self._maps(outputs):
+        for row, (ids, from_source, index) in enumerate(self._maps(outputs)):
             truth = truths[index]
+            if self.options.resolution == "network":
+                truth = resample_ids(truth, outputs.to_source[row], outputs.size)
+                from_source = geometry.affine(*np.divide(ids.shape[::-1], outputs.size))
             size = truth.shape[1], truth.shape[0]
             predicted = resample_ids(ids, from_source, size)
             # A prediction of 255 is wrong, while a pixel outside the output does not count.

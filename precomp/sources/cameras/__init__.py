@@ -1,0 +1,1 @@
+"""This package reads what a Cam2BEV dataset has besides images: its config and camera files."""
