@@ -23,6 +23,9 @@ import pytest
 
 from precomp.store.remote import client, retries
 
+# huggingface_hub reads these when it is imported, which can be while tests are collected.
+os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1", "NO_GCE_CHECK": "true"}
+
 FAULTS = (503, "reset", "cut", "stall")
 
 
@@ -137,10 +140,12 @@ class _Handler(BaseHTTPRequestHandler):
 def offline(monkeypatch, tmp_path_factory):
     """Dummy keys, no proxy, none of this user's settings, a fresh cache, and short pauses.
 
-    It is for every test, since any `s3://` would else look for a role's keys and reach AWS.
+    It is for every test, since `s3://`, `gs://` or `hf://` would else look for keys and go online.
     """
     for name in list(os.environ):
-        if name.lower().endswith("_proxy") or name.startswith(("AWS_", "FSSPEC_", "PRECOMP_HTTP_")):
+        if name.lower().endswith("_proxy") or name.startswith(
+            ("AWS_", "FSSPEC_", "PRECOMP_HTTP_", "GOOGLE_", "GCE_", "HF_OIDC_")
+        ):
             monkeypatch.delenv(name)
     settings = {
         "NO_PROXY": "*",
@@ -153,11 +158,17 @@ def offline(monkeypatch, tmp_path_factory):
         "AWS_SECRET_ACCESS_KEY": "dummy-secret-key",
         "AWS_DEFAULT_REGION": "us-east-1",
         "AWS_ENDPOINT_URL": "http://127.0.0.1:0",  # Until a fixture starts a server.
+        "GCE_METADATA_HOST": "127.0.0.1:0",
         "XDG_CACHE_HOME": str(tmp_path_factory.getbasetemp() / f"cache-{uuid.uuid4().hex}"),
     }
     for name, value in settings.items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr("fsspec.config.conf", {})
+    nowhere = "http://127.0.0.1:0"
+    clouds = {
+        "gs": {"endpoint_url": nowhere, "token": "anon"},
+        "hf": {"endpoint": nowhere, "token": False},
+    }
+    monkeypatch.setattr("fsspec.config.conf", clouds)
     monkeypatch.setattr(retries, "PAUSES", (0.002,) * len(retries.PAUSES))
 
 

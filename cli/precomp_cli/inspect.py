@@ -43,7 +43,7 @@ def inspect(
 ) -> None:
     """Say what a built dataset holds, and what looks wrong in it.
 
-    PATH is a folder, or an s3:// or https:// address. It defaults to shards/, else this folder.
+    PATH is a folder, or an address such as s3://... It defaults to shards/, else this folder.
 
     \b
     Example:

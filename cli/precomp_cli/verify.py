@@ -8,7 +8,7 @@ from precomp_cli.output import say
 def verify(path: str | None) -> None:
     """Read every byte of a dataset, and name each damaged file.
 
-    PATH is a folder, or an s3:// or https:// address. It defaults to shards/, else this folder.
+    PATH is a folder, or an address such as s3://... It defaults to shards/, else this folder.
     The exit status is 1 unless the dataset is whole.
 
     \b

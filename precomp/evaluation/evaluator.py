@@ -14,6 +14,7 @@ from precomp.annotations.kind import AnnotationKind
 from precomp.errors import UsageError, whole_number
 from precomp.evaluation.passes import whole_pass
 from precomp.loading.loader import Loader
+from precomp.loading.order.ranks import group_rank
 from precomp.metrics.limits import most_objects
 from precomp.metrics.outputs import is_half, take_outputs
 from precomp.store.disk.files import write_file
@@ -31,8 +32,8 @@ class Evaluator:
     name. `pck_threshold` is a share of a person's box's longer side, and `pckh_threshold` of the
     head size. `conf` and `nms` go to `yolo.decode`. `max_detections` limits an image's people or
     boxes: by default it is COCO's limit, raised if the split has more crowded images. `targets`
-    are your own, with `decode` and `score`. The first `update` after `compute` or `write_coco`
-    begins a new pass.
+    are your own, with `decode` and `score`. Results are gathered over `process_group`, which
+    defaults to the loader's. The first `update` after `compute` or `write_coco` begins a new pass.
     """
 
     def __init__(
@@ -46,6 +47,7 @@ class Evaluator:
         nms: float = 0.5,
         max_detections: int | None = None,
         targets: Iterable[Scores] = (),
+        process_group: Any = None,
     ) -> None:
         if not isinstance(loader, Loader):
             raise UsageError(f"Evaluator takes a precomp.Loader, not {type(loader).__name__}.")
@@ -64,6 +66,16 @@ class Evaluator:
             raise UsageError(f"conf and nms must be from 0 to 1, not {conf} and {nms}.")
         if max_detections is not None:
             max_detections = whole_number("max_detections", max_detections, 1)
+
+        if (
+            process_group is not None
+            and (size := group_rank(process_group)[1]) != loader.world_size
+        ):
+            raise UsageError(
+                f"process_group has {size} ranks, and the Loader shares each pass among "
+                f"{loader.world_size}. Give the Loader the same process_group."
+            )
+        self._group = loader.process_group if process_group is None else process_group
 
         limits = max_detections, most_objects([layout])
         options = DecodeOptions(conf, nms, sigmas, pck_threshold, pckh_threshold, *limits)
@@ -135,7 +147,9 @@ class Evaluator:
         if self._whole is None:
             loader = self._loader
             device = loader.device if self._gpu is None else self._gpu
-            self._whole = whole_pass(self._own, loader.num_samples, loader.world_size, device)
+            self._whole = whole_pass(
+                self._own, loader.num_samples, loader.world_size, device, self._group
+            )
         served = self._whole[0].keys()
         if any(each.keys() != served for each in self._whole):
             raise UsageError("The batches of this pass had different outputs. Give all the same.")

@@ -13,7 +13,9 @@ def move_points(
     addresses: Ints, sizes: Ints, crops: Ints, width: int, partners: Ints, out: Floats
 ) -> None:
     """Fill `(B, P, K, 3)`, with zeros for unlabelled points."""
-    out.reshape(-1)[:] = 0
+    zeros = numba.carray(simd.pointer(simd.address(out)), out.size, np.float32)
+    for at in range(len(zeros)):  # A slice takes far longer to compile.
+        zeros[at] = 0
     joints = out.shape[2]
     for n in range(len(out)):
         shape = sizes[n] // (12 * joints), joints, 3

@@ -123,7 +123,10 @@ def list_cells(
 @kernel
 def _cell_buffer(sizes: Ints) -> Array:
     """Return room for any sample's decoded cells, with a last row for its final stored ones."""
-    return np.empty((4, sizes.max() // 8 + 2 * _CELLS), np.uint32)
+    most = 0
+    for size in sizes:  # `sizes.max()` takes a second to compile.
+        most = max(most, size)
+    return np.empty((4, most // 8 + 2 * _CELLS), np.uint32)
 
 
 @kernel

@@ -14,13 +14,14 @@ from precomp.loading.batches.maker import Batch
 from precomp.loading.batches.prefetch import queue_depth
 from precomp.loading.batches.stream import Stream
 from precomp.loading.batches.tensors import destination
-from precomp.loading.order.agreement import Settings
+from precomp.loading.order.agreement import Settings, ledger_of
 from precomp.loading.order.epochs import Cursor, Epochs, Transform
 from precomp.loading.order.ranks import (
     UnknownRank,
     check_sharing,
     default_threads,
     find_rank,
+    group_rank,
     joined_distributed,
 )
 from precomp.loading.order.sampler import Order
@@ -35,6 +36,7 @@ class _Choices:
     threads: int | None
     rank: int | None
     world_size: int | None
+    process_group: Any
     tensors: str | None
     device: object
     verify: bool
@@ -48,8 +50,9 @@ class Loader:
     `batch_size` is per rank. Only the `fields` that are named are read. `tensors` is "torch" where
     that is installed. `layout="nhwc"` moves channels last. `verify` checks a sample's checksums on
     its first read. `transform` takes each batch, on its device and in the caller's thread, and
-    returns what is handed over. A dataset at an s3:// or https:// `path` streams through the folder
-    `cache`, which holds at most `cache_size`.
+    returns what is handed over. A dataset at an s3://, gs://, hf:// or https:// `path` streams
+    through the folder `cache`, which holds at most `cache_size`. Each epoch is shared among the
+    ranks of the data-parallel `process_group`, or by default among all ranks.
     """
 
     def __init__(
@@ -66,6 +69,7 @@ class Loader:
         threads: int | None = None,
         rank: int | None = None,
         world_size: int | None = None,
+        process_group: Any = None,
         fields: Iterable[str] | None = None,
         tensors: Literal["torch", "numpy"] | None = None,
         layout: Literal["nchw", "nhwc"] = "nchw",
@@ -85,7 +89,13 @@ class Loader:
         if not (transform is None or callable(transform)):
             raise UsageError(f"transform must be a function of a batch, not {transform!r}.")
         threads = None if threads is None else whole_number("threads", threads, 1)
-        self._choices = _Choices(drop_last, threads, rank, world_size, tensors, device, verify)
+        if process_group is not None:
+            if (rank, world_size) != (None, None):
+                raise UsageError("Pass either process_group, or rank and world_size.")
+            rank, world_size = group_rank(process_group)
+        self._choices = _Choices(
+            drop_last, threads, rank, world_size, process_group, tensors, device, verify
+        )
         self._draws = opened.order(seed, shuffle, augment)
         self._epochs = Epochs(opened, transform)
         self._resumed: tuple[State, bool] | None = None
@@ -116,7 +126,7 @@ class Loader:
         to = destination(choices.tensors, choices.device)
         order = replace(self._draws, rank=rank, world_size=world_size)
         distributed = joined_distributed()
-        shared = distributed and 1 < world_size == distributed.get_world_size()
+        shared = distributed and 1 < world_size == distributed.get_world_size(choices.process_group)
         stream = Stream(
             order,
             self.batch_size,
@@ -136,7 +146,7 @@ class Loader:
         if self._resumed and self._epochs.cursor.position and not self._epochs.cursor.started:
             self._resume(*self._resumed, stream)  # The ranks may be others by now.
         self._stream, self._joined = stream, bool(distributed)
-        self._epochs.share(stream.shared)
+        self._epochs.share(stream.shared, ledger_of(choices.process_group))
         _register_as_iterable_dataset()
         return stream
 
@@ -144,7 +154,7 @@ class Loader:
         return Settings(
             self._opened.name,
             self._opened.fingerprint,
-            "local" if self._shards.any_world_size else "remote",
+            "remote" if self._shards.is_remote else "local",
             order.shuffle,
             order.seed if order.shuffle or order.augment else None,
             self.batch_size,
@@ -160,6 +170,11 @@ class Loader:
     def world_size(self) -> int:
         """Return the number of ranks that share each epoch."""
         return self._current().order.world_size
+
+    @property
+    def process_group(self) -> Any:
+        """Return the group of ranks that was given, or None."""
+        return self._choices.process_group
 
     @property
     def _order(self) -> Order:
@@ -208,7 +223,7 @@ class Loader:
             stream.order.shuffle,
             cursor.epoch,
             cursor.position,
-            None if self._shards.any_world_size else stream.order.world_size,
+            stream.order.world_size if self._shards.is_remote else None,
         )
 
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
@@ -270,6 +285,10 @@ class Loader:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy, as a spawned rank gets, stands at the same place and finds its own rank."""
+        if self.process_group is not None:
+            raise UsageError(
+                "A Loader with a process_group cannot be copied. Make it in each rank."
+            )
         return vars(self) | {"_shards": None, "_stream": None}
 
     def __setstate__(self, values: dict[str, Any]) -> None:

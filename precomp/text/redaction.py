@@ -3,7 +3,7 @@
 import re
 
 # A `Path` turns the two slashes after a scheme into one, and users may forget the scheme.
-_SCHEME = r"(?:\w://|\b(?:s3|https?):/(?!/))"
+_SCHEME = r"(?:\w://|\b(?:s3|gs|hf|https?):/(?!/))"
 _HOST = r"(?:[\w.-]{1,255}:\d{1,5}\b|[\w.-]{1,255}\.\w{1,63}/)"
 _LOGIN = re.compile(rf"({_SCHEME})(?:[^\s/:@]*+:(?!\d+/)\S{{0,2048}}|[^\s/]*)@", re.IGNORECASE)
 _BARE_LOGIN = re.compile(rf"(?<![^\s/'\"(=])[\w.%+@-]++:[^\s/]{{1,2048}}@(?={_HOST})")

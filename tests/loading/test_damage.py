@@ -73,7 +73,7 @@ def test_a_shard_cut_between_its_check_and_its_read_raises(built, tmp_path, imag
     batches = loader(root, verify=verify)
     stream, picks = batches._current(), batches._order.epoch(0)
     right = stream.batch(picks)
-    at = stream.supply.fetch(picks, stream.make.columns, verify)
+    at = stream.shards.fetch(picks, stream.make.columns, verify)
     whole = (root / SHARD).read_bytes()
     os.truncate(root / SHARD, keep % len(whole))
     with pytest.raises(DataError, match=rf"{SHARD} has [\d,]+ bytes"):

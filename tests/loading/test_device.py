@@ -187,9 +187,11 @@ def test_a_gather_over_nccl_runs_on_the_ranks_own_gpu(monkeypatch, chosen, given
     FourGpus(monkeypatch, local_rank=2).current = chosen
     entered = []
     monkeypatch.setattr(torch.cuda, "device", lambda n: contextlib.nullcontext(entered.append(n)))
-    monkeypatch.setattr(torch.distributed, "get_world_size", lambda: 1)
-    monkeypatch.setattr(torch.distributed, "get_backend", lambda: "nccl")
-    monkeypatch.setattr(torch.distributed, "all_gather_object", lambda to, x: to.__setitem__(0, x))
+    monkeypatch.setattr(torch.distributed, "get_world_size", lambda _: 1)
+    monkeypatch.setattr(torch.distributed, "get_backend", lambda _: "nccl")
+    monkeypatch.setattr(
+        torch.distributed, "all_gather_object", lambda to, x, _: to.__setitem__(0, x)
+    )
     assert gather_objects("mine", given and torch.device(given)) == ["mine"]
     assert entered == [expected]
 

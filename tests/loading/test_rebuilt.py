@@ -31,7 +31,7 @@ def test_every_reader_is_told_that_its_dataset_was_rebuilt(source, out):
 
 def test_a_remote_reader_is_told_too(source, out, serve, tmp_path):
     batches = loader(serve(out).url, cache=tmp_path / "cache")
-    list(batches)
+    batches.source(0)
     build(source, out, **SMALL, seed=1, overwrite=True)
     with pytest.raises(DataError, match="was rebuilt"):
         list(batches)

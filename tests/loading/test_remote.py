@@ -15,6 +15,7 @@ import pytest
 
 from precomp import DataError, Evaluator, UsageError
 from precomp.loading.shards import remote_feed
+from precomp.loading.shards.remote import RemoteSplit
 from precomp.store.disk.locks import FileLock
 from precomp.store.remote import cache as cache_module
 from tests.datasets import build, document, loader, manifest, snippets, write
@@ -33,7 +34,7 @@ def datasets(tmp_path_factory):
             annotation["area"] = 2400
         write(root / "coco" / split / "labels.json", values)
     with pytest.MonkeyPatch.context() as patch:
-        tasks = property(lambda plan: -(-len(plan.chosen.records) // 4))
+        tasks = property(lambda plan: -(-len(plan.selection.records) // 4))
         patch.setattr("precomp.building.plan.SplitPlan.task_count", tasks)
         return {
             name: build(root / "coco", root / name, format=name, views=views, image="packed")
@@ -49,6 +50,12 @@ def local(datasets):
 @pytest.fixture(autouse=True)
 def short_wait(monkeypatch):
     monkeypatch.setattr(remote_feed, "_WAIT_FOR_OTHERS", 0.02)
+
+
+@pytest.fixture
+def one_epoch(monkeypatch):
+    """Count only the first epoch's downloads and claims."""
+    monkeypatch.setattr(RemoteSplit, "reads_ahead", lambda *_: False)
 
 
 def view_size(local):
@@ -108,6 +115,7 @@ def test_an_epoch_is_right_through_faults_in_a_quarter_of_the_room(
 
 
 @pytest.mark.parametrize("format", ["wds", "zarr"])
+@pytest.mark.usefixtures("one_epoch")
 def test_four_ranks_download_little_more_than_their_shares(datasets, serve, tmp_path, format):
     local, batches = datasets[format], []
     for rank in range(4):
@@ -152,6 +160,7 @@ def test_the_order_depends_on_neither_cache_nor_threads_nor_batches(
     assert caplog.text.count("fetched one by one") == 1
 
 
+@pytest.mark.usefixtures("one_epoch")
 def test_the_docs_python_reads_from_s3_and_epochs_turn_through_the_views(local, bucket, tmp_path):
     (code,) = snippets("docs/remote.md")
     url, names = bucket.upload(local), {}
@@ -164,6 +173,7 @@ def test_the_docs_python_reads_from_s3_and_epochs_turn_through_the_views(local, 
     assert remote.source(7) == loader(local).source(7)
 
 
+@pytest.mark.usefixtures("one_epoch")
 def test_a_resume_is_exact_and_fetches_only_what_is_left(local, serve, tmp_path):
     options = {"batch_size": 4, "rank": 1, "world_size": 2}
     first, states, batches = loader(serve(local).url, **options), [], []
@@ -201,6 +211,51 @@ def test_a_cache_that_is_harmed_in_mid_pass_is_mended(local, serve, tmp_path, ha
     if harm == "remove":
         shutil.rmtree(cache, ignore_errors=True)
     assert len(check([first, *batches], local, whole=False)) == 33
+
+
+def test_the_next_epoch_is_downloaded_before_this_one_ends(local, serve):
+    first_shard = threading.Event()
+
+    def note(request):
+        if request.method == "GET" and "view01" in request.path:
+            first_shard.set()
+
+    server = serve(local, note)
+    with loader(server.url, batch_size=1, threads=1) as remote:
+        batches = iter(remote)
+        taken = list(itertools.islice(batches, SAMPLES - 3))  # The queue ends within the epoch.
+        assert first_shard.wait(60)
+        check([*taken, *batches], local)
+        begun = {r.path for r in server.requests if r.method == "GET" and "view01" in r.path}
+        assert len(begun) <= 2 * (2 + remote_feed.AHEAD)
+        check(remote, local, 1)
+    assert server.sent(".tar") <= 2 * view_size(local) * 1.05
+
+
+def test_a_loader_that_rests_leaves_room_for_one_that_runs(local, serve, tmp_path, caplog):
+    shards = manifest(local)["splits"]["train"]["shards"]
+    room = 14 * max(sum(file["size"] for file in shard["files"]) for shard in shards)
+    options = {"batch_size": 2, "cache": tmp_path, "cache_size": room, "rank": 0, "world_size": 1}
+    train, other = (loader(serve(local).url, seed=seed, **options) for seed in (0, 1))
+    for _ in range(2):
+        list(other)
+        list(train)
+    assert in_use(tmp_path)
+    assert "one by one" not in caplog.text
+
+
+def test_in_a_tight_cache_nothing_is_held_between_epochs(local, serve, tmp_path):
+    server = serve(local)
+    list(loader(server.url, batch_size=4, cache=tmp_path, cache_size=view_size(local) // 4))
+    assert not [r for r in server.requests if r.method == "GET" and "view01" in r.path]
+
+
+def test_a_failure_in_the_next_epoch_is_raised_only_there(local, serve):
+    server = serve(local, lambda r: 403 if r.method == "GET" and "view01" in r.path else None)
+    remote = loader(server.url, batch_size=4)
+    check(remote, local)
+    with pytest.raises(DataError, match=r"view01.*403"):
+        list(remote)
 
 
 def test_a_warm_cache_downloads_nothing(local, serve):
@@ -257,6 +312,7 @@ def test_sources_do_not_cost_a_shard_each(local, serve, ranges):
 
 
 @pytest.mark.parametrize("format", ["wds", "zarr"])
+@pytest.mark.usefixtures("one_epoch")
 def test_scores_are_the_local_ones_and_need_little_more_than_the_pass(
     datasets, serve, tmp_path, format
 ):
@@ -294,6 +350,7 @@ def test_however_a_pass_ends_its_shards_and_threads_are_let_go(local, serve, tmp
             del batches
         else:
             list(batches)
+            remote.close()  # Until then, it holds the next epoch's first shards.
         for _ in range(2):  # A thread may start another.
             for thread in set(threading.enumerate()) - before:
                 if thread.name.startswith("precomp"):

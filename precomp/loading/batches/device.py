@@ -7,7 +7,7 @@ from precomp.arrays import Array, Bytes
 from precomp.errors import UsageError
 from precomp.loading.batches.buffers import pageable
 from precomp.loading.batches.maker import Batch
-from precomp.loading.order.ranks import variable
+from precomp.loading.order.ranks import local_gpu
 
 
 class Device:
@@ -95,23 +95,10 @@ def _current_gpu() -> int:
     `set_device` initialises CUDA, so nobody has chosen before that. Afterwards, a program whose
     tensors are on LOCAL_RANK's GPU and not on GPU 0 has chosen it too.
     """
-    cuda, local = torch.cuda, _local_gpu()
+    cuda, local = torch.cuda, local_gpu()
     untouched = not cuda.is_initialized()
     if (current := cuda.current_device()) or not local:
         return current
     if untouched or (cuda.memory_allocated(local) and not cuda.memory_allocated(0)):
         cuda.set_device(current := local)
     return current
-
-
-def collective_gpu(device: object) -> int:
-    """Return the GPU for this rank's part in an NCCL collective, which no other rank may use."""
-    for place in (device, getattr(torch.distributed.group.WORLD, "bound_device_id", None)):
-        if isinstance(place, torch.device) and place.type == "cuda" and place.index is not None:
-            return place.index
-    return torch.cuda.current_device() or _local_gpu()
-
-
-def _local_gpu() -> int:
-    """Return LOCAL_RANK's GPU. A launcher may show each rank only its own."""
-    return (variable("LOCAL_RANK") or 0) % max(torch.cuda.device_count(), 1)

@@ -11,6 +11,7 @@ from precomp.loading.batches.tensors import Destination
 from precomp.loading.order.agreement import Settings
 from precomp.loading.order.sampler import Order, Picks
 from precomp.loading.shards.local import ShardSource
+from precomp.loading.shards.readahead import Following
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Stream:
     drop_last: bool
     verify: bool
     threads: int
-    supply: ShardSource
+    shards: ShardSource
     make: BatchMaker
     destination: Destination
     shared: Settings | None
@@ -36,18 +37,25 @@ class Stream:
         return left // self.step if self.drop_last else -(-left // self.step)
 
     def jobs(self, first_epoch: int, position: int) -> Iterator[Callable[[], Batch]]:
-        for epoch in count(first_epoch) if self.supply.across_epochs else [first_epoch]:
-            plan = _once(partial(self.supply.plan, self.order, epoch, position))
+        """Yield the rest of an epoch's jobs, and later epochs' if the source reads ahead."""
+        planner, endless = self.shards.planner(self.order), self.shards.reads_ahead(self.order)
+        plan = _once(partial(planner, first_epoch, position))
+        for epoch in count(first_epoch + 1):
+            following = _once(partial(planner, epoch, 0)) if endless else None
             for number in range(self.batches_left(position)):
-                yield partial(self._batch, plan, number)
-            position = 0
+                yield partial(self._batch, plan, following, number)
+            if not following:
+                return
+            plan, position = following, 0
 
     def batch(self, picks: Picks) -> Batch:
-        at = self.supply.fetch(picks, self.make.columns, self.verify)
+        at = self.shards.fetch(picks, self.make.columns, self.verify)
         return self.destination.send(self.make(at, picks))
 
-    def _batch(self, plan: Callable[[], Picks], number: int) -> Batch:
-        return self.batch(plan().rows(number * self.batch_size, self.batch_size))
+    def _batch(self, plan: Callable[[], Picks], following: Following, number: int) -> Batch:
+        picks = plan().rows(number * self.batch_size, self.batch_size)
+        self.shards.prefetch(picks, self.make.columns, following)
+        return self.batch(picks)
 
 
 def _once(plan: Callable[[], Picks]) -> Callable[[], Picks]:

@@ -2,12 +2,14 @@
 
 A collective would hang when one rank takes a batch by itself. So each rank posts its recent passes
 to torch.distributed's key-value store and reads those of its peers, and every wait has a limit.
-Rank 0 is the peer of every other rank, and they are all its peers.
+The first rank of a process group is the peer of every other, and they are all its peers.
 """
 
+import functools
 import os
 import time
 import weakref
+import zlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -79,7 +81,10 @@ class _Post(msgspec.Struct):
 class Ledger:
     """The ledger holds the passes of this process, and compares them with those of its peers."""
 
-    def __init__(self) -> None:
+    def __init__(self, ranks: tuple[int, ...] = ()) -> None:
+        """`ranks` are the global ranks of a process group, or none for all of them."""
+        self._ranks, self._key = ranks, f"precomp/passes/{zlib.crc32(repr(ranks).encode())}"
+        os.register_at_fork(after_in_child=self.reset)
         self.loaders: weakref.WeakSet[Upcoming] = weakref.WeakSet()
         self.reset()
 
@@ -113,7 +118,8 @@ class Ledger:
             if not found:
                 return
             store, rank, world_size = found
-            own.batches, peers = batches, [0] if rank else list(range(1, world_size))
+            first, *others = self._ranks or range(world_size)
+            own.batches, peers = batches, others if rank == first else [first]
             deadline, pause = time.monotonic() + WAIT_SECONDS, 0.001
             while True:
                 self._post(store, rank)
@@ -150,10 +156,10 @@ class Ledger:
 
     def _post(self, store: Any, rank: int) -> None:
         post = _Post(time.time(), self._recent, self._refused)
-        store.set(f"precomp/passes/{rank}", msgspec.json.encode(post))
+        store.set(f"{self._key}/{rank}", msgspec.json.encode(post))
 
     def _read(self, store: Any, rank: int) -> _Post:
-        if store.check([key := f"precomp/passes/{rank}"]):
+        if store.check([key := f"{self._key}/{rank}"]):
             post = msgspec.json.decode(store.get(key), type=_Post)
             if post.time > self._since:
                 return post
@@ -204,4 +210,12 @@ def _disagreement(rank: int, own: PassRecord, peer: int, other: PassRecord) -> U
 
 
 LEDGER = Ledger()
-os.register_at_fork(after_in_child=LEDGER.reset)
+_group_ledger = functools.cache(Ledger)
+
+
+def ledger_of(group: Any) -> Ledger:
+    """Return the ledger of a process group, or for None that of all ranks."""
+    if group is None or not (distributed := joined_distributed()):
+        return LEDGER
+    ranks = tuple(distributed.get_process_group_ranks(group))
+    return LEDGER if len(ranks) == distributed.get_world_size() else _group_ledger(ranks)

@@ -10,7 +10,7 @@ from precomp.loading.batches.maker import Batch
 from precomp.loading.batches.prefetch import Prefetch
 from precomp.loading.batches.stream import Stream
 from precomp.loading.batches.waits import Waits
-from precomp.loading.order.agreement import LEDGER, PassRecord, Settings, Start
+from precomp.loading.order.agreement import LEDGER, Ledger, PassRecord, Settings, Start
 from precomp.loading.split import OpenSplit
 
 Transform = Callable[[Batch], Batch]
@@ -30,6 +30,7 @@ class Epochs:
         self.opened, self.transform = opened, transform
         self.last_finished: int | None = None
         self._shared: Settings | None = None
+        self.ledger = LEDGER
         self.cursor = Cursor(0)
         self.jumps = 0
         self.waits = Waits()
@@ -64,9 +65,9 @@ class Epochs:
         batches.rest()
         self._ahead = stream, start, batches
 
-    def share(self, settings: Settings | None) -> None:
-        self._shared = settings
-        LEDGER.loaders.add(self)
+    def share(self, settings: Settings | None, ledger: Ledger) -> None:
+        self._shared, self.ledger = settings, ledger
+        ledger.loaders.add(self)
 
     def next_start(self) -> Start | None:
         cursor = Cursor(self.cursor.epoch + 1) if self.cursor.started else self.cursor
@@ -79,8 +80,11 @@ class Epochs:
     def close(self) -> None:
         for each in list(self._passes):
             each.stop()
+        self.drop_ahead()
+
+    def drop_ahead(self) -> None:
         if self._ahead:
-            self._ahead[0].supply.interrupt()
+            self._ahead[0].shards.interrupt()
             self._ahead[2].stop()
         self._ahead = None
 
@@ -147,14 +151,14 @@ class Pass:
             return  # One rank may look at a batch from within a pass.
         if not self._record:
             position = cursor.position - self._batches * stream.step
-            self._record = LEDGER.begin(stream.shared.start(cursor.epoch, position))
+            self._record = epochs.ledger.begin(stream.shared.start(cursor.epoch, position))
         routine = self._batches > 0 or epochs.last_finished == cursor.epoch - 1
-        LEDGER.check(self._record, self._batches, wait_for_peers=not routine)
+        epochs.ledger.check(self._record, self._batches, wait_for_peers=not routine)
 
     def _end_record(self) -> None:
         if record := self._record:
             self._record = None
-            LEDGER.end(record, self._batches, self._finished)
+            self._epochs.ledger.end(record, self._batches, self._finished)
 
     def _move(self, running: _Running, rows: int) -> None:
         epochs, stream, cursor = self._epochs, running.stream, running.cursor
@@ -165,7 +169,7 @@ class Pass:
         cursor.started |= bool(rows) or self._finished
         if self._finished:  # Now, since some trainers never ask past the end.
             self._running = None
-            if stream.supply.across_epochs:
+            if stream.shards.reads_ahead(stream.order):
                 epochs.keep_ahead(stream, Cursor(cursor.epoch + 1), running.batches)
             epochs.last_finished = cursor.epoch
             self._end_record()
@@ -173,8 +177,9 @@ class Pass:
     def stop(self) -> None:
         self._stopped = True
         if self._running:
-            self._running.stream.supply.interrupt()
+            self._running.stream.shards.interrupt()
             self._running.batches.stop()
+            self._epochs.drop_ahead()  # The interrupt has cancelled those too.
         self._end_record()
 
     def __del__(self) -> None:

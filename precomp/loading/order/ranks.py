@@ -54,6 +54,17 @@ def find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
     return whole_number(f"With world_size={world_size}, rank", rank, 0, world_size - 1), world_size
 
 
+def group_rank(group: Any) -> tuple[int, int]:
+    """Return this process's rank in a process group, and the group's size."""
+    distributed = joined_distributed()
+    if not (distributed and isinstance(group, distributed.ProcessGroup)):
+        raise UsageError(
+            "process_group must be a torch.distributed group that this rank belongs to, such as "
+            f'mesh.get_group("dp"), not {group!r}.'
+        )
+    return group.rank(), group.size()
+
+
 def _task_variables() -> tuple[str, str] | None:
     """Return the variables of mpirun or srun that give the rank, if nothing else gives it."""
     interactive = "SLURM_PTY_PORT" in os.environ  # A script in `srun --pty bash` runs alone.
@@ -86,19 +97,36 @@ def check_sharing(world_size: int, detected: bool) -> None:
         )
 
 
-def gather_objects(value: T, device: Any = None) -> list[T]:
-    """Return every rank's `value`. NCCL uses `device` if that is a GPU, and else the rank's own."""
+def gather_objects(value: T, device: Any = None, group: Any = None) -> list[T]:
+    """Return `value` from every rank of `group`. NCCL uses `device`, or else the rank's GPU."""
     import torch
 
-    from precomp.loading.batches.device import collective_gpu
-
     distributed = torch.distributed
-    values: list[Any] = [None] * distributed.get_world_size()
+    values: list[Any] = [None] * distributed.get_world_size(group)
     # A group that was initialised without a backend names the one it got only in its config.
-    over_nccl = "nccl" in distributed.get_backend() or "nccl" in distributed.get_backend_config()
-    with torch.cuda.device(collective_gpu(device)) if over_nccl else nullcontext():
-        distributed.all_gather_object(values, value)
+    over_nccl = "nccl" in distributed.get_backend(
+        group
+    ) or "nccl" in distributed.get_backend_config(group)
+    with torch.cuda.device(_collective_gpu(device)) if over_nccl else nullcontext():
+        distributed.all_gather_object(values, value, group)
     return values
+
+
+def _collective_gpu(device: object) -> int:
+    """Return the GPU for this rank's part in an NCCL collective, which no other rank may use."""
+    import torch
+
+    for place in (device, getattr(torch.distributed.group.WORLD, "bound_device_id", None)):
+        if isinstance(place, torch.device) and place.type == "cuda" and place.index is not None:
+            return place.index
+    return torch.cuda.current_device() or local_gpu()
+
+
+def local_gpu() -> int:
+    """Return LOCAL_RANK's GPU. A launcher may show each rank only its own."""
+    import torch
+
+    return (variable("LOCAL_RANK") or 0) % max(torch.cuda.device_count(), 1)
 
 
 def variable(name: str) -> int | None:
@@ -129,4 +157,6 @@ def local_ranks(world_size: int) -> int:
             return int(text)
     # Spawned ranks are told nothing. There is one for each GPU, or else all are here.
     torch = sys.modules.get("torch")
+    if distributed := joined_distributed():  # A loader may serve only one group of them.
+        world_size = distributed.get_world_size()
     return min(world_size, (torch and torch.cuda.device_count()) or world_size)

@@ -9,10 +9,12 @@ from precomp.arrays import Ints
 from precomp.draws import bits_at, random_bits
 from precomp.loading.order.sampler import Order, Picks
 
+MOST_WINDOW = 8
+
 
 def window(shards: int, order: Order) -> int:
     """Return how many shards a rank mixes at a time: an eighth of its own, from 2 to 8."""
-    return min(max(shards // order.world_size // 8, 2), 8) if order.shuffle else 1
+    return min(max(shards // order.world_size // 8, 2), MOST_WINDOW) if order.shuffle else 1
 
 
 def remote_epoch(order: Order, starts: Ints, epoch: int, position: int) -> Picks:

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -13,9 +13,9 @@ from precomp.arrays import Ints
 from precomp.errors import whole_number
 from precomp.loading.order.sampler import Order, Picks
 from precomp.loading.shards.addresses import Addresses, locate
-from precomp.loading.shards.readahead import ReadAhead
+from precomp.loading.shards.readahead import Following, ReadAhead
 from precomp.store.disk import guard
-from precomp.store.disk.shard import MappedShard
+from precomp.store.disk.shard import SIZE, MappedShard
 from precomp.store.formats import STORES
 from precomp.store.manifest import check_files
 from precomp.store.members import SOURCE, layout_members
@@ -26,17 +26,24 @@ _MOST_MAPS = 24_000
 _SECONDS_BETWEEN_CHECKS = 2.0
 """On a network file system, each check of a shard's files may be a round trip."""
 
+Planner = Callable[[int, int], Picks]
+"""Given an epoch and a position, this returns the rank's `order.rows_left(position)` rows."""
+
 
 class ShardSource(Protocol):
     """A source supplies a loader's samples. Its methods are called from many threads."""
 
-    any_world_size: bool
-    """Whether a position within an epoch means the same samples for any number of ranks."""
-    across_epochs: bool
-    """Whether an epoch's first batches are made before it is known that they are wanted."""
+    is_remote: bool
+    """A remote source has its own order, which depends on the number of ranks."""
 
-    def plan(self, order: Order, epoch: int, position: int) -> Picks:
-        """Return this rank's `order.rows_left(position)` rows, which are about to be fetched."""
+    def reads_ahead(self, order: Order) -> bool:
+        """Return whether an epoch may be begun before it is known that it is wanted."""
+
+    def planner(self, order: Order) -> Planner:
+        """Return a planner, whose plans are valid until the next `interrupt`."""
+
+    def prefetch(self, picks: Picks, columns: Sequence[int], following: Following) -> None:
+        """Start to read what comes after a batch that is about to be fetched."""
 
     def fetch(self, picks: Picks, columns: Sequence[int], verify: bool) -> Addresses:
         """Return the addresses of one batch of a plan, for the members in `columns`."""
@@ -62,7 +69,7 @@ def sample_number(index: Any, samples: int, from_end: bool = False) -> int:
 
 
 class StoredSplit:
-    any_world_size = across_epochs = True
+    is_remote = False
 
     def __init__(self, root: Path, manifest: Manifest, name: str) -> None:
         split = manifest.splits[name]
@@ -74,20 +81,36 @@ class StoredSplit:
         self._most_mapped = _MOST_MAPS // len(self._store.read_files(split.shards[0]))
         self._mapped: dict[tuple[int, int], MappedShard] = {}
         self._checked: dict[tuple[int, int], MappedShard] = {}
-        self._next_check = 0.0
+        self._next_check, self._world_size = 0.0, 1
         self._lock = threading.Lock()
-        self._read_ahead = ReadAhead(split.size / split.samples / split.views)
+        self._read_ahead = ReadAhead(
+            split.size / split.samples / split.views, split.size / split.views
+        )
         check_files(self._root, [split])  # Now, and not hours into training.
 
     def column(self, member: str) -> int:
         return [each.name for each in self.members].index(member)
 
-    def plan(self, order: Order, epoch: int, position: int) -> Picks:
-        self._next_check = 0.0
-        return order.epoch(epoch, position)
+    def reads_ahead(self, order: Order) -> bool:
+        return True
+
+    def planner(self, order: Order) -> Planner:
+        self._world_size = order.world_size
+
+        def plan(epoch: int, position: int) -> Picks:
+            self._next_check = 0.0
+            return order.epoch(epoch, position)
+
+        return plan
+
+    def prefetch(self, picks: Picks, columns: Sequence[int], following: Following) -> None:
+        if self._read_ahead.in_blocks is None:
+            shard = self._shards[picks.view][self._starts.searchsorted(picks.index[0], "right") - 1]
+            sizes = self._store.open_index(self._root, shard, self.members)[1][..., SIZE].sum(0)
+            self._read_ahead.choose(self._world_size, sizes[columns].sum() / max(sizes.sum(), 1))
+        self._read_ahead.reach(picks, columns, self.locate, following)
 
     def fetch(self, picks: Picks, columns: Sequence[int], verify: bool) -> Addresses:
-        self._read_ahead.reach(picks, columns, self.locate)
         return self.locate(picks.view, picks.index, columns if verify else ())
 
     def locate(self, view: int, index: Ints, verify: Sequence[int] = ()) -> Addresses:
@@ -120,7 +143,9 @@ class StoredSplit:
         with self._lock:
             shard = self._mapped.pop(key, None)
             if not (shard and shard.is_current()):
-                shard = self._store.open_shard(self._root, self._shards[view][number], self.members)
+                index = self._store.open_index(self._root, self._shards[view][number], self.members)
+                huge_pages = bool(self._read_ahead.in_blocks)
+                shard = MappedShard(self._root, *index, self.members, huge_pages)
             if len(self._mapped) >= self._most_mapped:
                 oldest = next(iter(self._mapped))
                 del self._mapped[oldest]

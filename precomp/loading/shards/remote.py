@@ -10,15 +10,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
 from precomp.arrays import Ints
 from precomp.errors import DataError, UsageError
 from precomp.loading.order.ranks import local_ranks
-from precomp.loading.order.remote import remote_epoch, window
+from precomp.loading.order.remote import MOST_WINDOW, remote_epoch, window
 from precomp.loading.order.sampler import Order, Picks
 from precomp.loading.shards.addresses import Addresses, Holder, locate
+from precomp.loading.shards.local import Planner
+from precomp.loading.shards.readahead import Following
 from precomp.loading.shards.remote_feed import AHEAD, Feed, Source
 from precomp.loading.shards.remote_members import InMemory, ShardIndex, fetch_index
 from precomp.store.disk.shard import MappedShard
@@ -45,8 +48,7 @@ class _Plan(Picks):
 
 
 class RemoteSplit:
-    any_world_size = False
-    across_epochs = False
+    is_remote = True
 
     def __init__(
         self,
@@ -62,6 +64,7 @@ class RemoteSplit:
         self._shards = split.by_view
         self._starts = np.cumsum([0, *(shard.samples for shard in self._shards[0])])
         self._largest = max(total_size(self._store.read_files(shard)) for shard in split.shards)
+        self._size = split.size
         size = None if cache_size is None else parse_size(cache_size)
         if size is not None and size < self._largest:
             raise UsageError(
@@ -79,10 +82,21 @@ class RemoteSplit:
         self._ranges: bool | None = None
         self._checked = self._warned = False
 
-    def plan(self, order: Order, epoch: int, position: int) -> Picks:
-        interrupted = self._interrupted
+    def reads_ahead(self, order: Order) -> bool:
+        """Return whether the cache has room for a loader that rests beside one that runs."""
+        enough = _cache_users(order) * (MOST_WINDOW + 2 + AHEAD) * self._largest
+        return self._cache.size >= min(enough, 2 * self._size)
+
+    def planner(self, order: Order) -> Planner:
+        self._cache.prepare()
+        return partial(self._plan, order, self._interrupted)
+
+    def prefetch(self, picks: Picks, columns: Sequence[int], following: Following) -> None:
+        if following and isinstance(picks.whole, _Plan) and (spare := picks.whole.feed.spare):
+            cast(_Plan, following()).feed.start(spare)
+
+    def _plan(self, order: Order, interrupted: threading.Event, epoch: int, position: int) -> Picks:
         if not self._checked:  # Now, and not hours into training. The ranks share the work.
-            self._cache.prepare()
             shards = [shard for view in self._shards for shard in view]
             own = map(self._store.read_files, shards[order.rank :: order.world_size])
             with cancelled_by(interrupted):
@@ -90,7 +104,7 @@ class RemoteSplit:
             self._checked = True
         picks = remote_epoch(order, self._starts, epoch, position)
         shards = self._shards[picks.view]
-        ranks = min(local_ranks(order.world_size), order.world_size)
+        ranks = _cache_users(order)
         enough = min(ranks * (window(len(shards), order) + 1 + AHEAD), len(shards)) * self._largest
         source = Source(
             [total_size(self._store.read_files(shard)) for shard in shards],
@@ -259,6 +273,10 @@ class RemoteSplit:
 
 class _CacheDamaged(Exception):
     pass
+
+
+def _cache_users(order: Order) -> int:
+    return min(local_ranks(order.world_size), order.world_size)
 
 
 def _cache_folder(cache: object) -> Path:

@@ -65,6 +65,8 @@ class Feed:
         self._source = source
         self._settled = 0
         """So many turns have been given room, or have been left to ranged requests."""
+        self.spare = 0
+        """The next epoch may download this many shards, since this one has fewer to come."""
         self._patience = _WAIT_FOR_OTHERS
         self._held: list[tuple[_Turn, FileLock]] = []
         self._settling, self._counting = threading.Lock(), threading.Lock()
@@ -84,6 +86,8 @@ class Feed:
         while self._settled < needed:
             self._pause(0.005)
             self._settle(batch, needed)
+        if self._settled == len(self._turns):
+            self.spare = max(self.spare, needed + AHEAD - self._settled)
         turns = [self._turns[self._places[shard]] for shard in rows]
         found = {turn.shard: self._loaded(turn.loading) for turn in turns}
         with self._counting:
@@ -92,6 +96,10 @@ class Feed:
                 if not turn.left:
                     turn.loading = None
         return found
+
+    def start(self, count: int) -> None:
+        """Start to download the first `count` shards, if the cache has room for them now."""
+        self._settle(range(0), count - AHEAD)
 
     def repair(self, shard: int) -> MappedShard | None:
         """Check a shard's files anew, and download those that are damaged."""

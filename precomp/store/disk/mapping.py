@@ -40,10 +40,11 @@ def _unmap(address: int, size: int, unwatch: Callable[[], None]) -> None:
     _libc.munmap(address, size)
 
 
-def map_file(path: Path | str) -> Bytes:
+def map_file(path: Path | str, huge_pages: bool = False) -> Bytes:
     """Return a file's bytes, which stay mapped while the array or a view of it lives.
 
-    If the file is truncated meanwhile, they turn to zeros: see `guard`.
+    If the file is truncated meanwhile, they turn to zeros: see `guard`. With `huge_pages`, Linux
+    reads what is not in memory in blocks of 2 MiB.
     """
     from precomp.store.disk import guard
 
@@ -57,6 +58,8 @@ def map_file(path: Path | str) -> Bytes:
     if address == _FAILED:
         code = ctypes.get_errno()
         raise OSError(code, os.strerror(code), str(path))
+    if huge_pages:
+        _libc.madvise(address, size, mmap.MADV_HUGEPAGE)
     # Its end is read first, and a fault there would bring in much else from the disk.
     end = max(size - 2 * mmap.PAGESIZE, 0) // mmap.PAGESIZE * mmap.PAGESIZE
     _libc.madvise(address + end, size - end, mmap.MADV_WILLNEED)

@@ -80,7 +80,12 @@ class MappedShard:
     """
 
     def __init__(
-        self, root: Path, files: Sequence[File], table: Array, members: Sequence[Member]
+        self,
+        root: Path,
+        files: Sequence[File],
+        table: Array,
+        members: Sequence[Member],
+        huge_pages: bool = False,
     ) -> None:
         self.table = np.ascontiguousarray(table, np.uint32)
         self._members = members
@@ -88,7 +93,7 @@ class MappedShard:
         self._sizes = dict(zip(self._paths, (file.size for file in files), strict=True))
         self._stamps = self._stamp_files()
         try:
-            maps = {path: map_file(path) for path in self._sizes}
+            maps = {path: map_file(path, huge_pages) for path in self._sizes}
         except OSError as error:
             if error.errno == errno.ENOMEM:
                 raise DataError(

@@ -1,4 +1,4 @@
-"""This package reads and writes the objects behind s3:// and https:// addresses."""
+"""This package reads the objects behind s3://, gs://, hf:// and https://, and writes to S3."""
 
 from precomp.store.remote.cancellation import CANCEL, cancelled_by
 from precomp.store.remote.path import Remote, Root, is_url, parse_url

@@ -10,7 +10,7 @@ from precomp.errors import UsageError
 
 TIMEOUT = 30.0
 """A request fails after this many seconds in which no byte was sent or received."""
-CLIENTS = {"s3": "s3", "http": "http", "https": "http"}
+CLIENTS = {"s3": "s3", "gs": "gs", "hf": "hf", "http": "http", "https": "http"}
 """Each scheme is served by one module of this package, which is imported on first use."""
 
 
@@ -20,7 +20,7 @@ class Address:
 
     scheme: str
     host: str
-    """For S3, this is the bucket."""
+    """For a bucket this is its name, and for the Hub the first part of the path."""
     parts: tuple[str, ...]
     login: str = field(default="", compare=False)
     query: str = field(default="", compare=False)
@@ -30,6 +30,10 @@ class Address:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({str(self)!r})"
+
+    @property
+    def is_http(self) -> bool:
+        return self.scheme in ("http", "https")
 
     @property
     def server(self) -> str:

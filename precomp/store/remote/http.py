@@ -5,7 +5,9 @@ import os
 import re
 import ssl
 import string
+from collections.abc import Mapping
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote, urljoin
 from urllib.request import getproxies, proxy_bypass
@@ -42,8 +44,25 @@ class _VerbatimTLS(_Verbatim, HTTPSConnection):
     pass
 
 
+@dataclass(frozen=True, repr=False)
+class Request:
+    """A request's `login` and `headers` are credentials, which go only to the server of `url`."""
+
+    url: str
+    login: str = ""
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+def _for(address: Address) -> Request:
+    return Request(f"{address}?{address.query}" if address.query else str(address), address.login)
+
+
 def get(address: Address, byte_range: str | None) -> Body:
-    response = _request("GET", address, {"Range": byte_range} if byte_range else {})
+    return download(_for(address), byte_range)
+
+
+def download(request: Request, byte_range: str | None) -> Body:
+    response = _request("GET", request, {"Range": byte_range} if byte_range else {})
     start, total = extent(response.headers.get("Content-Range"), _length(response))
     read = functools.partial(response.read, decode_content=_is_compressed(response))
     return Body(start, total, read, response.close)
@@ -51,7 +70,7 @@ def get(address: Address, byte_range: str | None) -> Body:
 
 def size(address: Address) -> int | None:
     try:
-        response = _request("HEAD", address, {})
+        response = _request("HEAD", _for(address), {})
     except StatusError as error:
         if error.status not in (403, 405, 501):  # A signature may be for GET alone.
             raise
@@ -59,7 +78,11 @@ def size(address: Address) -> int | None:
         _discard(response)
         if length := _length(response):
             return length
-    response = _request("GET", address, {"Range": "bytes=0-0"})
+    return size_by_range(_for(address))
+
+
+def size_by_range(request: Request) -> int | None:
+    response = _request("GET", request, {"Range": "bytes=0-0"})
     _discard(response)
     return extent(response.headers.get("Content-Range"), _length(response))[1]
 
@@ -79,12 +102,14 @@ def credentials_advice(address: Address) -> str:
     )
 
 
-def _request(method: str, address: Address, headers: dict[str, str]) -> urllib3.BaseHTTPResponse:
+def _request(method: str, request: Request, headers: dict[str, str]) -> urllib3.BaseHTTPResponse:
     """Follow redirects, and give each server only its own credentials."""
-    url = f"{address}?{address.query}" if address.query else str(address)
+    url = request.url
     origin = first = origin_of(url)
     for _ in range(_REDIRECTS + 1):
-        own = credentials.headers_for(origin, first, address.login)
+        own = credentials.headers_for(origin, first, request.login)
+        if origin == first:
+            own |= {name.title(): value for name, value in request.headers.items()}
         response = _send(method, origin, url, own | {"Accept-Encoding": "identity"} | headers)
         if response.status in (200, 206):
             return response

@@ -14,15 +14,26 @@ from precomp.store.remote.client import CLIENTS, Address, client_for
 from precomp.store.remote.retries import RemoteError, retry, retry_stream
 
 # `Path` makes one slash of the two.
-_URL = re.compile(r"\s*(?:([a-z][a-z0-9+.-]*)://|(s3|https?):/)", re.IGNORECASE)
+_URL = re.compile(r"\s*(?:([a-z][a-z0-9+.-]*)://|(s3|gs|hf|https?):/)", re.IGNORECASE)
 _PIECE = 2**20
+_FORMS = {
+    "s3": (
+        "An S3 address is s3://BUCKET/FOLDER",
+        "AWS_PROFILE, AWS_ACCESS_KEY_ID, ~/.aws or the machine's role",
+    ),
+    "gs": (
+        "A Cloud Storage address is gs://BUCKET/FOLDER",
+        "GOOGLE_APPLICATION_CREDENTIALS, gcloud or the machine's service account",
+    ),
+    "hf": ("A Hub address is hf://datasets/OWNER/NAME/FOLDER", "HF_TOKEN or `hf auth login`"),
+}
 
 
 class Remote(Address):
     """A remote object or folder is read with retries, and is safe to show as text."""
 
     def __truediv__(self, path: str) -> "Remote":
-        parts = [part if self.scheme == "s3" else quote(part) for part in path.split("/") if part]
+        parts = [quote(part) if self.is_http else part for part in path.split("/") if part]
         return replace(self, parts=(*self.parts, *parts))
 
     @property
@@ -53,7 +64,7 @@ class Remote(Address):
             with closing(client_for(self.scheme).get(self, "bytes=1-1")) as body:
                 return body.start == 1
 
-        return self.scheme == "s3" or retry(self, probe)
+        return not self.is_http or retry(self, probe)
 
     def listing(self) -> dict[str, int] | None:
         """Return the size of each object below by relative path, or None if none may be listed."""
@@ -123,22 +134,24 @@ def parse_url(text: str) -> Remote:
     scheme, rest = (found[1] or found[2]).lower(), text[found.end() :].strip()
     if scheme not in CLIENTS:
         raise UsageError(
-            f"{scheme}:// is not supported. Name a local folder, or an s3:// or https:// address. "
-            "Other object stores can be reached as s3:// by setting AWS_ENDPOINT_URL."
+            f"{scheme}:// is not supported. Name a local folder, or an s3://, gs://, hf:// or "
+            "https:// address. To reach another object store as s3://, set AWS_ENDPOINT_URL."
         )
-    remote = _parse_s3(rest) if scheme == "s3" else _parse_http(scheme, rest)
+    remote = _parse_store(scheme, rest) if scheme in _FORMS else _parse_http(scheme, rest)
     client_for(scheme)  # A missing library is reported now.
     return remote
 
 
-def _parse_s3(rest: str) -> Remote:
+def _parse_store(scheme: str, rest: str) -> Remote:
     bucket, _, path = rest.partition("/")
-    if not re.fullmatch(r"[\w.-]+", bucket) or "?" in path:
+    remote = Remote(scheme, bucket, ()) / path
+    no_repository = scheme == "hf" and len(remote.parts) < 1 + (bucket in ("datasets", "buckets"))
+    if not re.fullmatch(r"[\w.-]+", bucket) or "?" in path or no_repository:
+        form, credentials = _FORMS[scheme]
         raise UsageError(
-            "An S3 address is s3://BUCKET/FOLDER, with no credentials and no query. Credentials "
-            "come from AWS_PROFILE, AWS_ACCESS_KEY_ID, ~/.aws or the machine's role."
+            f"{form}, with no credentials and no query. Credentials come from {credentials}."
         )
-    return Remote("s3", bucket, ()) / path
+    return remote
 
 
 def _parse_http(scheme: str, rest: str) -> Remote:
