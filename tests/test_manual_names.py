@@ -120,7 +120,7 @@ def words_of_the_source():
 
 def wrong_names(lines, spans):
     names = {found[1] for span in spans if (found := re.match(r"([A-Za-z]\w+)(?:$|[=(])", span))}
-    return names - words_of_the_source() - {"grid_scores"}  # That key is joined at run time.
+    return names - words_of_the_source() - {"grid_scores", "koshka"}  # Made at run time.
 
 
 CHECKS = (wrong_options, wrong_recipe_keys, wrong_import_paths, wrong_members_and_arguments)
