@@ -117,7 +117,7 @@ def wrong_members_and_arguments(lines, spans):
 @functools.cache
 def words_of_the_source():
     text = "".join(source("precomp", "cli", "schemas", *SCRIPTS))
-    return set(re.findall(r"\w+", text))
+    return {*re.findall(r"\w+", text), *FILES}
 
 
 def wrong_names(lines, spans):
