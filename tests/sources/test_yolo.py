@@ -23,7 +23,12 @@ def make(root, files, **options):
             save(root / "data" / name, picture(0))
         else:
             (root / "data" / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-    return build(root / "data", root / "out", "yolo", set={"size": "96x96"}, **options)
+    return build(
+        root / "data",
+        root / "out",
+        "yolo",
+        **{"recipe": "yolov2", "set": {"size": "96x96"}} | options,
+    )
 
 
 def usual(val=ROW, config=YAML):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from precomp import DataError
-from precomp.sources.formats.yolo_rows import LabelRows
+from precomp.sources.formats.yolo.rows import LabelRows
 
 ROW, BOX = "0 .5 .5 .2 .4", [0.4, 0.3, 0.2, 0.4]
 PENTAGON = "0 .4 .3 .6 .3 .6 .5 .5 .7 .4 .5"

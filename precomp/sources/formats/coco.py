@@ -16,6 +16,7 @@ from precomp.sources.files.annotation_files import (
 from precomp.sources.files.listing import subfolders
 from precomp.sources.objects.convert import read_source
 from precomp.sources.objects.document import Document, read_document
+from precomp.sources.objects.wholebody import add_parts
 from precomp.sources.record import Dataset, Request, Source
 from precomp.text.formatting import some_names
 from precomp_schemas.recipe import Reads
@@ -33,9 +34,7 @@ def open_dataset(request: Request) -> Dataset:
 
     @cache
     def parsed(prefix: str) -> tuple[list[Document], list[str], list[str]]:
-        return read_files(
-            src, _for_task(paths, prefix), request.splits, read_document, "COCO files"
-        )
+        return read_files(src, _for_task(paths, prefix), request.splits, _parse, "COCO files")
 
     def read(context: ReadContext) -> Source:
         wants_keypoints = "keypoints" in context.annotations
@@ -66,6 +65,12 @@ def open_dataset(request: Request) -> Dataset:
             + (f", only {others}. Name another file." if others else ". Export the labels again.")
         )
     return Dataset(src, offers, _DEFAULTS[offers[0]], read)
+
+
+def _parse(path: Path, text: bytes) -> Document:
+    document = read_document(path, text)
+    add_parts(document, text)
+    return document
 
 
 def _for_task(paths: list[Path], prefix: str) -> list[Path]:

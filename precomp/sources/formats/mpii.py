@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from precomp.skeletons.known import SKELETONS
 from precomp.sources.context import ReadContext
 from precomp.sources.files.annotation_files import (
     candidates,
@@ -32,11 +33,7 @@ from precomp.sources.splits.names import TRAIN, pick_named
 from precomp_schemas.manifest import Problem
 
 # fmt: off
-_PERSON = CategoryEntry(1, "person", [
-    "right_ankle", "right_knee", "right_hip", "left_hip", "left_knee", "left_ankle",
-    "pelvis", "thorax", "upper_neck", "head_top",
-    "right_wrist", "right_elbow", "right_shoulder", "left_shoulder", "left_elbow", "left_wrist",
-], [
+_PERSON = CategoryEntry(1, "person", list(SKELETONS["mpii"].joints), [
     [1, 2], [2, 3], [3, 7], [6, 5], [5, 4], [4, 7], [7, 8], [8, 9], [9, 10],
     [11, 12], [12, 13], [13, 8], [16, 15], [15, 14], [14, 8],
 ])

@@ -6,6 +6,7 @@ Other formats that list objects are put into this form too.
 import hashlib
 import re
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -90,6 +91,8 @@ class Document:
     warnings: tuple[str, ...] = ()
     coco_flags: bool = False
     """If true, the reader has converted the joints' flags, so that 1 means hidden."""
+    flip_pairs: tuple[tuple[int, int], ...] = ()
+    """The format declares that these joints swap in a flip."""
 
     @property
     def has_keypoints(self) -> bool:
@@ -114,6 +117,13 @@ def has_numbers(text: Raw) -> bool:
 
 def as_raw(values: list[float]) -> Raw:
     return Raw(msgspec.json.encode(values))
+
+
+def posed_category(
+    joints: Sequence[str], limbs: Iterable[tuple[int, int]], id: int = 1, name: str = "person"
+) -> CategoryEntry:
+    """Return a category with these joints, and limbs between joints that are counted from 0."""
+    return CategoryEntry(id, name, list(joints), [[a + 1, b + 1] for a, b in limbs])
 
 
 def read_document(path: Path, text: bytes) -> Document:
@@ -175,7 +185,7 @@ _CONVERTED_COCO = (
 MATLAB = (
     "is a MATLAB file, which is not read. MPII's labels are also published as pytorch-pose's "
     "mpii_annotations.json, HRNet's annot/train.json and the hourglass train.h5: name one of those "
-    "with --src"
+    "with --src. For LSP's joints.mat, use `precomp build lsp`"
 )
 _OTHER_FORMATS = (
     (b"MAT-file", MATLAB),

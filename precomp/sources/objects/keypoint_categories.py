@@ -83,7 +83,8 @@ def read_categories(document: Document, context: ReadContext) -> Categories:
             f"The categories of {document.path.name} differ in their limbs, and those of "
             f"{name!r} are used. To give others, add --set limbs=..."
         )
-    return Categories(Skeleton(joints[first], limbs), posed, entries.keys() - posed, warnings)
+    skeleton = Skeleton(joints[first], limbs, document.flip_pairs)
+    return Categories(skeleton, posed, entries.keys() - posed, warnings)
 
 
 def _joint_difference(one: tuple[str, ...], other: tuple[str, ...]) -> str:

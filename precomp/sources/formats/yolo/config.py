@@ -21,6 +21,7 @@ from precomp.sources.files.listing import (
 )
 from precomp.sources.files.path_index import path_parts, stem_key, without_suffix
 from precomp.sources.files.textfile import lines, read_text, read_yaml
+from precomp.sources.formats.yolo.pose import PoseConfig, read_pose_config
 from precomp.sources.record import Request
 from precomp.sources.splits.lists import find_lists, read_lists
 from precomp.sources.splits.names import (
@@ -48,8 +49,8 @@ class Config:
     places: dict[str, list[Path]]
     """The config names these folders of images, or lists of them, for each split."""
     names: dict[int, str] = field(default_factory=dict)
-    posed: bool = False
-    """Keypoints follow each box."""
+    pose: PoseConfig | None = None
+    """If this is given, keypoints follow each box."""
     warnings: list[str] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
     """The config names these files of class names and lists of images."""
@@ -69,7 +70,7 @@ def find_config(request: Request) -> Config:
         raise DataError(f"{src} has both {files[0].name} and {files[1].name}. Name one with --src.")
     values = _values(files[0]) if files else {}
     config = _from_values(values, files[0], request.images) if files else _by_layout(request)
-    config = replace(config, posed="kpt_shape" in values)
+    config = replace(config, pose=read_pose_config(values, files[0]) if files else None)
     if request.classes == "voc":
         return replace(config, names=dict(enumerate(VOC_OBJECTS)))
     if request.classes:
@@ -178,7 +179,7 @@ def _with_names(config: Config, values: dict[str, Any], path: Path) -> Config:
             raise DataError(f"{path} must give names as a list, or as `number: name` lines.")
         config = replace(config, names={int(n): name for n, name in names.items()})
 
-    config = replace(config, posed=config.posed or "kpt_shape" in values)
+    config = replace(config, pose=config.pose or read_pose_config(values, path))
     count = number(values.get(key))
     if not count.is_integer():
         return config

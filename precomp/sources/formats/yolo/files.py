@@ -18,7 +18,7 @@ from precomp.sources.files.listing import (
 )
 from precomp.sources.files.path_index import StemIndex
 from precomp.sources.files.textfile import lines, read_text
-from precomp.sources.formats.yolo_config import Config, is_label, keeps_split
+from precomp.sources.formats.yolo.config import Config, is_label, keeps_split
 from precomp.sources.record import Request
 from precomp.sources.splits.lists import find_lists, listed_splits
 from precomp.sources.splits.names import (

@@ -21,7 +21,7 @@ _FEW_VALUES = 16
 """Rows this short may have keypoints that span little of their box, such as two eyes."""
 _POSED = "If keypoints follow each box, add kpt_shape to the dataset's YAML."
 _LOST = {
-    "keypoints": "the keypoints of {} of YOLO labels, whose boxes alone are read",
+    "keypoints": "the keypoints of {} of YOLO labels, since the recipe takes only boxes",
     "polygon": "the polygons of {} of YOLO labels: each became the box around it",
     "oriented": "the angles of {} of oriented YOLO boxes: each became the upright box around it",
     "confidence": "the confidences of {} of YOLO labels: each box counts, however low its own",
@@ -43,9 +43,9 @@ class _Row(NamedTuple):
 class LabelRows:
     """This collects a dataset's rows. Their boxes are complete once `finish` has run."""
 
-    def __init__(self, posed: bool) -> None:
-        """`posed` says that the dataset's config declares keypoints after each box."""
-        self._posed = posed
+    def __init__(self, posed: bool, shape: tuple[int, int] | None = None) -> None:
+        """`posed` says that keypoints follow each box. With their `shape`, they are read too."""
+        self._posed, self._shape = posed, shape
         self._first = ""
         self._lengths: Counter[int] = Counter()
         self._lost: Counter[str] = Counter()
@@ -62,8 +62,11 @@ class LabelRows:
         self._first = self._first or where
         self._lengths[len(values)] += 1
         if self._posed or len(values) == 4:
-            self._lost["keypoints"] += len(values) > 4
             self._set_box(row, values[:4])
+            if self._shape and len(values) > 4:
+                self._set_keypoints(row, *self._shape)
+            else:
+                self._lost["keypoints"] += len(values) > 4
             return row.annotation
         if _has_flags(values):
             if len(values) % 2 or 2 in values[6::3]:
@@ -134,6 +137,28 @@ class LabelRows:
                 has_id = tracked or row.values[-1] > 1
                 self._set_box(row, row.values[:-2] if has_id else row.values)
                 self._lost.update(("confidence", "track") * has_id)
+
+    def _set_keypoints(self, row: _Row, joints: int, step: int) -> None:
+        """Store the keypoints as normalised x and y, and a flag."""
+        end = 4 + joints * step
+        rest = row.values[end:]
+        predicted = all(0 <= v <= 1 for v in rest[:1]) and all(map(_is_id, rest[1:]))
+        if len(row.values) < end or len(rest) > 2 or not predicted:
+            raise row.error(
+                f"has {len(row.values) - 4} values after its box, and kpt_shape asks for "
+                f"{joints * step}",
+                "Correct the row, or kpt_shape.",
+            )
+        self._lost.update(("confidence", "track")[: len(rest)])
+        keypoints: list[float] = []
+        for at in range(4, end, step):
+            x, y = row.values[at : at + 2]
+            # Without flags, Ultralytics skips negative points, and labelling tools write 0 0.
+            flag = row.values[at + 2] if step == 3 else 2.0 * (min(x, y) >= 0 and x + y > 0)
+            if flag > 0 and max(x, y) > 1 + 2 * _SLIGHTLY_PAST:
+                raise row.error("has keypoints in pixels", "Divide them by the image's size.")
+            keypoints += x, y, flag if x or y else 0
+        row.annotation.keypoints = as_raw(keypoints)
 
     def _set_box(self, row: _Row, shape: list[float]) -> None:
         """Store the box of a shape as x, y, width and height, normalised to the image."""

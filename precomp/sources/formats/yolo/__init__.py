@@ -12,9 +12,10 @@ from precomp.sources.context import ReadContext
 from precomp.sources.files.jsonfile import number
 from precomp.sources.files.listing import relative_to
 from precomp.sources.files.textfile import lines, read_text
-from precomp.sources.formats.yolo_config import MAX_CLASSES, Config, find_config, numbered_classes
-from precomp.sources.formats.yolo_files import LabelFiles, SplitImages, find_labels, find_splits
-from precomp.sources.formats.yolo_rows import LabelRows
+from precomp.sources.formats.yolo.config import MAX_CLASSES, Config, find_config, numbered_classes
+from precomp.sources.formats.yolo.files import LabelFiles, SplitImages, find_labels, find_splits
+from precomp.sources.formats.yolo.pose import in_pixels
+from precomp.sources.formats.yolo.rows import LabelRows
 from precomp.sources.objects.convert import read_source
 from precomp.sources.objects.document import Annotation, CategoryEntry, Document, ImageEntry
 from precomp.sources.record import Dataset, Request, Source
@@ -31,7 +32,9 @@ def open_dataset(request: Request) -> Dataset:
     config = find_config(request)
 
     def read(context: ReadContext) -> Source:
-        warnings, rows = list(config.warnings), LabelRows(config.posed)
+        pose = config.pose if "keypoints" in context.annotations else None
+        warnings = list(config.warnings)
+        rows = LabelRows(bool(config.pose), (len(pose.joints), pose.values) if pose else None)
         wanted = splits = find_splits(config, request, warnings)
         if request.splits and not config.names:  # Every split then counts for the classes.
             splits = find_splits(config, replace(request, splits=()), []) | wanted
@@ -54,14 +57,20 @@ def open_dataset(request: Request) -> Dataset:
                 f"{config.path} gives no class names, so the {len(names):,} classes are named by "
                 "their numbers. To name them, add --classes FILE."
             )
-        for document in documents.values():
-            document.categories.extend(CategoryEntry(n, name) for n, name in names.items())
+        category = pose.category if pose else CategoryEntry
+        categories = [category(n, name) for n, name in names.items()]
+        for name in wanted:
+            documents[name].categories.extend(categories)
+            if pose:
+                documents[name] = in_pixels(documents[name], pose, context.recipe)
         files: list[str | Path] = list(config.files)
         for name in wanted:
             files += [*labels[name].by_image.values(), *_strays(splits[name], labels[name])]
         chosen = {name: (name, documents[name]) for name in wanted}
         return read_source(config.root, chosen, context, warnings, files)
 
+    if config.pose:
+        return Dataset(config.path, ("keypoints", "boxes"), "openpose", read)
     return Dataset(config.path, ("boxes",), "yolov2", read)
 
 
