@@ -17,7 +17,7 @@ from precomp.sources.files import jsonfile
 from precomp.sources.files.textfile import parse_xml, read_yaml
 from tests.building.readings import boxed
 from tests.datasets import build, document, folders_dataset, manifest, person, picture, save, write
-from tests.sources import test_mpii, test_voc, test_yolo
+from tests.sources.formats import test_mpii, test_voc, test_yolo
 
 CAPPED = """
 import json, resource, sys

@@ -9,7 +9,7 @@ import pytest
 
 from precomp import PrecompError
 from tests.datasets import build, manifest, picture, plain_batch, save
-from tests.sources import test_mpii
+from tests.sources.formats import test_mpii
 from tests.sources.forms import FORMS, lay_out
 
 TINY = {"size": "32x32", "eval.size": "32x32"}

@@ -23,7 +23,7 @@ from tests.datasets import (
     stock_samples,
     write,
 )
-from tests.sources import test_mpii, test_voc, test_yolo
+from tests.sources.formats import test_mpii, test_voc, test_yolo
 
 
 def photos(file, names, first_id=1):

@@ -24,7 +24,7 @@ from tests.datasets import (
     stock_samples,
     write,
 )
-from tests.sources import test_voc
+from tests.sources.formats import test_voc
 
 SQUARE = {"size": "96x96"}
 

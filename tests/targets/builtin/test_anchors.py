@@ -11,7 +11,7 @@ from precomp.sources.record import Record
 from precomp.targets.builtin.anchors import fit_anchors, mean_iou
 from tests.building.readings import boxed, listed, reading
 from tests.datasets import boxes_dataset, build, loader, manifest, picture, plain_batch, save
-from tests.sources import test_yolo
+from tests.sources.formats import test_yolo
 
 DEFAULTS = np.array(load_recipe("yolov2").yolo.anchors)
 AUTO = {"yolo.anchors": "auto"}

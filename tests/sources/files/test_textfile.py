@@ -11,7 +11,7 @@ import pytest
 from precomp import DataError
 from precomp.sources.files.textfile import parse_xml, read_text, read_yaml
 from tests.datasets import build, digests, document, manifest, picture, save, write
-from tests.sources import test_voc, test_yolo
+from tests.sources.formats import test_voc, test_yolo
 from tests.sources.forms import FORMS, lay_out
 
 TINY = {"size": "32x32", "eval.size": "32x32"}

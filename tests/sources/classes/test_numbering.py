@@ -22,7 +22,7 @@ from tests.datasets import (
     stock_samples,
     write,
 )
-from tests.sources import test_folders
+from tests.sources.formats import test_folders
 
 NAMES = {3: "car", 5: "pick up", 8: "bus", 9: "tree"}
 FOUR = boxed(NAMES, [(1, n, 30 * at, 10, 25, 60) for at, n in enumerate(NAMES)])
