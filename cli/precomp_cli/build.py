@@ -92,7 +92,7 @@ import precomp
 def build(source: str, **options: Any) -> None:
     """Render a dataset into shards.
 
-    SOURCE is its format: coco, mpii, aic, voc, yolo, folders or cam2bev.
+    SOURCE is its format: coco, mpii, aic, lsp, deeplabcut, voc, yolo, folders or cam2bev.
     A build that was stopped resumes when the same command is run again.
 
     \b

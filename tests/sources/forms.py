@@ -4,8 +4,7 @@ import json
 
 from benchmarks.scenes import write_scenes
 from tests.datasets import boxes_dataset, document, folders_dataset, picture, save, write
-from tests.sources import test_aic
-from tests.sources.formats import test_mpii, test_voc, test_yolo
+from tests.sources.formats import test_aic, test_mpii, test_voc, test_yolo
 
 _DARKNET = "obj.data", "obj.names", "test.txt"
 _TABLES = {

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from precomp.errors import DataError
+from precomp.skeletons.known import SKELETONS
 from precomp.sources.context import ReadContext
 from precomp.sources.files import jsonfile
 from precomp.sources.files.annotation_files import (
@@ -35,18 +36,14 @@ from precomp.sources.objects.document import (
 )
 from precomp.sources.record import Dataset, Request, Source
 
-_ARMS, _LEGS = ("shoulder", "elbow", "wrist"), ("hip", "knee", "ankle")
-_JOINTS = [
-    f"{side}_{part}" for parts in (_ARMS, _LEGS) for side in ("right", "left") for part in parts
-]
 # fmt: off
-_PERSON = CategoryEntry(1, "person", [*_JOINTS, "head_top", "neck"], [
+_PERSON = CategoryEntry(1, "person", list(SKELETONS["aic"].joints), [
     [13, 14], [14, 1], [1, 2], [2, 3], [14, 4], [4, 5], [5, 6],
     [14, 7], [7, 8], [8, 9], [14, 10], [10, 11], [11, 12],
 ])
 # fmt: on
 _FLAGS = {1.0: 2.0, 2.0: 1.0, 3.0: 0.0, 0.0: 0.0}
-"""Visible, occluded and unlabelled, to COCO's."""
+"""This maps the flags for visible, occluded and unlabelled to COCO's."""
 _COCO_FORM = re.compile(rb'"(?i:head.?top|top.?head)"')
 """Only the COCO form names its joints. PoseEstimationForMobile's and mmpose's files have it."""
 
