@@ -5,13 +5,13 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
 
 from precomp.annotations.kind import AnnotationKind
-from precomp.errors import UsageError, whole_number
+from precomp.errors import UsageError, check_choice, whole_number
 from precomp.evaluation.passes import whole_pass
 from precomp.loading.loader import Loader
 from precomp.loading.order.ranks import group_rank
@@ -34,6 +34,7 @@ class Evaluator:
     boxes: by default it is COCO's limit, raised if the split has more crowded images. `targets`
     are your own, with `decode` and `score`. Results are gathered over `process_group`, which
     defaults to the loader's. The first `update` after `compute` or `write_coco` begins a new pass.
+    `resolution="network"` scores label maps at the size of the batches.
     """
 
     def __init__(
@@ -46,6 +47,7 @@ class Evaluator:
         conf: float = 0.005,
         nms: float = 0.5,
         max_detections: int | None = None,
+        resolution: Literal["source", "network"] = "source",
         targets: Iterable[Scores] = (),
         process_group: Any = None,
     ) -> None:
@@ -64,6 +66,7 @@ class Evaluator:
             )
         if not (0 <= conf <= 1 and 0 <= nms <= 1):
             raise UsageError(f"conf and nms must be from 0 to 1, not {conf} and {nms}.")
+        check_choice("resolution", resolution, ("source", "network"))
         if max_detections is not None:
             max_detections = whole_number("max_detections", max_detections, 1)
 
@@ -78,7 +81,9 @@ class Evaluator:
         self._group = loader.process_group if process_group is None else process_group
 
         limits = max_detections, most_objects([layout])
-        options = DecodeOptions(conf, nms, sigmas, pck_threshold, pckh_threshold, *limits)
+        options = DecodeOptions(
+            conf, nms, sigmas, pck_threshold, pckh_threshold, *limits, resolution
+        )
         self._targets = replace(stored, options=options).able_to(Scores, targets)
         self._truths = _Truths(loader, stored.kinds[0])
         self._loader = loader
