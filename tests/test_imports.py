@@ -10,7 +10,8 @@ from tests.datasets import ROOT
 # Each folder or loose module of precomp imports only those before it.
 ORDER = [
     *("text", "errors", "arrays", "draws", "kernels", "geometry", "images", "skeletons"),
-    *("fields", "store", "metrics", "annotations", "targets", "recipes", "summary"),
+    *("camera", "tiles", "fields"),
+    *("store", "metrics", "annotations", "targets", "recipes", "summary"),
     *("loading", "evaluation", "inference"),
     *("sources", "building"),
     *("reports", "demo", "integrations", "__init__"),

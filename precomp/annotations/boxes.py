@@ -30,6 +30,8 @@ class Boxes(KindWithObjects, KindWithClasses):
 
     @property
     def _min_area(self) -> float:
+        if self.recipe.crop:
+            return self.recipe.crop.min_area
         return self.recipe.yolo.min_area if self.recipe.yolo else MIN_AREA
 
     def plan(self, splits: Mapping[str, Sequence["Record"]]) -> Setup:
@@ -44,22 +46,32 @@ class Boxes(KindWithObjects, KindWithClasses):
 
     def fields(self, rows: int) -> tuple[Field, ...]:
         rules = self.setup.class_partners, self._min_area
+        if self.recipe.crop:
+            return (
+                BoxesField("boxes", rows, len(self.names), *rules),
+                BoxesField("ignore_boxes", rows, len(self.names), rules[0], min_area=0.0),
+            )
         return (
             BoxesField("boxes", rows, len(self.names), *rules, keep_rows=not self.leads or UNSET),
         )
 
     def load(self, sample: Sample, decoder: "AnnotationDecoder") -> None:
-        assert sample.record.boxes is not None
-        boxes = sample.record.boxes * (*label_scale(sample.record, sample.size) * 2, 1)
-        boxes[:, :4] = boxes[:, :4].clip(0, sample.size * 2)
-        sample.objects["boxes"] = boxes
-        sample.usable = usable = np.asarray((boxes[:, 2:4] > boxes[:, :2]).all(axis=1))
-        decoder.fixes[DROPPED_BOXES] += int(np.count_nonzero(~usable))
+        record = sample.record
+        assert record.boxes is not None
+        sample.objects["boxes"], sample.usable = _clipped(record.boxes, sample)
+        decoder.fixes[DROPPED_BOXES] += int(np.count_nonzero(~sample.usable))
+        if self.recipe.crop:
+            ignored, usable = _clipped(np.reshape(record.ignore_boxes, (-1, 5)), sample)
+            sample.images["ignore_boxes"] = ignored[usable]
+            sample.objects["origins"] = np.array(record.origins, object).reshape(-1, 2)
 
     def move(
         self, sample: Sample, to_canvas: Doubles, to_source: Doubles, canvas: tuple[int, int]
     ) -> dict[str, Any]:
-        return {"boxes": geometry.move_boxes(sample.objects["boxes"], to_canvas)}
+        moved = {"boxes": geometry.move_boxes(sample.objects["boxes"], to_canvas)}
+        if self.recipe.crop:
+            moved["ignore_boxes"] = geometry.move_boxes(sample.images["ignore_boxes"], to_canvas)
+        return moved
 
     def measure(self, sample: Sample, scene: Scene) -> dict[str, Array]:
         record = sample.record
@@ -84,7 +96,7 @@ class Boxes(KindWithObjects, KindWithClasses):
         return set(row["boxes"][:, 4].astype(int).tolist()) - {-1}
 
     def describe(self) -> list[str]:
-        return [f"stride {self.recipe.stride}", "boxes"]
+        return [*self.describe_stride(), "boxes"]
 
     def statistics(self, totals: Totals) -> dict[str, Any]:
         return self.class_statistics(totals) | super().statistics(totals)
@@ -96,3 +108,10 @@ class Boxes(KindWithObjects, KindWithClasses):
         outside = totals.count("outside") + dropped, totals.counts("sizes").sum() + dropped
         check = "sizes are not given as corners"
         yield from self.object_warnings(totals, *outside, "boxes reach outside", check)
+
+
+def _clipped(boxes: Array, sample: Sample) -> tuple[Doubles, Flags]:
+    """Return a record's boxes in the sample's pixels, and which of them still have an area."""
+    boxes = boxes * (*label_scale(sample.record, sample.size) * 2, 1.0)
+    boxes[:, :4] = boxes[:, :4].clip(0, sample.size * 2)
+    return boxes, np.asarray((boxes[:, 2:4] > boxes[:, :2]).all(axis=1))

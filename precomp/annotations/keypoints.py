@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 import numpy as np
 
 from precomp import geometry
@@ -20,6 +21,7 @@ from precomp.skeletons.roles import joint_roles
 from precomp.skeletons.sigmas import oks_constants
 from precomp.text.formatting import counted, some_names
 from precomp_schemas.manifest import Layout, Skeleton
+from precomp_schemas.recipe import Recipe
 
 if TYPE_CHECKING:
     from precomp.sources.decoder import AnnotationDecoder
@@ -31,6 +33,13 @@ class Keypoints(KindWithObjects):
     noun = "people"
     category = "joint", "joints"
     small_share = 0.2
+
+    @classmethod
+    def checked_recipe(cls, recipe: Recipe) -> Recipe:
+        """Add boxes where images are stored once, since they decide whom a tile keeps."""
+        if not recipe.crop or "boxes" in recipe.annotations:
+            return recipe
+        return msgspec.structs.replace(recipe, annotations=(*recipe.annotations, "boxes"))
 
     @property
     def skeleton(self) -> Skeleton:
@@ -62,7 +71,8 @@ class Keypoints(KindWithObjects):
         )
 
     def fields(self, rows: int) -> tuple[Field, ...]:
-        return (PointsField("keypoints", rows, len(self.names), self.setup.joint_partners),)
+        of = "boxes" if self.recipe.crop else msgspec.UNSET
+        return (PointsField("keypoints", rows, len(self.names), self.setup.joint_partners, of),)
 
     def load(self, sample: Sample, decoder: "AnnotationDecoder") -> None:
         record = sample.record
@@ -115,7 +125,7 @@ class Keypoints(KindWithObjects):
         return set(np.nonzero(row["keypoints"][..., 2])[1].tolist())
 
     def describe(self) -> list[str]:
-        return [*["one sample a person"] * bool(self.recipe.person), f"stride {self.recipe.stride}"]
+        return [*["one sample a person"] * bool(self.recipe.person), *self.describe_stride()]
 
     def describe_names(self, layout: Layout) -> tuple[str, str]:
         what = f"{counted(len(self.names), 'joint')}, {counted(len(self.skeleton.limbs), 'limb')}"

@@ -30,6 +30,8 @@ class AnnotationKind(Reporter, ABC):
     per_object: ClassVar[bool] = False
     """Kinds that have a row for each object can share a recipe."""
     has_photo: ClassVar[bool] = True
+    stored_as_views: ClassVar[bool] = True
+    """If this is false, the recipe needs a `[crop]` table."""
     flip_axis: ClassVar[Literal["x", "y"]] = "x"
     truth_member: ClassVar[str]
     """Evaluation splits store `write_truth` in this member."""

@@ -33,10 +33,18 @@ class KindWithObjects(AnnotationKind):
                 left, top, right, bottom = (min(max(edge, 0), 1) for edge in (x, y, x + w, y + h))
                 box = left * width, top * height, (right - left) * width, (bottom - top) * height
                 annotation.update(bbox=box, area=box[2] * box[3])
+                if polygons := annotation.get("segmentation"):
+                    points = [np.reshape(each, (-1, 2)) * sample.size for each in polygons]
+                    annotation["segmentation"] = [each.ravel().tolist() for each in points]
+                    annotation["area"] = sum(map(_polygon_area, points))
         return msgspec.json.encode({"size": sample.labelled_size, "annotations": annotations})
 
     def read_truth(self, read: Reader, index: int) -> Truth:
         return read_truth(read, index)
+
+    def describe_stride(self) -> list[str]:
+        stride = self.recipe.stride
+        return [] if self.recipe.crop and stride == 1 else [f"stride {stride}"]
 
     def object_sums(self, per_image: Array, sides: Array, outside: Flags) -> dict[str, Any]:
         """Return fields of `Statistics`, given each object's width and height as `(N, 2)`."""
@@ -91,7 +99,13 @@ class KindWithObjects(AnnotationKind):
     def lost_objects(self, totals: Totals) -> Iterator[str]:
         if self.leads and (unseen := totals.count("unseen")):
             fix = f"; --views above {totals.split.views} shows more" * (totals.name == "train")
+            fix *= not totals.split.layout.once
             yield f"{unseen:,} of {totals.objects:,} {self.noun} in no stored view{fix}"
+
+
+def _polygon_area(points: Array) -> float:
+    x, y = points.T
+    return abs(float(x @ np.roll(y, 1) - y @ np.roll(x, 1))) / 2
 
 
 def beyond_image(shares: Array) -> Flags:

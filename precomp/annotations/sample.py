@@ -55,6 +55,11 @@ class Scene:
     """Keypoints are `(people, joints, 3)` on the canvas."""
     boxes: Floats = field(default_factory=lambda: np.zeros((0, 5), np.float32))
     """Boxes are `(N, 5)` rows of `x1, y1, x2, y2, class` on the canvas, and not clipped to it."""
+    ignore_boxes: Floats = field(default_factory=lambda: np.zeros((0, 5), np.float32))
+    """Where images are stored once, these boxes are crowds and other regions not to learn from."""
+    masks: Array | None = None
+    """This object array has a `Mask` for each box."""
+    class_id: Array | None = None
     labels: Bytes | None = None
     """The label map has `(H, W)` class ids."""
     inputs: Bytes | None = None

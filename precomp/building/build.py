@@ -97,6 +97,7 @@ def build(
         dry_run=dry_run,
     )
     sources = [src] if isinstance(src, str | os.PathLike) else src or ()
+    own = tuple(map(own_target, targets))
     reading = ReadOptions(
         source=source,
         src=[_local("src", path) for path in sources],
@@ -109,11 +110,12 @@ def build(
         ),
         recipe=recipe,
         changes=set if isinstance(set, Mapping | str) else list(set),
-        targets=tuple(map(own_target, targets)),
+        targets=own,
         limit=None if limit is None else whole_number("limit", limit, 1),
         val_fraction=None if val_fraction is None else _fraction(val_fraction),
         val_group=val_group,
         strict=on_error == "fail",
+        needs_views="a target of your own" if own else "--views" if views else "",
     )
     console = Console(quiet)
     try:

@@ -29,6 +29,8 @@ class ReadOptions:
     val_group: str | None = None
     strict: bool = False
     """The first bad sample stops the build."""
+    needs_views: str = ""
+    """This names an option that only stored views can serve, if one is given."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -26,7 +26,7 @@ from precomp.store.formats import STORES
 from precomp.store.layout import check_layout
 from precomp.store.members import member_axes
 from precomp.targets.target_set import TargetSet
-from precomp_schemas.manifest import FORMAT_VERSION, Inputs, Job, Storage
+from precomp_schemas.manifest import FORMAT_VERSION, VIEWS_VERSION, Inputs, Job, Storage
 
 RAW_UP_TO = 2 * 2**30
 SHARD_BYTES = 256e6
@@ -103,7 +103,7 @@ class Plan:
         }
         inputs |= self.kept
         return Job(
-            FORMAT_VERSION,
+            FORMAT_VERSION if self.targets.recipe.crop else VIEWS_VERSION,
             options.format,
             read.source,
             self.targets.recipe,
@@ -171,7 +171,7 @@ def _plan_split(
     name: str, inputs: BuildInputs, options: WriteOptions, progress: Progress
 ) -> SplitPlan:
     selection, recipe = inputs.splits[name], inputs.targets.recipe
-    varies = name == TRAIN and recipe.view.fit != "crop"
+    varies = name == TRAIN and recipe.view.fit != "crop" and not recipe.crop
     views = (options.views or default_views(selection.samples)) if varies else 1
     renderer = inputs.renderer(name, STORAGES[0], options.seed)
     try:

@@ -10,10 +10,12 @@ import msgspec
 
 from precomp.errors import DataError, UsageError
 from precomp.fields.boxes import BoxesField
+from precomp.fields.class_id import ClassField
 from precomp.fields.field import Field, Window
 from precomp.fields.grid import GridField
 from precomp.fields.label_maps import LabelsField, LabelsFlip
 from precomp.fields.maps import MapsField, MapsFlip
+from precomp.fields.masks import MasksField
 from precomp.fields.members import Member, array_member, bytes_member, rows_member
 from precomp.fields.pixels import PixelsField
 from precomp.fields.points import PointsField
@@ -21,11 +23,13 @@ from precomp.fields.weights import WeightsField
 
 __all__ = [
     "BoxesField",
+    "ClassField",
     "Field",
     "LabelsField",
     "LabelsFlip",
     "MapsField",
     "MapsFlip",
+    "MasksField",
     "Member",
     "PixelsField",
     "PointsField",
@@ -46,6 +50,8 @@ KINDS: dict[str, type[Field]] = {
         BoxesField,
         WeightsField,
         GridField,
+        MasksField,
+        ClassField,
     )
 }
 

@@ -41,6 +41,10 @@ class BoxesField(Field):
         meaning = "x1, y1, x2, y2, class on the canvas, not clipped to it."
         return (rows_member(self.name, "f4", self.rows, {"part": 5}, meaning),)
 
+    def tile_members(self) -> tuple[Member, ...]:
+        meaning = "x1, y1, x2, y2, class in the stored image."
+        return (rows_member(self.name, "f4", self.rows, {"part": 5}, meaning),)
+
     @property
     def class_partners(self) -> tuple[int, ...]:
         return self.flip or ()

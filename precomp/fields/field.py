@@ -72,6 +72,14 @@ class Field(FieldEntry):
         """Return what is stored for each sample. The members' names start with the field's."""
         raise self._missing("members")
 
+    def tile_members(self) -> tuple[Member, ...]:
+        """Return what is stored for each image where images are stored once, at their own shape."""
+        raise ValueError(f"the field {self.name} needs stored views, so leave out the [crop] table")
+
+    def stored_members(self, layout: Layout) -> tuple[Member, ...]:
+        """Return `tile_members` or `members`, whichever the layout stores."""
+        return self.tile_members() if layout.once else self.members(layout.canvas)
+
     @property
     def needs(self) -> tuple[str, ...]:
         """Return the names of the earlier fields that the loader makes this one from."""
@@ -120,6 +128,10 @@ class Field(FieldEntry):
     def encode(self, value: Array) -> tuple[Array | bytes, ...]:
         """Return the contents of each member, for a rendered value."""
         return (value,)
+
+    def encode_tile(self, value: Array) -> tuple[Array | bytes, ...]:
+        """Return the contents of each of `tile_members`, for a value of a whole stored image."""
+        return self.encode(value)
 
     def checked(self, value: Array, canvas: Size) -> Array:
         """Return a user's rendered value as `dtype`, or raise ValueError as `check_value` does."""
@@ -221,6 +233,9 @@ class DerivedField(Field):
     can_flip = True
 
     def members(self, canvas: Size) -> tuple[Member, ...]:
+        return ()
+
+    def tile_members(self) -> tuple[Member, ...]:
         return ()
 
     @property

@@ -10,7 +10,7 @@ from precomp.arrays import Array, Bytes
 from precomp.errors import UsageError
 from precomp.fields.field import Field, Info, Size
 from precomp.fields.filling import Filler, FillerSetup, PartialBatch
-from precomp.fields.members import Member, array_member
+from precomp.fields.members import ANY_ROWS, Member, array_member, rows_member
 from precomp.fields.mirroring import check_order, maps_text, mirror_maps
 from precomp_schemas.manifest import Count, Layout
 from precomp_schemas.recipe import IGNORE
@@ -52,6 +52,16 @@ class LabelsField(Field):
         meaning = f"Class numbers below {self.classes}, and {IGNORE} for ignore."
         return (array_member(self.name, "u1", planes | {"y": canvas[1], "x": canvas[0]}, meaning),)
 
+    def tile_members(self) -> tuple[Member, ...]:
+        if self.planes:
+            return super().tile_members()
+        rows = "Row y of the label map has the runs from rows[y] up to rows[y + 1]."
+        runs = f"256 * the column after a run's last + its class, with {IGNORE} for ignore."
+        return (
+            rows_member(f"{self.name}.rows", "u4", ANY_ROWS, {}, rows),
+            rows_member(f"{self.name}.runs", "u4", ANY_ROWS, {}, runs),
+        )
+
     @property
     def class_partners(self) -> tuple[int, ...]:
         return self.flip.classes if self.flip else ()
@@ -73,6 +83,11 @@ class LabelsField(Field):
         shape = self.members(canvas)[0].shape
         if value.shape != shape or not np.isin(value, [*range(self.classes), IGNORE]).all():
             raise ValueError(f"{shape}, with ids below {self.classes} or {IGNORE}")
+
+    def encode_tile(self, value: Array) -> tuple[Array | bytes, ...]:
+        from precomp.tiles.stored import encode_labels
+
+        return encode_labels(value)
 
     def filler(self, setup: FillerSetup) -> Filler:
         from precomp.kernels.crop_labels import swap_classes

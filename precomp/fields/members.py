@@ -8,6 +8,9 @@ import numpy as np
 
 from precomp.arrays import Array, Bytes
 
+ANY_ROWS = 2**32
+"""As `most_rows`, this leaves only the size of a shard as a limit."""
+
 
 @dataclass(frozen=True)
 class Member:
@@ -62,4 +65,4 @@ def rows_member(name: str, dtype: str, most: int, axes: dict[str, int], meaning:
 
 def bytes_member(name: str, meaning: str) -> Member:
     """Declare a member that is a whole file, such as `image.jpg`."""
-    return Member(name, "u1", (), (f"{name.replace('.', '_')}_byte",), meaning, 2**32)
+    return Member(name, "u1", (), (f"{name.replace('.', '_')}_byte",), meaning, ANY_ROWS)

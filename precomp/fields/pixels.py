@@ -9,7 +9,7 @@ import simplejpeg
 from precomp.arrays import Array, Bytes
 from precomp.fields.field import Field, Size
 from precomp.fields.filling import Filler, FillerSetup, PartialBatch
-from precomp.fields.members import Member, array_member, bytes_member
+from precomp.fields.members import ANY_ROWS, Member, array_member, bytes_member, rows_member
 from precomp_schemas.manifest import Layout, Storage
 from precomp_schemas.recipe import BLOCK
 
@@ -49,6 +49,21 @@ class PixelsField(Field):
             array_member(f"{name}.index", "u1", pairs, f"{rule} {nibbles}"),
         )
 
+    def tile_members(self) -> tuple[Member, ...]:
+        if self.storage == "jpeg":
+            return (bytes_member(f"{self.name}.jpg", "A JPEG file: the stored image."),)
+        order = "Cells of 32x4 pixels, in reading order within strips of 32 cells across."
+        if self.storage == "raw":
+            size, parts = 384, "A cell is (4, 3, 32): row, channel, column."
+        else:
+            size = 112
+            parts = (
+                "A cell is base (3, 8), signed step (3, 8) and index (4, 16) of eight 4x4 blocks, "
+                "where pixel = base + index * step. The left pixel's index is the low four bits."
+            )
+        meaning = f"{order} {parts}"
+        return (rows_member(f"{self.name}.cells", "u1", ANY_ROWS, {"byte": size}, meaning),)
+
     def check_value(self, value: Array, canvas: Size) -> None:
         if value.shape != (shape := (*canvas[::-1], 3)) or value.dtype != np.uint8:
             raise ValueError(f"uint8 {shape}")
@@ -61,6 +76,14 @@ class PixelsField(Field):
             return (simplejpeg.encode_jpeg(pixels, JPEG_QUALITY, "RGB", "420", fastdct=False),)
         value = planes.planar(value)
         return (value,) if self.storage == "raw" else packed.pack(value)
+
+    def encode_tile(self, value: Array) -> tuple[Array | bytes, ...]:
+        from precomp.images.planes import planar
+        from precomp.tiles.stored import encode_pixels
+
+        if self.storage == "jpeg":
+            return self.encode(value)
+        return (encode_pixels(planar(value), self.storage),)
 
     def filler(self, setup: FillerSetup) -> Filler:
         from precomp.kernels.crop_pixels import crop_decoded, crop_packed, crop_planes

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from msgspec import UNSET, UnsetType
 
 from precomp.arrays import Array
 from precomp.fields.field import Field, Size
 from precomp.fields.filling import Filler, FillerSetup
 from precomp.fields.members import Member, rows_member
 from precomp.fields.mirroring import check_order
-from precomp_schemas.manifest import Axis, Count, Layout
+from precomp_schemas.manifest import Axis, Count, Layout, Name
 
 if TYPE_CHECKING:
     from precomp.reports.pictures.panels import Panel
@@ -18,11 +19,15 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class PointsField(Field):
-    """This has up to `rows` sets of `x, y, v`. In a mirror, joint `j` moves to `flip[j]`."""
+    """This has up to `rows` sets of `x, y, v`. In a mirror, joint `j` moves to `flip[j]`.
+
+    Where images are stored once, set `n` belongs to row `n` of the boxes field `of`.
+    """
 
     rows: Axis
     joints: Axis
     flip: tuple[Count, ...] | None
+    of: Name | UnsetType = UNSET
 
     kind = "points"
 
@@ -33,6 +38,17 @@ class PointsField(Field):
         meaning = "x, y, v on the canvas, and zeros where unlabelled."
         axes = {"joint": self.joints, "part": 3}
         return (rows_member(self.name, "f4", self.rows, axes, meaning),)
+
+    def tile_members(self) -> tuple[Member, ...]:
+        if not self.of:
+            return super().tile_members()
+        meaning = "For each box: x, y, v in the stored image, and zeros where unlabelled."
+        axes = {"joint": self.joints, "part": 3}
+        return (rows_member(self.name, "f4", self.rows, axes, meaning),)
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return (self.of,) if self.of else ()
 
     @property
     def most_objects(self) -> int:

@@ -138,7 +138,7 @@ class Decoder:
                 "Make the pipeline from decoder.shards(), or from copies under the same names."
             )
         shard = shards[found[0]]
-        tar, index = shard.files
+        tar, index = shard.files[:2]
         try:
             data = (root / index.path).read_bytes()
         except FileNotFoundError:

@@ -10,6 +10,7 @@ from typing import Any
 
 from precomp.errors import UsageError, suggest
 from precomp.recipes.checks import checked_recipe
+from precomp.recipes.storing import choose_storing
 from precomp.targets.target_set import fitted_keys
 from precomp.text.decoding import MAX_SMALL_BYTES, as_utf8
 from precomp_schemas.recipe import Recipe
@@ -33,18 +34,32 @@ def built_in_text(name: str) -> str:
 
 
 def load_recipe(
-    recipe: str | os.PathLike[str], changes: Changes = (), settings: Changes = ()
+    recipe: str | os.PathLike[str],
+    changes: Changes = (),
+    settings: Changes = (),
+    needs_views: str = "",
 ) -> Recipe:
     """Load a built-in recipe or a TOML file, after `changes`: `KEY=VALUE` strings or a mapping.
 
     `settings` are those that a dataset gives for itself. They change only built-in recipes.
+    `needs_views` names an option of the build that only stored views can serve.
     """
     name = os.fspath(recipe)
     if name.lower().endswith(".toml"):
         values, settings = _read_file(Path(name)), ()
     else:
         values = tomllib.loads(built_in_text(name))
-    for key, value in (*_pairs(settings), *_pairs(changes)):
+    pairs = [*_pairs(settings), *_pairs(changes)]
+    try:
+        choose_storing(values, dict(pairs), needs_views)
+        _apply(pairs, values)
+        return checked_recipe(values)
+    except UsageError as error:
+        raise UsageError(f"Recipe {name}: {error}") from None
+
+
+def _apply(changes: Iterable[tuple[str, Any]], values: dict[str, Any]) -> None:
+    for key, value in changes:
         *sections, last = key.split(".", 2)  # A class's name may have dots.
         table = values
         for section in sections:
@@ -53,10 +68,6 @@ def load_recipe(
             table = table[section]
         if not (value is True and isinstance(table.get(last), dict)):
             table[last] = value
-    try:
-        return checked_recipe(values)
-    except UsageError as error:
-        raise UsageError(f"Recipe {name}: {error}") from None
 
 
 def asks_to_fit(changes: Changes) -> bool:

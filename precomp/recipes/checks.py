@@ -3,6 +3,7 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
@@ -17,6 +18,7 @@ from precomp_schemas.recipe import (
     MAX_CANVAS,
     RECIPE_VERSION,
     ClassSettings,
+    CropSettings,
     Recipe,
     SkeletonSettings,
     ViewSettings,
@@ -39,15 +41,41 @@ def checked_recipe(values: dict[str, Any]) -> Recipe:
     if len(recipe.pixels.bands) not in (0, 1, 3):
         raise UsageError("pixels.bands takes three bands, or one for grey, as in [4, 1, 2].")
     _check_sizes(recipe)
-    for key in ("scale", "stretch"):
-        low, high = getattr(recipe.view, key)
-        if low > high:
-            raise UsageError(f"view.{key} goes from low to high. Did you mean [{high}, {low}]?")
+    _check_ranges("view", recipe.view, "scale", "stretch")
+    if recipe.crop:
+        _check_ranges("crop", recipe.crop, "scale", "aspect", "area")
+        _check_stored_once(recipe)
+    elif recipe.pixels.longest_side:
+        raise UsageError("pixels.longest_side is for images that are stored once, with a [crop].")
     recipe = check_annotations(recipe)
     _check_fixed_view(recipe)
     _check_classes(recipe.classes)
     _check_skeleton(recipe.skeleton)
     return recipe
+
+
+def checked_crop(crop: CropSettings, changes: Mapping[str, Any]) -> CropSettings:
+    """Return `crop` with these keys changed, or raise UsageError."""
+    values = msgspec.structs.asdict(crop) | dict(changes)
+    checked = _checked(values, types.type_info(CropSettings), "crop")
+    crop = msgspec.convert(checked, CropSettings)
+    _check_ranges("crop", crop, "scale", "aspect", "area")
+    return crop
+
+
+def _check_ranges(name: str, table: object, *keys: str) -> None:
+    for key in keys:
+        low, high = getattr(table, key) or (0, 0)
+        if low > high:
+            raise UsageError(f"{name}.{key} goes from low to high. Did you mean [{high}, {low}]?")
+
+
+def _check_stored_once(recipe: Recipe) -> None:
+    if recipe.margin or recipe.person or recipe.view != ViewSettings():
+        raise UsageError(
+            "[crop] stores each image once, and margin, [view] and [person] are for stored views. "
+            "Leave out one or the other."
+        )
 
 
 def _check_fixed_view(recipe: Recipe) -> None:
@@ -105,11 +133,13 @@ def _checked(value: Any, kind: types.Type, key: str) -> Any:
             return value
         case types.StrType():
             return _checked_size(value, key) if kind.pattern else str(value)
-        case types.TupleType():  # A range, for which one number can stand.
-            pair = value if _is_list(value) else (value, value)
-            if len(pair) != 2:
-                raise UsageError(f"{key} takes a pair of numbers, not {value!r}.")
-            return [_checked(item, kind.item_types[0], key) for item in pair]
+        case types.TupleType():  # A range or a colour, for which one number can stand.
+            count = len(kind.item_types)
+            items = value if _is_list(value) else [value] * count
+            if len(items) != count:
+                wanted = "a pair of" if count == 2 else count
+                raise UsageError(f"{key} takes {wanted} numbers, not {value!r}.")
+            return [_checked(item, kind.item_types[0], key) for item in items]
         case types.VarTupleType(item_type=types.TupleType() as anchor):
             if not (value and _is_list(value) and all(map(_is_list, value))):
                 raise UsageError(

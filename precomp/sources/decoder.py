@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from precomp.arrays import Bytes
+from precomp.images.masks import Mask
 from precomp.sources.masks.decoding import read_label
+from precomp.sources.objects.outlines import object_mask
 from precomp.sources.objects.regions import paint, region_mask
 from precomp.sources.record import LabelFile, Region
 
@@ -23,3 +25,6 @@ class AnnotationDecoder:
 
     def mask(self, regions: Sequence[Region], size: tuple[int, int]) -> Bytes | None:
         return region_mask(regions, size)
+
+    def object_mask(self, outline: bytes, size: tuple[int, int], in_shares: bool) -> Mask | None:
+        return object_mask(outline, size, in_shares)

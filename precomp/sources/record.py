@@ -73,8 +73,15 @@ class Record(Struct, frozen=True, gc=False):
     ignored: tuple[Region, ...] = ()
     boxes: Doubles | None = None
     """The boxes are `(N, 5)` rows of `x1, y1, x2, y2, class`."""
+    origins: tuple[tuple[int | str | None, int], ...] = ()
+    """For each box, this has its annotation's id, and its index among those of the image."""
+    outlines: tuple[bytes, ...] = ()
+    """For each box, this has its COCO `segmentation` as JSON, if the recipe reads masks."""
+    ignore_boxes: tuple[tuple[float, float, float, float, int | None], ...] = ()
+    """These are crowds and other regions not to learn from. One of no known class has class 0."""
+    class_id: int | None = None
     in_shares: bool = False
-    """The boxes are in fractions of the image's width and height, and not in pixels."""
+    """Boxes and outlines are in fractions of the image's width and height, not in pixels."""
     regions: tuple[Region, ...] = ()
     """A label map is painted from these, if there is no `label`."""
     label: LabelFile | None = None

@@ -37,6 +37,9 @@ def check_manifest(manifest: Manifest) -> None:
             raise ValueError("its skeleton has a limb or a flip pair of no known joint")
     for name, split in manifest.splits.items():
         check_layout(split.layout)
+        once = split.layout.once
+        if once != bool(manifest.recipe.crop) or (once and split.views > 1):
+            raise ValueError(f"the split {name} is not stored as its recipe says")
         _check_runs(split)
         _check_files(manifest, name, split, name in pending)
 

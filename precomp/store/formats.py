@@ -21,26 +21,36 @@ class Store:
     open_index: Callable[[Root, Shard, Sequence[Member]], Index]
     sample_size: Callable[[Sequence[Array | bytes]], int]
     """This returns the bytes that a sample with these values takes on disk."""
+    read_files: Callable[[Shard], tuple[File, ...]]
+    """This returns those of a shard's files that `open_shard` needs."""
+    read_sizes: Callable[[Root, Shard, Sequence[Member]], Array]
+    """This returns the member `SIZES` of all samples as `(samples, 4)`, from one small file."""
     group_paths: Callable[[Job], tuple[str, ...]] = lambda job: ()
     """This returns the files that belong to no shard."""
     group_files: Callable[[Manifest], dict[str, bytes]] = lambda manifest: {}
     """This returns those files' contents by path. They are written just before the manifest."""
-    read_files: Callable[[Shard], tuple[File, ...]] = lambda shard: shard.files
-    """This returns those of a shard's files that `open_shard` needs."""
 
     def open_shard(self, root: Path, shard: Shard, members: Sequence[Member]) -> MappedShard:
         return MappedShard(root, *self.open_index(root, shard, members), members)
 
 
 STORES = {
-    "wds": Store(tar.shard_paths, tar.TarWriter, tar.open_index, tar.sample_size),
+    "wds": Store(
+        tar.shard_paths,
+        tar.TarWriter,
+        tar.open_index,
+        tar.sample_size,
+        tar.read_files,
+        tar.read_sizes,
+    ),
     "zarr": Store(
         zarr.shard_paths,
         zarr.ZarrWriter,
         zarr.open_index,
         zarr.sample_size,
+        zarr.read_files,
+        zarr.read_sizes,
         zarr.group_paths,
         zarr.group_files,
-        zarr.read_files,
     ),
 }

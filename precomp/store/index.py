@@ -17,7 +17,7 @@ Index = tuple[Sequence[File], Array]
 
 
 def read_index(
-    root: Root, file: File, shape: tuple[int, int, int], before: bytes = b"", after: bytes = b""
+    root: Root, file: File, shape: tuple[int, ...], before: bytes = b"", after: bytes = b""
 ) -> Array:
     """Check a file's checksum, and return the array that it has between `before` and `after`."""
     path, count = root / file.path, math.prod(shape)

@@ -24,6 +24,8 @@ def check_layout(layout: Layout) -> None:
         raise ValueError(f"the size and margin must be multiples of {step}, for the maps' strides")
     if layout.size[0] > layout.canvas[0] or layout.size[1] > layout.canvas[1]:
         raise ValueError("the size exceeds the canvas")
+    if layout.once and layout.size != layout.canvas:
+        raise ValueError("images that are stored once have no margin")
     earlier: set[str] = set()
     for field in layout.fields:
         if field.name in earlier or field.name in _RESERVED:
@@ -35,7 +37,7 @@ def check_layout(layout: Layout) -> None:
         field.check(layout)
         if layout.flip:
             field.with_flip(layout.flip_axis)
-        _check_members(field, layout.canvas)
+        _check_members(field, layout)
         earlier.add(field.name)
     if tuple(member.name for member in layout_members(layout)) != layout.members:
         raise ValueError("the members are not those of the fields")
@@ -48,8 +50,8 @@ def check_layout(layout: Layout) -> None:
         )
 
 
-def _check_members(field: Field, canvas: tuple[int, int]) -> None:
-    members = field.members(canvas)
+def _check_members(field: Field, layout: Layout) -> None:
+    members = field.stored_members(layout)
     names = {m.name for m in members if re.fullmatch(rf"{field.name}(\.[a-z]+)+", m.name)}
     if len(names) < len(members):
         raise ValueError(

@@ -1,11 +1,10 @@
-"""A sample's members are those of its fields, then its matrix, then its metadata."""
+"""A sample's members are those of its fields, then any sizes, its matrix, then its metadata."""
 
-from collections.abc import Collection
-
-from precomp.fields import Field, Member, array_member, bytes_member
+from precomp.fields import Member, array_member, bytes_member
 from precomp_schemas.manifest import Layout
 
 TO_SOURCE = "to_source.npy"
+SIZES = "source.sizes.npy"
 SOURCE = "source.json"
 ANNOTATIONS = "annotations.json"
 SOURCE_LABELS = "source_labels.png"
@@ -17,19 +16,17 @@ _METADATA = {
 }
 
 
-def sample_members(
-    fields: tuple[Field, ...], canvas: tuple[int, int], for_scoring: Collection[str]
-) -> tuple[Member, ...]:
-    """Return a sample's members, in the order in which they are stored."""
-    members = [member for field in fields for member in field.members(canvas)]
-    meaning = "The affine from the canvas's x, y, 1 to the source image's x, y."
-    to_source = array_member(TO_SOURCE.removesuffix(".npy"), "f8", {"xy": 2, "xy1": 3}, meaning)
-    metadata = [name for name in _METADATA if name == SOURCE or name in for_scoring]
-    return (*members, to_source, *(bytes_member(name, _METADATA[name]) for name in metadata))
-
-
 def layout_members(layout: Layout) -> tuple[Member, ...]:
-    return sample_members(layout.fields, layout.canvas, layout.members)
+    """Return a sample's members in their stored order. `layout.members` selects the metadata."""
+    members = [member for field in layout.fields for member in field.stored_members(layout)]
+    if layout.once:
+        meaning = "The width and height of the stored image, and then those of the source image."
+        members.append(array_member(SIZES.removesuffix(".npy"), "u4", {"side": 4}, meaning))
+    stored = "stored image" if layout.once else "canvas"
+    meaning = f"The affine from the {stored}'s x, y, 1 to the source image's x, y."
+    to_source = array_member(TO_SOURCE.removesuffix(".npy"), "f8", {"xy": 2, "xy1": 3}, meaning)
+    metadata = [name for name in _METADATA if name == SOURCE or name in layout.members]
+    return (*members, to_source, *(bytes_member(name, _METADATA[name]) for name in metadata))
 
 
 def member_axes(layout: Layout) -> dict[str, int]:

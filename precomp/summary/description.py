@@ -17,6 +17,8 @@ def sides_text(size: tuple[int, int]) -> str:
 
 
 def crop_text(layout: Layout) -> str:
+    if layout.once:
+        return f"{sides_text(layout.size)}, stored once"
     if layout.size == layout.canvas:
         return sides_text(layout.size)
     return f"{sides_text(layout.size)} from {sides_text(layout.canvas)}"

@@ -79,7 +79,7 @@ class TargetSet:
         """Return indented lines that say what is stored, of which joints or classes."""
         phrases = [each for part in self.reporters for each in part.describe()]
         named = [kind.describe_names(layout) for kind in self.kinds]
-        lines = [f"{what}; {flip if layout.flip else 'no flips'}" for what, flip in named]
+        lines = [f"{what}; {flip if layout.flip else 'no flips'}" for what, flip in named if what]
         return [f"  {line}" for line in (", ".join(dict.fromkeys(phrases)), *lines)]
 
     def info(self) -> dict[str, Any]:
@@ -123,6 +123,8 @@ def check_annotations(recipe: Recipe) -> Recipe:
             "of `precomp recipes`."
         )
     for kind in kinds:
+        if not (kind.stored_as_views or recipe.crop):
+            raise UsageError(f"{kind.name} cannot be stored as views, so it needs a [crop] table.")
         recipe = kind.checked_recipe(recipe)
     return recipe
 

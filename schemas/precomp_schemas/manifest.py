@@ -8,7 +8,9 @@ from msgspec import Meta, Struct
 from precomp_schemas.recipe import MAX_CANVAS, Recipe
 from precomp_schemas.statistics import Statistics
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+VIEWS_VERSION = 1
+"""Stored views need nothing of a later version, and so keep this one."""
 MAX_VIEWS = 200
 """A task keeps a file open for each view, and some systems allow only 256."""
 
@@ -71,10 +73,11 @@ class Problem(Struct, frozen=True):
     detail: str
 
 
-class Layout(Struct, frozen=True):
+class Layout(Struct, frozen=True, omit_defaults=True):
     """What every sample of a split looks like. Sizes are width, height.
 
-    A flip reverses `flip_axis` of the coordinates that `to_source` starts from.
+    A flip reverses `flip_axis` of the coordinates that `to_source` starts from. With `once`, each
+    image is stored at its own shape, and `canvas` only repeats `size`.
     """
 
     size: tuple[Side, Side]
@@ -84,6 +87,7 @@ class Layout(Struct, frozen=True):
     flip_axis: Literal["x", "y"]
     fields: tuple[Field, ...]
     members: tuple[str, ...]
+    once: bool = False
 
 
 class Split(Struct, frozen=True):

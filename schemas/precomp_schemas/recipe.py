@@ -17,9 +17,11 @@ Cells = Annotated[float, Meta(ge=0.001, le=10000)]
 Sigma = Annotated[float, Meta(gt=0, le=10)]
 Band = Annotated[int, Meta(ge=1, le=65535)]
 Value = Annotated[float, Meta(ge=-1e38, le=1e38)]
+Area = Annotated[float, Meta(ge=0.0001, le=1)]
+Level = Annotated[int, Meta(ge=0, le=255)]
 JointPairs = tuple[tuple[str | int, str | int], ...]
 
-Reads = Literal["keypoints", "boxes", "label maps", "cameras"]
+Reads = Literal["keypoints", "boxes", "masks", "label maps", "cameras", "image classes"]
 """Targets are made from these kinds of annotation."""
 
 IGNORE = 255
@@ -29,6 +31,9 @@ BLOCK = 4
 """A block of packed pixels has this side."""
 
 MAX_CANVAS = 8192
+
+MAX_SIDE = 65535
+"""An image that is stored once has no longer side than this."""
 
 MIN_AREA = 0.25
 """By default, a crop drops a box that keeps less than this share of its area."""
@@ -56,6 +61,36 @@ class ViewSettings(Section, frozen=True):
     rotation: Degrees = 0.0
     rotation_sigma: Degrees = 0.0
     rotation_share: Share = 1.0
+
+
+class CropSettings(Section, frozen=True):
+    """With this table, each image is stored once, and the loader draws from these ranges.
+
+    An image's `fit` side is scaled to the output's, and then by `scale`. `aspect` stretches its
+    width over its height. With `area`, a window of that share of the image and of that `aspect`
+    fills the output instead. `mosaic` and the flips are probabilities. An object is dropped if it
+    keeps under `min_area` of its box's area, or has a side under `min_side`.
+    """
+
+    mosaic: Share = 0.0
+    scale: tuple[Factor, Factor] = (1.0, 1.0)
+    aspect: tuple[Factor, Factor] = (1.0, 1.0)
+    area: tuple[Area, Area] | None = None
+    shift: Share = 0.0
+    fit: Literal["long", "short", "none"] = "long"
+    place: Literal["centre", "top-left"] = "centre"
+    flip_horizontal: Share = 0.5
+    flip_vertical: Share = 0.0
+    min_area: Share = 0.1
+    min_side: Annotated[float, Meta(ge=0, le=1000)] = 2.0
+    padding: tuple[Level, Level, Level] = (114, 114, 114)
+
+    @property
+    def evaluation_fit(self) -> Literal["long", "short", "none"]:
+        """Evaluation shows the whole image, or with `area` its centre, or it at its own scale."""
+        if self.area:
+            return "short"
+        return "none" if self.fit == "none" else "long"
 
 
 class PersonSettings(Section, frozen=True):
@@ -86,11 +121,13 @@ class PixelSettings(Section, frozen=True):
     `window` has the values that become 0 and 255 in images of more than 8 bits. A build that has
     such images replaces "auto" by numbers. `float_window` takes its place in float images whose
     values have other units than the integer ones. `bands` are one or three, counted from 1.
+    Images that are stored once are shrunk to `longest_side`, in place of what the recipe needs.
     """
 
     window: tuple[Value, Value] | Literal["auto"] = "auto"
     float_window: tuple[Value, Value] | Literal["auto"] = "auto"
     bands: tuple[Band, ...] = ()
+    longest_side: Annotated[int, Meta(ge=1, le=MAX_SIDE)] | None = None
 
 
 class HeatmapSettings(Section, frozen=True):
@@ -181,6 +218,7 @@ class Recipe(Section, frozen=True, kw_only=True):
     skeleton: SkeletonSettings = SkeletonSettings()
     pixels: PixelSettings = PixelSettings()
     view: ViewSettings = ViewSettings()
+    crop: CropSettings | None = None
     eval: EvalSettings = EvalSettings()
     person: PersonSettings | None = None
     heatmaps: HeatmapSettings | None = None
@@ -189,6 +227,11 @@ class Recipe(Section, frozen=True, kw_only=True):
     keep_empty: Share = 0.0
     labels: LabelSettings | None = None
     yolo: YoloSettings | None = None
+
+    @property
+    def ranges(self) -> CropSettings | ViewSettings:
+        """Return the table that has the `fit` and `scale` of training."""
+        return self.crop or self.view
 
     @property
     def crop_step(self) -> int:

@@ -16,7 +16,7 @@ def test_a_dataset_opens_after_a_move_and_without_the_builds_notes(built, tmp_pa
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format_version": 1', '"format_version": 2', "Upgrade precomp"),
+        ('"format_version": 1', '"format_version": 3', "Upgrade precomp"),
         ('"seed": 0', '"seed": 1', "fails its checksum"),
         ('"checksum"', "", "is damaged"),
     ],
@@ -31,7 +31,7 @@ def test_a_changed_manifest_is_refused(built, tmp_path, old, new, message):
 @pytest.mark.parametrize(
     ("place", "value"),
     [
-        (("format_version",), 2),
+        (("format_version",), 3),
         (("format",), "parquet"),
         (("recipe", "simcc"), {"ratio": 2}),
         (("recipe", "heatmaps", "sigma"), [8, 6]),

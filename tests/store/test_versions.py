@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from precomp.reports.verify import verify
-from precomp_schemas.manifest import FORMAT_VERSION
+from precomp_schemas.manifest import VIEWS_VERSION
 from tests.datasets import loader, manifest
 from tests.store.make_version import FOLDER, KEPT, passes
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", [VIEWS_VERSION])
 @pytest.mark.parametrize("job", KEPT)
 def test_each_format_version_gives_the_batches_that_it_gave(version, job):
     folder = FOLDER / str(version) / job

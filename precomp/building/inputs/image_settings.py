@@ -181,7 +181,8 @@ def _kind_of_band(band: Array) -> str:
 
 def _decide_evaluation_size(settings: ImageSettings, images: Images) -> None:
     recipe = settings.recipe
-    if recipe.view.fit == "crop" or recipe.person:
+    whole = not recipe.crop or recipe.crop.evaluation_fit == "long"
+    if recipe.view.fit == "crop" or recipe.person or not whole:
         settings.recipe = replace(recipe, eval=replace(recipe.eval, size=None))
         return
     evaluated = [r for (split, _), records in images.items() if split != TRAIN for r in records]
@@ -195,7 +196,7 @@ def _decide_evaluation_size(settings: ImageSettings, images: Images) -> None:
     fitted = replace(recipe.eval, size=f"{width}x{height}", short_side=short_side)
     settings.recipe = replace(recipe, eval=fitted)
     if evaluated and short_side:
-        least = min(parse_size(recipe.size)) * recipe.view.scale[0] - 1
+        least = min(parse_size(recipe.size)) * recipe.ranges.scale[0] - 1
         views = (geometry.whole_view(size, (width, height), short_side) for size in sizes)
         small = sum(
             (view.diagonal()[:2] * size).min() < least

@@ -50,7 +50,9 @@ class BuildInputs:
     """These name what the sources hold and the build does not use."""
 
     def renderer(self, split: str, storage: Storage, seed: int) -> Renderer:
-        return Renderer(split, self.targets, storage, self.splits[split].most_rows, seed)
+        selection = self.splits[split]
+        rows = selection.most_regions if self.targets.recipe.crop else selection.most_rows
+        return Renderer(split, self.targets, storage, rows, seed)
 
 
 def read(options: ReadOptions) -> BuildInputs:
@@ -115,7 +117,11 @@ class _Reader:
         fraction = options.val_fraction
         self._holdout = Holdout(fraction, options.val_group) if fraction else None
         # Errors in a named recipe are reported before a long read.
-        early = load_recipe(options.recipe, options.changes) if options.recipe else None
+        early = (
+            load_recipe(options.recipe, options.changes, (), options.needs_views)
+            if options.recipe
+            else None
+        )
         fits = bool(tables_to_fit(early)) if early else asks_to_fit(options.changes)
         self.extra = also_needed(options.request.splits, options.val_fraction is not None, fits)
         """These splits are read, but not built."""
@@ -148,7 +154,7 @@ class _Reader:
             _check_served(options.source, dataset, self.context.recipe, default=False)
         else:
             name = options.recipe or dataset.default_recipe
-            recipe = load_recipe(name, options.changes, dataset.settings)
+            recipe = load_recipe(name, options.changes, dataset.settings, options.needs_views)
             recipe = with_annotations(recipe, options.targets, dataset.offers[0])
             self.why_recipe = _check_served(
                 options.source, dataset, recipe, default=not options.recipe

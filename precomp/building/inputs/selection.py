@@ -55,6 +55,11 @@ class Selection:
         arrays = (a for r in self.records if not r.subjects for a in (r.people, r.boxes))
         return max([1, *(len(array) for array in arrays if array is not None)])
 
+    @property
+    def most_regions(self) -> int:
+        """Return the most objects and ignored regions together, since an object may become one."""
+        return max([1, *(len(r.origins) + len(r.ignore_boxes) for r in self.records)])
+
     def tally(self) -> BadSampleCounter:
         """Count the samples that are known to be bad before decoding, and raise if too many are."""
         total, parts = len(self.records) + len(self.images.bad), self.parts or (self,)

@@ -1,4 +1,4 @@
-"""A sample is rendered into the stored members of each of its views."""
+"""A sample is rendered into the stored members of each of its views, or of its one image."""
 
 import math
 from collections import Counter
@@ -17,12 +17,12 @@ from precomp.arrays import Array, Bytes, Doubles
 from precomp.building.rendering.sample import load_samples
 from precomp.draws import uniform
 from precomp.fields import Field, PixelsField
-from precomp.images.framing import evaluation_size, evaluation_view
+from precomp.images.framing import evaluation_size, evaluation_view, stored_pixels, stored_size
 from precomp.images.photos import Photo, naming_memory_errors
 from precomp.images.warp import warp_planes
 from precomp.sources.record import Record
 from precomp.sources.splits.names import TRAIN
-from precomp.store.members import sample_members
+from precomp.store.members import layout_members
 from precomp.targets.target_set import TargetSet
 from precomp_schemas.manifest import Layout, Storage
 from precomp_schemas.recipe import parse_size
@@ -48,7 +48,7 @@ class Renderer:
 
     @cached_property
     def _fields(self) -> list[tuple[Field, Callable[[Scene], Array]]]:
-        """Return each field with the function that renders it. Those that are stored come first."""
+        """Return each field with the function that renders it. Each follows those that it needs."""
         targets = self.targets
         image = [(PixelsField("image", self.storage), attrgetter("pixels"))] * targets.has_photo
         plain = [field for kind in targets.kinds for field in kind.fields(self.most_rows)]
@@ -69,8 +69,10 @@ class Renderer:
         fields = tuple(field for field, _ in self._fields)
         step = math.lcm(recipe.crop_step, *(field.crop_step for field in fields))
         for_scoring = () if self.training else (kind.truth_member,)
-        members = tuple(member.name for member in sample_members(fields, canvas, for_scoring))
-        return Layout(size, canvas, step, self.targets.setup.flip, kind.flip_axis, fields, members)
+        flip, once = self.targets.setup.flip, recipe.crop is not None
+        layout = Layout(size, canvas, step, flip, kind.flip_axis, fields, for_scoring, once)
+        members = tuple(member.name for member in layout_members(layout))
+        return msgspec.structs.replace(layout, members=members)
 
     def load(self, record: Record, counts: Counter[str]) -> list[Sample]:
         """Return a record's samples. Raises BadSample."""
@@ -92,23 +94,36 @@ class Renderer:
         metadata = [_source(sample)]
         if not self.training:
             metadata.append(self.targets.kinds[0].write_truth(sample))
-        stored = [(field, render) for field, render in self._fields if not field.needs]
         together = 1 if self.targets.own else _TOGETHER
         for start in range(0, len(views), together):
             scenes = self._scenes(sample, views[start : start + together])
             values: list[Values] = [[] for _ in scenes]
-            for field, render in stored:
+            for encode, render in self._encoders:
                 for scene, own in zip(scenes, values, strict=True):
-                    own += field.encode(render(scene))
+                    own += encode(render(scene))
             for scene, own in zip(scenes, values, strict=True):
+                if self.layout.once:
+                    own.append(np.array([*scene.canvas, *sample.size], np.uint32))
                 yield scene, [*own, scene.to_source[:2], *metadata]
+
+    @cached_property
+    def _encoders(self) -> list[tuple[Callable[[Array], Any], Callable[[Scene], Array]]]:
+        return [
+            (field.encode_tile if self.layout.once else field.encode, render)
+            for field, render in self._fields
+            if field.stored_members(self.layout)
+        ]
 
     def _scenes(self, sample: Sample, views: Sequence[int]) -> list[Scene]:
         canvas, photo = self.layout.canvas, sample.photo
-        matrices = self._matrices(sample, views)
+        if self.layout.once:
+            canvas = stored_size(self.targets.recipe, sample.size, self.training)
+            matrices = [geometry.affine(*np.divide(canvas, sample.size))]
+        else:
+            matrices = self._matrices(sample, views)
         inverses = np.array([geometry.inverse(matrix) for matrix in matrices])
         inverses.flags.writeable = False
-        pixels = self._pixels(photo, matrices) if photo else None
+        pixels = self._pixels(photo, matrices, canvas) if photo else None
         scenes, record = [], sample.record
         for n, (matrix, to_source) in enumerate(zip(matrices, inverses, strict=True)):
             parts: dict[str, Any] = {"pixels": pixels[n] if pixels else None}
@@ -117,8 +132,9 @@ class Renderer:
             scenes.append(Scene(record.file, record.image_id, canvas, to_source, **parts))
         return scenes
 
-    def _pixels(self, photo: Photo, matrices: list[Doubles]) -> list[Bytes]:
-        canvas = self.layout.canvas
+    def _pixels(self, photo: Photo, matrices: list[Doubles], canvas: geometry.Size) -> list[Bytes]:
+        if self.layout.once:
+            return [stored_pixels(photo, canvas, self.training)]
         if not self.training:  # As the Preprocessor does it, which has no kernels.
             return [geometry.warp(photo.pixels, matrix, canvas) for matrix in matrices]
         if (factor := photo.reduction) > 1:
@@ -158,4 +174,6 @@ def _source(sample: Sample) -> bytes:
     values: dict[str, Any] = {"file": record.file, "image_id": record.image_id, "size": sample.size}
     if subject:
         values |= {"annotation_id": subject.annotation_id, "annotation": subject.place}
+    if (origins := sample.objects.get("origins")) is not None:
+        values |= {"annotation_ids": origins[:, 0].tolist(), "annotations": origins[:, 1].tolist()}
     return msgspec.json.encode(values)

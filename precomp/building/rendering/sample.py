@@ -9,6 +9,7 @@ import msgspec
 
 from precomp import geometry
 from precomp.annotations.sample import Sample, label_scale
+from precomp.images.framing import stored_size
 from precomp.sources.decoder import AnnotationDecoder
 from precomp.sources.files.images import read_image
 from precomp.sources.record import Record, Subject
@@ -51,6 +52,8 @@ def load_samples(
 
 
 def _largest_scale(record: Record, recipe: Recipe, layout: Layout, size: geometry.Size) -> float:
+    if layout.once:
+        return max(stored_size(recipe, size, training=True)) / max(size)
     boxes = [subject.box for subject in _subjects(record, size)]
     return geometry.largest_scale(recipe, size, layout.size, layout.canvas, boxes)
 

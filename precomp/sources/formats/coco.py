@@ -57,7 +57,7 @@ def open_dataset(request: Request) -> Dataset:
     documents = [] if official else parsed("person_keypoints_")[0]
     if not official and not documents:  # There are only files of other splits, so this raises.
         pick_documents([], request, parsed("person_keypoints_")[1])
-    offers = _offers(documents) if documents else tuple(_DEFAULTS)
+    offers = _offers(documents) if documents else (*_DEFAULTS, "masks")
     if not offers:
         others = some_names(list(documents[0].other_fields))
         raise DataError(
@@ -101,5 +101,6 @@ def _offers(documents: list[Document]) -> tuple[Reads, ...]:
         ("boxes", any(document.lists("bbox") for document in documents)),
         ("label maps", outlines := any(document.lists("segmentation") for document in documents)),
         ("boxes", outlines),
+        ("masks", outlines),
     ]
     return tuple(dict.fromkeys(kind for kind, present in found if present))

@@ -114,9 +114,9 @@ class AnnotationIndex:
     def record(self, place: int, **labels: Any) -> Record:
         image = self.document.images[place]
         sets = labels.get("boxes", () if labels.get("subjects") else labels.get("people", ()))
-        if len(sets) > MAX_ROWS:
+        if (count := len(sets) + len(labels.get("ignore_boxes", ()))) > MAX_ROWS:
             detail = (
-                f"{_file_name(image)} has {len(sets):,} objects, past the limit of {MAX_ROWS:,}. "
+                f"{_file_name(image)} has {count:,} objects, past the limit of {MAX_ROWS:,}. "
                 "Cut it into tiles."
             )
             labels["fault"] = Problem(_file_name(image), "too many objects", detail)
@@ -171,6 +171,10 @@ def numbers(text: msgspec.Raw) -> list[float]:
     if all(isinstance(item, list) and len(item) in (0, 3) for item in values):
         values = [value for item in values for value in item]
     return [number(value) for value in values]
+
+
+def plain_id(annotation: Annotation) -> int | str | None:
+    return given_id(annotation.id) if isinstance(annotation.id, int | float | str) else None
 
 
 def given_box(annotation: Annotation) -> Box | None:

@@ -14,7 +14,7 @@ from precomp.arrays import Doubles
 from precomp.geometry import Box
 from precomp.skeletons.joining import ABSENT
 from precomp.sources.context import ReadContext
-from precomp.sources.files.jsonfile import given_id, number
+from precomp.sources.files.jsonfile import number
 from precomp.sources.objects.attributes import apply_attributes
 from precomp.sources.objects.by_image import (
     FARTHEST,
@@ -24,6 +24,7 @@ from precomp.sources.objects.by_image import (
     for_scoring,
     given_box,
     numbers,
+    plain_id,
 )
 from precomp.sources.objects.categories import SharedClasses
 from precomp.sources.objects.document import Annotation, Document, as_raw
@@ -119,7 +120,7 @@ def _records(
     records = []
     for place, rows in enumerate(images()):
         people, subjects, ignored, scored, problem = [], [], [], [], None
-        boxes = []
+        boxes, origins, ignore_boxes = [], [], []
         for position, (n, keypoints, fault, labelled) in enumerate(rows):
             annotation = index.document.annotations[n]
             category = source_ids.get(category_key(annotation.category_id))
@@ -136,11 +137,16 @@ def _records(
                 if one_person or box_classes:
                     x, y, w, h = box = given_box(annotation) or _window(_continuous(keypoints))
                 if one_person:
-                    subjects.append(Subject(position, _plain_id(annotation), box))
+                    subjects.append(Subject(position, plain_id(annotation), box))
                 if box_classes:
                     boxes.append(
                         (x, y, x + w, y + h, box_classes[category_key(annotation.category_id)])
                     )
+                    origins.append((plain_id(annotation), position))
+            elif box_classes and (region := given_box(annotation)):
+                x, y, w, h = region
+                class_id = box_classes.get(category_key(annotation.category_id)) or 0
+                ignore_boxes.append((x, y, x + w, y + h, class_id))
             if not (whole and usable) and not one_person:
                 ignored.append(Region(bytes(annotation.segmentation), given_box(annotation)))
             if is_scored:
@@ -155,7 +161,12 @@ def _records(
             fault=problem if not people and (one_person or not is_scored) else None,
         )
         if box_classes:
-            record = msgspec.structs.replace(record, boxes=np.array(boxes).reshape(-1, 5))
+            record = msgspec.structs.replace(
+                record,
+                boxes=np.array(boxes).reshape(-1, 5),
+                ignore_boxes=tuple(ignore_boxes),
+                origins=tuple(origins),
+            )
         records.append(record)
     return records
 
@@ -206,10 +217,6 @@ def _keypoints(
         faults[row] = "keypoint not a number", "has a joint whose x, y or v is no usable number"
     keypoints[~(v > 0)] = 0
     return keypoints, faults
-
-
-def _plain_id(annotation: Annotation) -> int | str | None:
-    return given_id(annotation.id) if isinstance(annotation.id, int | float | str) else None
 
 
 def _extent(keypoints: Doubles) -> Box:

@@ -14,6 +14,7 @@ from precomp.sources.objects.by_image import (
     for_scoring,
     given_box,
     numbers,
+    plain_id,
 )
 from precomp.sources.objects.categories import SharedClasses, as_category, listed_categories
 from precomp.sources.objects.document import Annotation, Document
@@ -38,7 +39,6 @@ def read_objects(
         }
     )
     boxed, classes = "boxes" in context.annotations, context.classes
-    keep_difficult = not context.recipe.yolo or context.recipe.yolo.keep_difficult
     if boxed:
         chosen = classes.add(shared.classes, shared.path, shared.unused)
         kinds = list(zip(chosen, classes.ids(chosen), strict=True))
@@ -57,7 +57,7 @@ def read_objects(
                 index.drop(n, place, "unknown category", what)
             by_image[place].append((n, annotation, category))
         records = [
-            _boxes(index, place, found, kinds, context.is_scored(name, splits), keep_difficult)
+            _boxes(index, place, found, kinds, context.is_scored(name, splits), context)
             if boxed
             else _outlines(index, place, found, labels)
             for place, found in enumerate(by_image)
@@ -113,16 +113,20 @@ def _boxes(
     found: list[_Object],
     kinds: list[tuple[int | None, int | str | None]],
     is_scored: bool,
-    keep_difficult: bool,
+    context: ReadContext,
 ) -> Record:
     """`kinds` has the number and the id of what each of the source's classes becomes."""
     in_shares = index.document.in_shares
     size = (1, 1) if in_shares else index.size(place)
-    rows, scored = [], []
-    for n, annotation, category in found:
-        if category is None:
-            continue
+    recipe, masks = context.recipe, "masks" in context.annotations
+    keep_difficult = recipe.yolo.keep_difficult if recipe.yolo else not recipe.crop
+    rows, ignored, origins, outlines, scored = [], [], [], [], []
+    for position, (n, annotation, category) in enumerate(found):
         box = given_box(annotation)
+        if category is None:
+            if box:
+                ignored.append((box[0], box[1], box[0] + box[2], box[1] + box[3], 0))
+            continue
         if box is None and not numbers(annotation.bbox):
             box = _derived_box(annotation)
         if box is None:
@@ -132,13 +136,27 @@ def _boxes(
         if x + width <= 0 or y + height <= 0 or (size and (x >= size[0] or y >= size[1])):
             index.drop(n, place, BOX_OUTSIDE, "lies wholly outside its image")
             continue
-        if not flag(annotation.iscrowd) and (keep_difficult or not flag(annotation.difficult)):
-            rows.append((x, y, x + width, y + height, kinds[category][0]))
+        row = x, y, x + width, y + height, kinds[category][0]
+        outline = bytes(annotation.segmentation) if masks else b""
+        if flag(annotation.iscrowd) or (flag(annotation.difficult) and not keep_difficult):
+            ignored.append(row)
+        elif masks and not has_outline(outline):
+            index.drop(n, place, "no outline", "has no polygon or RLE, so its box is ignored")
+            ignored.append(row)
+        else:
+            rows.append(row)
+            origins.append((plain_id(annotation), position))
+            outlines.append(outline)
         if is_scored:
             scored.append(for_scoring(annotation, kinds[category][1], box))
+            if masks:
+                scored[-1]["segmentation"] = msgspec.Raw(outline if has_outline(outline) else b"[]")
     return index.record(
         place,
         boxes=np.array(rows, np.float64).reshape(-1, 5),
+        ignore_boxes=tuple(ignored) if recipe.crop else (),
+        origins=tuple(origins) if recipe.crop else (),
+        outlines=tuple(outlines) if masks else (),
         in_shares=in_shares,
         annotations=msgspec.json.encode(scored),
     )

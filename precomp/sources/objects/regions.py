@@ -20,8 +20,8 @@ from precomp.sources.record import Region
 from precomp_schemas.fixes import BAD_OUTLINES
 from precomp_schemas.recipe import IGNORE
 
-_RLE_TEXT = re.compile(r"(?:[P-o]{0,6}[0-O])+")
-_MALFORMED = ValueError, TypeError, LookupError, OverflowError, RecursionError
+RLE_TEXT = re.compile(r"(?:[P-o]{0,6}[0-O])+")
+MALFORMED = ValueError, TypeError, LookupError, OverflowError, RecursionError
 
 
 def region_mask(regions: Sequence[Region], size: tuple[int, int]) -> Bytes | None:
@@ -32,7 +32,7 @@ def region_mask(regions: Sequence[Region], size: tuple[int, int]) -> Bytes | Non
     outlines = [_encoded(region.outline, width, height) for region in regions]
     mask = np.zeros((height, width), np.uint8)
     if runs := [rle for outline in outlines for rle in outline]:
-        cv2.transpose(_decoded(coco_mask.merge(runs)).T, mask)  # Its masks are column-major.
+        cv2.transpose(decoded(coco_mask.merge(runs)).T, mask)  # Its masks are column-major.
     for region, outline in zip(regions, outlines, strict=True):
         if region.box and not outline:
             mask[_window(region.box)] = 1
@@ -58,7 +58,7 @@ def paint(regions: Sequence[Region], size: tuple[int, int], counts: Counter[str]
         if rle:
             x, y, w, h = coco_mask.toBbox(rle).tolist()
             window = _window((x, y, w, h))
-            labels[window][_decoded(rle)[window] != 0] = region.label
+            labels[window][decoded(rle)[window] != 0] = region.label
         elif region.box:
             labels[_window(region.box)] = IGNORE
     return labels
@@ -78,8 +78,8 @@ def outline_box(outline: bytes) -> Box | None:
             runs = _checked_rle(value, width, height) if 0 < width * height <= MAX_PIXELS else []
             x, y, w, h = coco_mask.toBbox(runs[0]).tolist()
             return x, y, w, h
-        points = np.concatenate(_point_lists(value)).reshape(-1, 2)
-    except _MALFORMED:
+        points = np.concatenate(point_lists(value)).reshape(-1, 2)
+    except MALFORMED:
         return None
     (x, y), (w, h) = points.min(axis=0).tolist(), np.ptp(points, axis=0).tolist()
     return (x, y, w, h) if np.isfinite(points).all() else None
@@ -92,7 +92,7 @@ def _window(box: Box) -> tuple[slice, slice]:
     return slice(top, bottom), slice(left, right)
 
 
-def _decoded(rle: Any) -> Bytes:
+def decoded(rle: Any) -> Bytes:
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         return coco_mask.decode(rle)
 
@@ -103,20 +103,20 @@ def _encoded(outline: bytes, width: int, height: int) -> list[Any]:
         value = msgspec.json.decode(outline)
         if isinstance(value, dict):
             return _checked_rle(value, width, height)
-        return _polygons(value, width, height) if isinstance(value, list) and value else []
-    except _MALFORMED:
+        polygons = point_lists(value) if isinstance(value, list) and value else []
+        return polygon_runs(polygons, width, height, 10 * max(width, height))
+    except MALFORMED:
         return []
 
 
-def _point_lists(value: list[Any]) -> list[Doubles]:
+def point_lists(value: list[Any]) -> list[Doubles]:
     parts = value if isinstance(value[0], list) else [value]
     polygons = [np.array(part, np.float64).ravel() for part in parts]
     return [polygon for polygon in polygons if len(polygon) >= 6]
 
 
-def _polygons(value: list[Any], width: int, height: int) -> list[Any]:
-    polygons = _point_lists(value)
-    reach = 10 * max(width, height)
+def polygon_runs(polygons: list[Doubles], width: int, height: int, reach: int) -> list[Any]:
+    """Return each flat polygon's RLE, or none if a point lies past `reach` or they are too long."""
     if not polygons or not all(len(p) % 2 == 0 and (abs(p) < reach).all() for p in polygons):
         return []
     edges = (p.reshape(-1, 2) - np.roll(p, 2).reshape(-1, 2) for p in polygons)
@@ -135,7 +135,7 @@ def _checked_rle(value: dict[str, Any], width: int, height: int) -> list[Any]:
     rle: Any = {"size": [height, width], "counts": counts}
     if isinstance(counts, str):
         # Only runs that cover the image exactly come back the same.
-        whole = _RLE_TEXT.fullmatch(counts) and coco_mask.encode(_decoded(rle))["counts"]
+        whole = RLE_TEXT.fullmatch(counts) and coco_mask.encode(decoded(rle))["counts"]
         return [rle] if whole == counts.encode() else []
     runs = np.array(counts, np.float64)
     if runs.ndim != 1 or runs.sum() != width * height or (runs < 0).any() or (runs % 1).any():

@@ -10,7 +10,7 @@ import numpy as np
 from precomp.arrays import Array, Bytes
 from precomp.store.disk.files import NewFile, crc32c, write_file
 from precomp.store.index import Index, read_index
-from precomp.store.members import Member
+from precomp.store.members import SIZES, Member
 from precomp.store.names import shard_name
 from precomp.store.remote import Root
 from precomp_schemas.manifest import File, Shard
@@ -22,7 +22,7 @@ _AFTER_CHECKSUM = b"0" + bytes(100) + b"ustar\x0000" + bytes(247)
 
 def shard_paths(split: str, view: int, task: int, members: Mapping[str, int]) -> tuple[str, ...]:
     stem = shard_name(split, view, task)
-    return f"{stem}.tar", f"{stem}.index.npy"
+    return f"{stem}.tar", f"{stem}.index.npy", *[f"{stem}.sizes.npy"] * (SIZES in members)
 
 
 def sample_size(values: Sequence[Array | bytes]) -> int:
@@ -58,7 +58,8 @@ def _npy_header(dtype: str, shape: tuple[int, ...]) -> bytes:
 class TarWriter:
     def __init__(self, root: Path, paths: Sequence[str], members: Sequence[Member]) -> None:
         self._root = root
-        self._index_path = paths[1]
+        self._table_paths = paths[1:]
+        self._sizes: list[Array | bytes] = []
         self._members = members
         self._index: list[tuple[int, int, int]] = []
         self._file = NewFile(root, paths[0])
@@ -74,6 +75,8 @@ class TarWriter:
             else:
                 array = np.asarray(value, member.dtype, order="C")
                 data, dtype, shape = array.ravel().view("u1"), array.dtype.str, array.shape
+            if member.name == SIZES:
+                self._sizes.append(value)
             size = len(data)
             before, total, after, padding = _wrapping(member.name, dtype, shape, size, len(name))
             header = b"%s%s%06o%s" % (name, before, total + name_sum, after)
@@ -84,16 +87,29 @@ class TarWriter:
 
     def commit(self) -> tuple[File, ...]:
         self._file.write(bytes(2 * _BLOCK))
-        table = np.array(self._index, "<u4").reshape(-1, len(self._members), 3)
-        index = _npy_header(table.dtype.str, table.shape) + table.tobytes()
-        return self._file.commit(), write_file(self._root, self._index_path, index)
+        files = [self._file.commit()]
+        index = np.array(self._index, "<u4").reshape(-1, len(self._members), 3)
+        tables = index, np.array(self._sizes, "<u4")
+        for path, table in zip(self._table_paths, tables, strict=False):
+            header = _npy_header(table.dtype.str, table.shape)
+            files.append(write_file(self._root, path, header + table.tobytes()))
+        return tuple(files)
 
     def discard(self) -> None:
         self._file.discard()
 
 
+def read_files(shard: Shard) -> tuple[File, ...]:
+    return shard.files[:2]
+
+
+def read_sizes(root: Root, shard: Shard, members: Sequence[Member]) -> Array:
+    shape = shard.samples, 4
+    return read_index(root, shard.files[2], shape, before=_npy_header("<u4", shape))
+
+
 def open_index(root: Root, shard: Shard, members: Sequence[Member]) -> Index:
-    tar, index = shard.files
+    tar, index = read_files(shard)
     shape = (shard.samples, len(members), 3)
     table = read_index(root, index, shape, before=_npy_header("<u4", shape))
     return [tar] * len(members), table

@@ -17,7 +17,7 @@ import numpy as np
 from precomp.arrays import Array, Bytes
 from precomp.store.disk.files import NewFile, crc32c, write_file
 from precomp.store.index import Index, read_index
-from precomp.store.members import Member
+from precomp.store.members import SIZES, Member
 from precomp.store.names import shard_name
 from precomp.store.remote import Root
 from precomp_schemas.manifest import MAX_VIEWS, File, Job, Manifest, Shard
@@ -216,6 +216,14 @@ def group_files(manifest: Manifest) -> dict[str, bytes]:
 
 def read_files(shard: Shard) -> tuple[File, ...]:
     return tuple(file for file in shard.files if not file.path.endswith(_METADATA))
+
+
+def read_sizes(root: Root, shard: Shard, members: Sequence[Member]) -> Array:
+    column = [member.name for member in members].index(SIZES)
+    rows, unit = shard.samples, members[column].unit
+    chunk = _chunk_rows(rows, unit)
+    after = bytes(-rows % chunk * unit) + _chunk_table(-(-rows // chunk), chunk * unit)
+    return read_index(root, shard.files[column], (rows, 4), after=after)
 
 
 def open_index(root: Root, shard: Shard, members: Sequence[Member]) -> Index:

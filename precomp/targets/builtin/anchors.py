@@ -59,17 +59,20 @@ def box_shapes(recipe: Recipe, records: Sequence["Record"], image_size: ImageSiz
         (r for r in records if r.boxes is not None and len(r.boxes)), key=lambda r: r.file
     )
     output, shapes = parse_size(recipe.size), [np.zeros((0, 2))]
-    draw = geometry.draw_view(recipe.view, [0.5] * geometry.VIEW_DRAWS, plain=True)
+    fit, (low, high) = recipe.ranges.fit, recipe.ranges.scale
+    draw = geometry.Draw(low + 0.5 * (high - low))
     for record in boxed[:: -(-len(boxed) // _MOST_IMAGES) or 1]:
         assert record.boxes is not None
         try:
             size = record.size or image_size(record, recipe)
         except BadSample:  # The build lists it.
             continue
-        if recipe.view.fit == "crop":
+        if fit == "crop":
             matrix = geometry.centre_crop(size, output)
+        elif fit == "none":
+            matrix = geometry.affine(draw.scale, draw.scale)
         else:
-            matrix = geometry.window_view(size, output, output, recipe.view.fit, (), draw)
+            matrix = geometry.window_view(size, output, output, fit, (), draw)
         corners = (record.boxes[:, :4] * (size * 2 if record.in_shares else 1)).clip(0, size * 2)
         sides = (corners[:, 2:] - corners[:, :2]) * matrix.diagonal()[:2]
         shapes.append(np.minimum(sides, output) / recipe.stride)  # No crop holds more.
