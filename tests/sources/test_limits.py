@@ -15,6 +15,7 @@ import pytest
 
 from precomp.sources.files import jsonfile
 from precomp.sources.files.textfile import parse_xml, read_yaml
+from precomp_schemas.fixes import BAD_OUTLINES
 from tests.building.readings import boxed
 from tests.datasets import build, document, folders_dataset, manifest, person, picture, save, write
 from tests.sources.formats import test_mpii, test_voc, test_yolo
@@ -210,7 +211,7 @@ CASES = {
     ),
     "RLE in a label map": (
         lambda root: with_outline(root, HUGE_RLE, "segmentation"),
-        "outlines that could not be decoded",
+        BAD_OUTLINES,
     ),
     "RLE in place of a box": (
         lambda root: with_outline(root, HUGE_RLE, "yolov2", bbox=None),
@@ -218,7 +219,7 @@ CASES = {
     ),
     "a polygon": (
         lambda root: with_outline(root, [[-1000, 0, 1000, 9] * 10**5], "segmentation"),
-        "outlines that could not be decoded",
+        BAD_OUTLINES,
     ),
 }
 
