@@ -39,6 +39,25 @@ def test_a_process_forked_while_a_thread_compiles_can_compile():
     assert os.waitpid(child, 0)[1] == 0
 
 
+@pytest.mark.slow
+def test_a_cached_kernel_runs_without_the_import_of_the_compiler(tmp_path):
+    (tmp_path / "own.py").write_text("""
+import sys
+import numpy as np
+from precomp.kernels.jit import kernel
+
+@kernel
+def count(n):
+    return len(np.empty(n)) + (hash("a") == hash("b")) + int(np.random.random())
+
+print(count(3), len(count.stats.cache_hits), "numba.np.linalg" in sys.modules)
+""")
+    runs = [
+        subprocess.check_output([sys.executable, tmp_path / "own.py"]).split() for _ in range(2)
+    ]
+    assert runs == [b"3 0 True".split(), b"3 1 False".split()]
+
+
 def test_numba_lists_the_cpu_features_where_the_checksum_looks_for_them():
     assert {"+sse2", "+neon"} & checksum.cpu_features(cpu_target.target_context)
 

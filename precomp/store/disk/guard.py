@@ -59,7 +59,7 @@ def _on_bus_error(number: int, details: int, context: int) -> None:
 
 @cache
 def _handler() -> Any:
-    return c_function("void(int32, int64, int64)", _on_bus_error)
+    return c_function(numba.void(numba.int32, numba.int64, numba.int64), _on_bus_error)
 
 
 def arm() -> None:

@@ -22,6 +22,7 @@ from precomp.store.remote.credentials import Origin, origin_of
 
 CA_VARIABLE = "SSL_CERT_FILE"
 _CA_VARIABLES = (CA_VARIABLE, "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
 _REDIRECTS = 10
 _SHORT_BODY = 2**16
 """Up to this many unwanted bytes are read, so that their connection can be used again."""
@@ -138,7 +139,7 @@ def _send(
 ) -> urllib3.BaseHTTPResponse:
     host = f"[{origin.host}]" if ":" in origin.host else origin.host
     server = f"{host}:{origin.port}"
-    proxy = getproxies().get(origin.scheme)
+    proxy = _proxies(*map(os.environ.get, _PROXY_VARIABLES)).get(origin.scheme)
     if proxy and proxy_bypass(server):
         proxy = None
     bundles = tuple(os.environ.get(name, "") for name in _CA_VARIABLES)
@@ -160,6 +161,12 @@ def _send(
         )
     finally:
         _target.reset(token)
+
+
+@functools.cache
+def _proxies(*settings: str | None) -> dict[str, str]:
+    """Return the proxy of each scheme. Finding them takes 40% of the CPU of a short request."""
+    return getproxies()
 
 
 @functools.cache
