@@ -27,6 +27,7 @@ PARTS = (
     "http_reads",
     "build_speed",
     "build_workers",
+    "updates",
     "large_photos",
     "scale",
     "yolo_decode",

@@ -80,7 +80,9 @@ import precomp
     metavar="skip|fail",
     help="What a bad image or annotation does. [default: skip]",
 )
-@click.option("--dry-run", is_flag=True, help="Print the plan, and write nothing.")
+@click.option(
+    "--dry-run", is_flag=True, help="Print the plan and what has changed, and write nothing."
+)
 @click.option(
     "--overwrite", is_flag=True, help="Replace an earlier build in --out, once this one is whole."
 )
@@ -89,11 +91,17 @@ import precomp
     is_flag=True,
     help="Like --overwrite, but delete the earlier build first, if there is no room for both.",
 )
+@click.option(
+    "--reuse",
+    metavar="DIR|s3://...",
+    help="Take the stored pixels from this dataset, if it differs only in targets or labels.",
+)
 def build(source: str, **options: Any) -> None:
     """Render a dataset into shards.
 
     SOURCE is its format: coco, mpii, aic, lsp, deeplabcut, voc, yolo, folders or cam2bev.
-    A build that was stopped resumes when the same command is run again.
+    The same command resumes a build that was stopped, and updates a finished
+    dataset whose sources have changed.
 
     \b
     Example:

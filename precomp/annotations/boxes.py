@@ -78,10 +78,14 @@ class Boxes(KindWithObjects, KindWithClasses):
         assert record.boxes is not None
         sides = (1, 1) if record.in_shares else sample.labelled_size
         shares = record.boxes[:, :4].reshape(-1, 2, 2) / sides
-        return {"per_image": np.full(1, len(scene.boxes)), "boxes": scene.boxes, "shares": shares}
+        return {
+            "per_image": np.full(1, len(scene.boxes)),
+            "boxes": scene.boxes,
+            "outside": beyond_image(shares),
+        }
 
     def sums(self, rows: dict[str, Array]) -> dict[str, Any]:
-        boxes, outside = rows["boxes"].astype(np.float64), beyond_image(rows["shares"])
+        boxes, outside = rows["boxes"].astype(np.float64), rows["outside"]
         sides = boxes[:, 2:4] - boxes[:, :2]
         sums = self.object_sums(rows["per_image"], sides, np.asarray(outside.any(axis=1)))
         return sums | {"classes": np.bincount(boxes[:, 4].astype(np.int64))}

@@ -104,7 +104,7 @@ class Keypoints(KindWithObjects):
         return {
             "per_image": np.full(int(first), len(subjects) or len(scene.keypoints)),
             "people": scene.keypoints,
-            "shares": sample.objects["keypoints"][..., :2] / sample.size,
+            "outside": beyond_image(sample.objects["keypoints"][..., :2] / sample.size),
         }
 
     def sums(self, rows: dict[str, Array]) -> dict[str, Any]:
@@ -113,7 +113,7 @@ class Keypoints(KindWithObjects):
         sides = people[..., :2].max(axis=1, where=seen, initial=-np.inf)
         sides -= people[..., :2].min(axis=1, where=seen, initial=np.inf)
         sides = sides[seen.sum(axis=(1, 2)) >= 2]
-        sums = self.object_sums(rows["per_image"], sides, beyond_image(rows["shares"]))
+        sums = self.object_sums(rows["per_image"], sides, rows["outside"])
         return sums | pose_checks.pose_sums(people, self.skeleton)
 
     def shown(self, scene: Scene) -> Flags:

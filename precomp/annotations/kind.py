@@ -99,7 +99,10 @@ class AnnotationKind(Reporter, ABC):
 
     @abstractmethod
     def measure(self, sample: Sample, scene: Scene) -> dict[str, Array]:
-        """Return rows about a sample's plain view, which are joined over a task for `sums`."""
+        """Return rows about a sample's plain view, which are joined over a task for `sums`.
+
+        A build keeps them for later updates, so they should be small.
+        """
 
     @abstractmethod
     def sums(self, rows: dict[str, Array]) -> dict[str, Any]:

@@ -12,6 +12,10 @@ if TYPE_CHECKING:
     from precomp.sources.record import Record, Subject
 
 
+class PixelsNeeded(BaseException):
+    """A photo must be decoded after all. This passes a target's own `except Exception`."""
+
+
 @dataclass
 class Sample:
     """A sample is a decoded image, with its annotations in that image's pixels."""
@@ -66,3 +70,12 @@ class Scene:
     """The cameras have `(cameras, H, W)` class ids."""
     ignored: Bytes | None = None
     """This `(h, w)` mask covers the source image, and is not 0 where nothing is to be learned."""
+
+
+class SceneWithoutPixels(Scene):
+    """Targets are rendered from this where a dataset's stored pixels are reused."""
+
+    def __getattribute__(self, name: str) -> Any:
+        if name == "pixels":
+            raise PixelsNeeded
+        return super().__getattribute__(name)

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from pathlib import Path
@@ -18,9 +19,11 @@ from precomp.building.options import ReadOptions, WriteOptions
 from precomp.building.output import lock
 from precomp.building.output.bucket import Bucket
 from precomp.building.output.destination import Destination
+from precomp.building.output.existing import read_existing
 from precomp.building.output.folder import Folder
 from precomp.building.output.preflight import check_allowed
 from precomp.building.output.status import BuildStatus, read_status
+from precomp.building.output.switch import finish_stopped_switch
 from precomp.building.plan import Plan, make_plan
 from precomp.building.run import run_build
 from precomp.errors import DataError, UsageError, check_choice, whole_number
@@ -30,6 +33,7 @@ from precomp.sources import READERS
 from precomp.sources.record import Request
 from precomp.sources.splits.names import TRAIN
 from precomp.store.formats import STORES
+from precomp.store.manifest import read_manifest
 from precomp.store.remote import is_url, parse_url
 from precomp.summary.warnings import data_warnings
 from precomp.targets.own import own_target
@@ -67,10 +71,12 @@ def build(
     dry_run: bool = False,
     overwrite: bool = False,
     delete_first: bool = False,
+    reuse: PathLike | None = None,
     quiet: bool = False,
 ) -> Path | str:
     """Render a dataset into shards in `out`, and return that folder, or its s3:// address.
 
+    A dataset that is already there is brought up to date with its sources.
     The arguments are those of `precomp build`. `set` takes a mapping such as
     `{"heatmaps.sigma": 6}`, or `KEY=VALUE` strings. `targets` are your own, as
     docs/own-targets.md describes. `part` is `"I/N"` or `(I, N)`, with I from 1 to N.
@@ -85,7 +91,7 @@ def build(
     if val_group is not None and not val_fraction:
         raise UsageError("--val-group says what --val-fraction keeps together. Add that too.")
     schedule = make_schedule(part, workers, executor, ray_address)
-    destination = _destination(out)
+    destination = _destination("out", out)
     writing = WriteOptions(
         out=destination,
         format=format,
@@ -95,6 +101,7 @@ def build(
         overwrite=overwrite or delete_first,
         delete_first=delete_first,
         dry_run=dry_run,
+        reuse=None if reuse is None else _destination("reuse", reuse),
     )
     sources = [src] if isinstance(src, str | os.PathLike) else src or ()
     own = tuple(map(own_target, targets))
@@ -120,7 +127,7 @@ def build(
     console = Console(quiet)
     try:
         console.notify("Planning. A first run also compiles the kernels, once.")
-        _build(make_plan(read(reading), writing, schedule, console.progress), console, start)
+        _build(_plan(reading, writing, schedule, console), console, start)
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -132,6 +139,18 @@ def build(
             "resumes where this one stopped."
         ) from error
     return destination.root if isinstance(destination.root, Path) else str(destination)
+
+
+def _plan(
+    reading: ReadOptions, writing: WriteOptions, schedule: Schedule, console: Console
+) -> Plan:
+    if writing.reuse:
+        read_manifest(writing.reuse.root)  # This says what is wrong, if there is no dataset.
+    switched = not writing.dry_run and finish_stopped_switch(writing.out, console.notify)
+    existing = replace(read_existing(writing.out), just_switched=switched)
+    followed = existing.followed_job(writing.overwrite)
+    inputs = read(reading, followed.recipe if followed else None)
+    return make_plan(inputs, writing, schedule, existing, console.progress)
 
 
 def _build(plan: Plan, console: Console, start: float) -> None:
@@ -167,12 +186,12 @@ def _executor(schedule: Schedule) -> AbstractContextManager[Executor]:
     return on_ray(schedule.ray_address, schedule.workers)
 
 
-def _destination(out: PathLike) -> Destination:
+def _destination(name: str, out: PathLike) -> Destination:
     if not is_url(os.fspath(out)):
-        return Folder(_folder("out", out, must_exist=False))
+        return Folder(_folder(name, out, must_exist=False))
     remote = parse_url(os.fspath(out))
     if remote.scheme != "s3":
-        raise UsageError(f"--out takes a folder or an s3:// address, and {remote} is neither.")
+        raise UsageError(f"--{name} takes a folder or an s3:// address, and {remote} is neither.")
     return Bucket(remote)
 
 
@@ -208,7 +227,7 @@ def _warnings(plan: Plan, status: BuildStatus) -> list[str]:
         )
     if plan.targets.recipe.view.fit == "crop" and (plan.options.views or 1) > 1:
         warnings.append("This recipe draws nothing at random, so it stores one view.")
-    if status.finished and plan.options.overwrite:
+    if status.finished and plan.options.overwrite and not plan.schedule.part.whole:
         warnings.append(
             "With --part, --overwrite replaces only a build from other settings or sources. To "
             "build this one afresh, choose another --out, or leave out --part."

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from precomp.building.estimate import STORAGES
 from precomp.building.output.folder import Folder
 from precomp.building.output.status import BuildStatus, room
-from precomp.building.plan import Plan
+from precomp.building.plan import RAW_UP_TO, Plan, default_views
+from precomp.sources.splits.names import TRAIN
+from precomp.store.manifest import WORK_FOLDER
 from precomp.summary.description import crop_text, left_out_lines, load_lines
 from precomp.summary.statistics import lost_object_lines
 from precomp.text.formatting import counted, printable, shell_word, size_text, table
@@ -42,7 +44,8 @@ class Console:
 
 def plan_lines(plan: Plan, status: BuildStatus) -> list[str]:
     recipe = plan.targets.recipe
-    storages = STORAGES if plan.targets.has_photo else ()
+    known = (each for each in STORAGES if all(each in s.sample_bytes for s in plan.splits.values()))
+    storages = list(known) if plan.targets.has_photo else []
     rows = [["split", "samples", "views", "size", *storages]]
     origins = []
     for name, split in plan.splits.items():
@@ -50,7 +53,11 @@ def plan_lines(plan: Plan, status: BuildStatus) -> list[str]:
         sizes = [size_text(split.total_bytes(storage)) for storage in storages]
         rows.append([name, *counts, crop_text(split.renderer.layout), *sizes])
         origins += [f"  {name} from {origin}" for origin in split.selection.origins]
-    why = " (auto: raw up to 2 GiB, then packed)" if plan.options.image == "auto" else ""
+    why = (
+        " (auto: raw up to 2 GiB, then packed)"
+        if plan.options.image == "auto" and not _updates(plan)
+        else ""
+    )
     layout = next(iter(plan.splits.values())).renderer.layout
     lines = [
         f"Recipe {recipe.name}{plan.inputs.why_recipe}",
@@ -66,11 +73,64 @@ def plan_lines(plan: Plan, status: BuildStatus) -> list[str]:
     part, tasks = plan.schedule.part, counted(len(plan.tasks), "task")
     if not part.whole:
         lines.append(f"  part {part} takes {len(part.share(plan.tasks))} of {tasks}")
-    if status.done and not status.finished:
+    if status.done and not status.finished and not _updates(plan):
         lines.append(f"  {len(status.done)} of {tasks} already done")
     if lost := sum(len(repair.lost) for repair in status.repairs.values()):
         lines.append(f"  {counted(lost, 'missing or truncated file')} to remake")
-    return lines
+    return lines if status.finished or status.switching else lines + _reuse_lines(plan, status)
+
+
+def _updates(plan: Plan) -> bool:
+    return bool(plan.existing.manifest) and not plan.rebuilds
+
+
+def _reuse_lines(plan: Plan, status: BuildStatus) -> list[str]:
+    """Return what an update found, or what a rebuild takes from an earlier dataset."""
+    left = [task for task in plan.tasks if task.name not in status.done]
+    if _updates(plan):
+        written = sum(plan.task_bytes(task) for task in left if task.name not in status.repairs)
+        shards = sum(task.views for task in left if task.name not in status.repairs)
+        total = counted(sum(task.views for task in plan.tasks), "shard")
+        return [
+            "Update",
+            *(f"  {name}: {_change_text(plan, name)}" for name in plan.splits),
+            f"  {shards:,} of {total} to write, about {size_text(written)}",
+            *_outgrown_lines(plan),
+        ]
+    if not (plan.reused and left):
+        return []
+    reusable = sum(map(bool, (each for task in left for each in task.reuse)))
+    images = counted(sum(len(task.records) for task in left), "image")
+    return [f"  {plan.reused.out} has stored pixels for {reusable:,} of the {images} to build"]
+
+
+def _change_text(plan: Plan, split: str) -> str:
+    found, old = plan.divisions[split].comparison, plan.existing.job
+    if found and found.differs:
+        return (
+            f"{counted(found.added, 'image')} added, {found.removed:,} removed, "
+            f"{found.changed:,} changed, {found.relabelled:,} relabelled"
+        )
+    if found or plan.divisions[split].unlisted:
+        return "no image or label has changed"
+    if not (old and split in old.inputs):
+        return f"a new split of {counted(len(plan.splits[split].records), 'image')}"
+    return (
+        "built again in full, since the dataset has no record of each image (an earlier release "
+        f"built it, or {WORK_FOLDER}/ was lost). Later updates cost only what changes"
+    )
+
+
+def _outgrown_lines(plan: Plan) -> list[str]:
+    """Point out defaults that were chosen for a much smaller dataset."""
+    train = plan.splits.get(TRAIN)
+    views = default_views(train.selection.samples) if train and not plan.options.views else None
+    kept = [f"{train.views} views"] if train and views and train.views >= 2 * views else []
+    if (plan.options.image, plan.storage) == ("auto", "raw") and plan.total_bytes(
+        "raw"
+    ) > RAW_UP_TO:
+        kept.append("raw pixels")
+    return [f"  keeps {' and '.join(kept)}; --overwrite would choose anew"] if kept else []
 
 
 def _room_text(plan: Plan, status: BuildStatus) -> str:
@@ -98,10 +158,11 @@ def summary_lines(plan: Plan, manifest: Manifest, seconds: float | None) -> list
     splits = manifest.splits
     size = size_text(sum(split.size for split in splits.values()))
     parts = [f"{name} has {counted(split.samples, 'sample')}" for name, split in splits.items()]
+    verb = "Updated" if _updates(plan) else "Built"
     return [
         f"{out} is already built, so there is nothing to do: {', '.join(parts)}."
         if seconds is None
-        else f"Built {size} in {seconds:.1f} s: {', '.join(parts)}.",
+        else f"{verb} {size} in {seconds:.1f} s: {', '.join(parts)}.",
         *left_out_lines(manifest),
         *lost_object_lines(manifest),
         "Look at it",

@@ -45,3 +45,5 @@ class WriteOptions:
     overwrite: bool
     delete_first: bool
     dry_run: bool
+    reuse: Destination | None
+    """This is another dataset, whose stored pixels are reused."""

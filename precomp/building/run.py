@@ -22,15 +22,11 @@ from precomp.building.output.existing import (
 )
 from precomp.building.output.manifest import make_manifest
 from precomp.building.output.preflight import check_allowed
+from precomp.building.output.receipts import Receipt
 from precomp.building.output.status import BuildStatus, read_status
-from precomp.building.output.switch import (
-    begin_switch,
-    discard_pending,
-    finish_switch,
-    publish_manifest,
-)
+from precomp.building.output.switch import discard_pending, finish_switch, publish_manifest, switch
 from precomp.building.plan import Plan
-from precomp.building.task import Receipt, Task, check_task, run_task
+from precomp.building.task import Task, check_task, run_task
 from precomp.errors import DataError
 from precomp.store.manifest import JOB, MANIFEST, pretty_json
 from precomp_schemas.manifest import Manifest, Problem
@@ -42,7 +38,7 @@ def run_build(plan: Plan, execute: Executor, console: Console) -> Manifest | Bui
     with lock.claim(out, plan.digest, part, console.notify) as mark:
         run = _BuildRun(plan, part.share(plan.tasks), mark, execute, console)
         status = run.begin()
-        if status.finished:  # Only a switch was left, or another build ended meanwhile.
+        if status.finished:  # Another build ended meanwhile.
             return status.finished
         names = {task.name for task in run.tasks}
         out.staging.sweep(names)
@@ -67,14 +63,11 @@ class _BuildRun:
         plan, out = self.plan, self.plan.options.out
         if not plan.schedule.part.whole:
             status = read_status(plan)
-            begun = status.old == plan.job and JOB in status.sizes and MANIFEST not in status.sizes
-            if begun and status.resumes and not status.stale:
+            if status.set_up:
                 return status  # Most parts find all set up, and need not queue.
         with lock.turn(out, self.console.notify):
+            finish_switch(out, self.mark)
             status = read_status(plan)
-            if status.switching and status.manifest:
-                finish_switch(out, status.manifest, self._check_lock)
-                status = read_status(plan, afresh=False)
             if not status.finished:
                 check_allowed(plan, status)
                 if status.deletes_first and status.old_bytes:
@@ -87,10 +80,11 @@ class _BuildRun:
     def _clear(self, status: BuildStatus) -> None:
         """Delete what is to go before the tasks run."""
         out = self.plan.options.out
-        if not status.resumes:
-            if status.stopped:
-                discard_pending(out, status.stopped)
+        if status.stopped and not status.pending:
+            discard_pending(out, status.stopped)
+        if (status.stopped if status.pending else status.old) != self.plan.job:
             out.staging.sweep()
+        out.remove(status.stale)
         if status.old and status.deletes_first and status.pending:
             out.remove(list(shard_paths(status.old, self.plan.kept)))
         elif status.old and status.deletes_first:
@@ -100,14 +94,8 @@ class _BuildRun:
 
     def _set_up(self, status: BuildStatus) -> None:
         plan, out = self.plan, self.plan.options.out
-        notes = {PENDING_JOB if status.pending else JOB: pretty_json(plan.job)}
-        if status.manifest and status.resumes and not status.pending:
-            receipts = status.done | {name: each.receipt for name, each in status.repairs.items()}
-            notes |= {task.receipt_path: pretty_json(receipts[task.name]) for task in plan.tasks}
-        out.write(notes)
-        out.remove([*status.stale, REPLACING, SWITCHING])
-        if not status.pending:
-            out.remove([MANIFEST])
+        out.write({PENDING_JOB if status.pending else JOB: pretty_json(plan.job)})
+        out.remove([REPLACING, SWITCHING, *([] if status.pending else [MANIFEST])])
 
     def _check_lock(self) -> None:
         lock.check_held(self.plan.options.out, self.mark)
@@ -143,11 +131,10 @@ class _BuildRun:
                 self._counters(status.done)
                 return status
         with lock.turn(out, self.console.notify):
+            finish_switch(out, self.mark)
             status = read_status(plan, ending=True)
             if status.finished:
                 return status.finished
-            if status.switching and status.manifest:
-                return finish_switch(out, status.manifest, self._check_lock)
             if lost := self._lost(status):
                 raise DataError(
                     f"Files of the task {lost[0]} were deleted from {out} while the build ran, or "
@@ -161,8 +148,7 @@ class _BuildRun:
             self._check_lock()
             if not (status.pending and status.old):
                 return publish_manifest(out, manifest)
-            begin_switch(out, status.old, manifest)
-            return finish_switch(out, manifest, self._check_lock)
+            return switch(out, status.old, manifest, self.mark)
 
     def _lost(self, status: BuildStatus) -> list[str]:
         return [task.name for task in self.tasks if task.name not in status.done]

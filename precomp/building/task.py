@@ -3,39 +3,27 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from msgspec import Struct
+import msgspec
 
-from precomp.annotations.sample import Sample
+from precomp.annotations.sample import PixelsNeeded
 from precomp.building.output.destination import Destination
 from precomp.building.output.lock import check_held
-from precomp.building.rendering.renderer import Renderer
-from precomp.building.rendering.statistics import StatisticsCollector
+from precomp.building.output.receipts import Entry, Receipt, receipt_path
+from precomp.building.rendering.renderer import Renderer, Values
+from precomp.building.rendering.statistics import Measurer, Measures, sum_measures
+from precomp.building.updates.reuse import Copier, Reuse, StoredSplit, Unreadable
 from precomp.sources.record import BadSample, Record
-from precomp.store.disk.files import write_file
-from precomp.store.disk.shard import ShardWriter
-from precomp.store.formats import STORES
-from precomp.store.manifest import RECEIPTS, pretty_json
+from precomp.store.disk.files import NewFile, UncachedFile, write_file
+from precomp.store.formats import STORES, ShardWriter
 from precomp.store.members import layout_members, member_axes
 from precomp.store.names import pending_path
-from precomp_schemas.manifest import File, Problem, Shard
+from precomp_schemas.manifest import Problem, Shard
 
 Report = Callable[[Problem | None], None]
 """This is called once a record, with the problem if it is bad. It may raise, to stop the task."""
-
-
-class Receipt(Struct, frozen=True):
-    """A receipt is written last, and proves a task done. It has no shards if all were bad."""
-
-    job: str
-    shards: tuple[Shard, ...]
-    bad_samples: tuple[Problem, ...]
-
-    @property
-    def files(self) -> list[File]:
-        return [file for shard in self.shards for file in shard.files]
 
 
 @dataclass(frozen=True)
@@ -50,14 +38,19 @@ class Repair:
 class Task:
     out: Destination
     digest: str
-    """It covers all that decides the task's bytes, so that no other task takes its receipt."""
+    """This covers the whole split's sources and settings, and the task's share of them."""
+    settings: tuple[str, str]
+    """These are the split's `settings_digests`."""
     format: str
     renderer: Renderer
     views: int
     number: int
-    first: int
-    """This is the position of the task's first sample in the split."""
     records: list[Record]
+    entries: list[Entry]
+    reuse: list[Reuse | None]
+    """Like `entries`, this has an item for each record."""
+    stored: StoredSplit | None
+    """What is reused comes from here."""
     mark: str = ""
     """This is the path of the build's lock, without which a task publishes nothing."""
     repair: Repair | None = None
@@ -74,7 +67,7 @@ class Task:
 
     @property
     def receipt_path(self) -> str:
-        path = f"{RECEIPTS}/{self.name}.json"
+        path = receipt_path(self.split, self.number)
         return pending_path(path) if self.pending else path
 
     def shard_paths(self, view: int) -> tuple[str, ...]:
@@ -85,6 +78,18 @@ class Task:
     @property
     def paths(self) -> list[str]:
         return [path for view in range(self.views) for path in self.shard_paths(view)]
+
+    def is_proved_by(self, receipt: Receipt) -> bool:
+        """Say whether a receipt is for this task's samples, in the place where it writes."""
+        if [file.path for file in receipt.files] not in ([], self.paths):
+            return False
+        if not receipt.entries:
+            return receipt.job == self.digest
+        alike = receipt.settings == self.settings[0] and len(receipt.entries) == len(self.entries)
+        return alike and all(map(Entry.matches, receipt.entries, self.entries))
+
+    def without_reuse(self) -> "Task":
+        return replace(self, reuse=[None] * len(self.records))
 
     def can_read(self, problems: Iterable[Problem]) -> Record | None:
         """Return the first of these bad samples that can be read after all."""
@@ -97,15 +102,19 @@ class Task:
 
 
 def run_task(task: Task, report: Report) -> Receipt:
+    reports = _Reports(report)
     if task.repair:
-        if _repaired(task, task.repair, report):
-            return task.repair.receipt
+        task = task.without_reuse()
+        if receipt := _repair(task, reports.restart()):
+            return receipt
         check_held(task.out, task.mark)
         task.out.remove([task.receipt_path])
-        report = _ignore
     with task.out.staging.stage(task.name) as stage:
-        receipt = _render(task, range(task.views), stage, report)
-        write_file(stage, task.receipt_path, pretty_json(receipt))
+        try:
+            receipt = _render(task, range(task.views), stage, reports.restart())
+        except Unreadable:
+            receipt = _render(task.without_reuse(), range(task.views), stage, reports.restart())
+        write_file(stage, task.receipt_path, receipt.encode())
         check_held(task.out, task.mark)
         if receipt.shards:
             task.out.publish(stage, [file.path for file in receipt.files])
@@ -117,68 +126,129 @@ def run_task(task: Task, report: Report) -> Receipt:
 
 def check_task(task: Task, report: Report) -> Receipt:
     """Decode the task's images, and write nothing."""
-    bad: list[Problem] = []
-    for _ in _samples(task, report, bad, Counter()):
-        pass
-    return Receipt(task.digest, (), tuple(bad))
-
-
-def _repaired(task: Task, repair: Repair, report: Report) -> bool:
-    """Remake only the lost files. If they come out different, the others would not fit them."""
-    shards = [s for s in repair.receipt.shards if any(f.path in repair.lost for f in s.files)]
-    with task.out.staging.stage(task.name) as stage:
-        again = _render(task, [shard.view for shard in shards], stage, report)
-        if again.files != [file for shard in shards for file in shard.files]:
-            return False
-        check_held(task.out, task.mark)
-        task.out.publish(stage, repair.lost)
-    return True
-
-
-def _render(task: Task, views: Sequence[int], stage: Path, report: Report) -> Receipt:
-    members = layout_members(task.renderer.layout)
-    bad: list[Problem] = []
-    counts: Counter[str] = Counter()
-    collector = StatisticsCollector(task.renderer)
-    writers: dict[int, ShardWriter] = {}
-    with ExitStack() as cleanup:
-        for view in views:
-            writers[view] = STORES[task.format].writer(stage, task.shard_paths(view), members)
-            cleanup.callback(writers[view].discard)
-        count = 0
-        for place, sample in _samples(task, report, bad, counts):
-            count += 1
-            rendered = task.renderer.render(sample, views)
-            for view, (scene, values) in zip(views, rendered, strict=True):
-                writers[view].add(f"{place:09d}", values)
-                if view == 0:
-                    collector.add(sample, scene)
-                else:
-                    collector.add_view(scene)
-        notes = dict(sorted(counts.items())), collector.result()
-        shards = tuple(
-            Shard(view, count, writer.commit(), *(({}, None) if view else notes))
-            for view, writer in writers.items()
-            if count
-        )
-    return Receipt(task.digest, shards, tuple(bad))
-
-
-def _samples(
-    task: Task, report: Report, bad: list[Problem], counts: Counter[str]
-) -> Iterator[tuple[int, Sample]]:
-    place = task.first
+    bad = []
     for record in task.records:
         try:
-            samples = task.renderer.load(record, counts)
+            task.renderer.load(record, Counter())
         except BadSample as error:
             bad.append(Problem(record.file, error.reason, error.detail))
             report(bad[-1])
         else:
-            yield from enumerate(samples, place)
             report(None)
-        place += record.samples
+    return Receipt(task.digest, (), tuple(bad))
 
 
-def _ignore(problem: Problem | None) -> None:
-    """The records have been reported once."""
+class _Reports:
+    """This passes on each record's report once, however often the task starts again."""
+
+    def __init__(self, report: Report) -> None:
+        self._report, self._passed, self._seen = report, 0, 0
+
+    def restart(self) -> Report:
+        self._seen = 0
+        return self._pass_on
+
+    def _pass_on(self, problem: Problem | None) -> None:
+        self._seen += 1
+        if self._seen > self._passed:
+            self._passed += 1
+            self._report(problem)
+
+
+def _repair(task: Task, report: Report) -> Receipt | None:
+    """Remake only the lost files, unless they come out different and so would not fit the rest."""
+    assert task.repair
+    receipt, lost = task.repair.receipt, task.repair.lost
+    shards = [shard for shard in receipt.shards if any(file.path in lost for file in shard.files)]
+    task = replace(task, pending=task.pending and lost <= set(task.paths))
+    with task.out.staging.stage(task.name) as stage:
+        again = _render(task, [shard.view for shard in shards], stage, report)
+        if again.files != [file for shard in shards for file in shard.files]:
+            return None
+        check_held(task.out, task.mark)
+        task.out.publish(stage, lost)
+    return receipt
+
+
+def _render(task: Task, views: Sequence[int], stage: Path, report: Report) -> Receipt:
+    members = layout_members(task.renderer.layout)
+    # A fresh build leaves its shards in the page cache, for the first epoch.
+    file_type = UncachedFile if any(task.reuse) else NewFile
+    bad, entries, measures = [], [], []
+    writers: dict[int, ShardWriter] = {}
+    with ExitStack() as cleanup:
+        for view in views:
+            writers[view] = STORES[task.format].writer(
+                stage, task.shard_paths(view), members, file_type
+            )
+            cleanup.callback(writers[view].discard)
+        copier = Copier(task.stored, writers)
+        for record, entry, reuse in zip(task.records, task.entries, task.reuse, strict=True):
+            problem = None
+            if reuse and reuse.whole:
+                measures.append(reuse.measures())
+                copier.copy(reuse.match)
+                entry = reuse.match.entry
+            else:
+                copier.flush()
+                try:
+                    own, samples = _samples(task.renderer, record, views, reuse, copier)
+                except BadSample as error:
+                    bad.append(problem := Problem(record.file, error.reason, error.detail))
+                else:
+                    for sample, view, values in samples:
+                        writers[view].add(f"{entry.key + sample:09d}", values)
+                    measures.append(own.result())
+                    entry = msgspec.structs.replace(entry, measures=measures[-1].encode())
+            entries.append(entry)
+            report(problem)
+        copier.flush()
+        count = sum(entry.samples for entry in entries if entry.stored)
+        shards = tuple(
+            Shard(
+                view,
+                count,
+                writer.commit(),
+                *(() if view else sum_measures(task.renderer, measures)),
+            )
+            for view, writer in writers.items()
+            if count
+        )
+    return Receipt(task.digest, shards, tuple(bad), *task.settings, tuple(entries))
+
+
+_Samples = Iterable[tuple[int, int, Values]]
+"""Each item has a sample's position in its record, a view, and the values of its members."""
+
+
+def _samples(
+    renderer: Renderer, record: Record, views: Sequence[int], reuse: Reuse | None, copier: Copier
+) -> tuple[Measurer, _Samples]:
+    """Render a record, on stored pixels if its views have not moved. Raises BadSample."""
+    if reuse:
+        with suppress(PixelsNeeded):
+            measurer, samples = _rendered(renderer, record, views, reuse.measures())
+            targets = list(samples)
+            if measurer.has_earlier_matrices():
+                count = len(renderer.layout.members) - len(targets[0][2])
+                return measurer, (
+                    (sample, view, [*copier.values(reuse.match, sample, view, count), *values])
+                    for sample, view, values in targets
+                )
+    return _rendered(renderer, record, views, None)
+
+
+def _rendered(
+    renderer: Renderer, record: Record, views: Sequence[int], earlier: Measures | None
+) -> tuple[Measurer, _Samples]:
+    """With `earlier` measures, the photo is not read, and the values lack its members."""
+    measurer = Measurer(renderer, earlier)
+    samples = renderer.load(record, measurer.fixes, earlier.photo if earlier else None)
+
+    def each_view() -> Iterator[tuple[int, int, Values]]:
+        for n, sample in enumerate(samples):
+            for view, (scene, values) in zip(views, renderer.render(sample, views), strict=True):
+                measurer.add(sample, view, scene)
+                yield n, view, values
+
+    return measurer, each_view()

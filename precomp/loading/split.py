@@ -51,7 +51,7 @@ class OpenSplit:
         try:
             split = read_manifest(self.root).splits.get(self.name)
             if not split or _files(split) != _files(self.split):
-                change = "was rebuilt"
+                change = "was updated or rebuilt"
         except DataError:
             with suppress(DataError, OSError):
                 if not (self.root / MANIFEST).exists() and (self.root / JOB).exists():

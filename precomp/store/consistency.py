@@ -9,24 +9,20 @@ from itertools import pairwise
 from precomp.store.formats import STORES
 from precomp.store.layout import check_layout
 from precomp.store.members import layout_members, member_axes
-from precomp.store.names import final_path, pending_path, task_number
+from precomp.store.names import pending_path, task_number
 from precomp_schemas.manifest import Manifest, Split
 from precomp_schemas.recipe import MAX_CANVAS, parse_size
-
-
-def pending_splits(manifest: Manifest) -> set[str]:
-    """Return the splits whose shards lie in the folder where an overwrite built them."""
-    paths = {n: s.shards[0].files[0].path for n, s in manifest.splits.items() if s.shards}
-    return {name for name, path in paths.items() if path != final_path(path)}
 
 
 def check_manifest(manifest: Manifest) -> None:
     """Raise ValueError, with the cause, if the manifest breaks a rule."""
     if not manifest.splits or manifest.splits.keys() != manifest.inputs.keys():
         raise ValueError("its splits are not those of its inputs")
-    pending = pending_splits(manifest)
-    expected = () if pending else STORES[manifest.format].group_paths(manifest)
-    if tuple(file.path for file in manifest.files) != expected:
+    # While a build switches to new shards, the manifest lists no other files.
+    if tuple(f.path for f in manifest.files) not in (
+        (),
+        STORES[manifest.format].group_paths(manifest),
+    ):
         raise ValueError(f"its files are not those of the format {manifest.format}")
     for size in filter(None, (manifest.recipe.size, manifest.recipe.eval.size)):
         if max(parse_size(size)) > MAX_CANVAS:
@@ -41,7 +37,7 @@ def check_manifest(manifest: Manifest) -> None:
         if once != bool(manifest.recipe.crop) or (once and split.views > 1):
             raise ValueError(f"the split {name} is not stored as its recipe says")
         _check_runs(split)
-        _check_files(manifest, name, split, name in pending)
+        _check_files(manifest, name, split)
 
 
 def _check_runs(split: Split) -> None:
@@ -56,13 +52,13 @@ def _check_runs(split: Split) -> None:
         raise ValueError("it lists a shard twice, or out of order")
 
 
-def _check_files(manifest: Manifest, name: str, split: Split, pending: bool) -> None:
+def _check_files(manifest: Manifest, name: str, split: Split) -> None:
     store, axes = STORES[manifest.format], member_axes(split.layout)
     least = sum(member.unit for member in layout_members(split.layout) if member.most_rows is None)
     for shard in split.shards:
         paths = tuple(file.path for file in shard.files)
         own = store.shard_paths(name, shard.view, task_number(paths[0]), axes)
-        if paths != (tuple(map(pending_path, own)) if pending else own):
+        if paths not in (own, tuple(map(pending_path, own))):
             raise ValueError(
                 f"the shard of {paths[0]!r} lacks a file, or names one that is not its"
             )

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from precomp.annotations import KINDS
-from precomp.annotations.sample import Scene
+from precomp.annotations.sample import Scene, SceneWithoutPixels
 from precomp.arrays import Array, as_array
 from precomp.errors import UsageError, check_choice
 from precomp.fields import Field, declared_field
@@ -24,7 +24,7 @@ class OwnTarget:
     """This digest of the code and values that it uses lets a rerun notice a change."""
 
     def render(self, scene: Scene) -> Array:
-        if scene.pixels is not None:
+        if not isinstance(scene, SceneWithoutPixels) and scene.pixels is not None:
             scene = replace(scene, pixels=interleaved(scene.pixels))
         value = as_array(self.target.render(scene))
         try:

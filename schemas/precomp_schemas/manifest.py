@@ -159,6 +159,7 @@ class Inputs(Struct, frozen=True):
     and sizes. `members` has each one's number of axes in a shard, which zarr's file names follow.
     `vocabulary` is the SHA-256 of the classes and joints in order, which all sources decide.
     `contents` is that of the images' and label images' bytes. The first release left it empty.
+    A split is `updated` if its samples lie in another order or other shards than in a fresh build.
     """
 
     annotations: str
@@ -168,6 +169,7 @@ class Inputs(Struct, frozen=True):
     members: dict[MemberName, Axes]
     vocabulary: str = ""
     contents: str = ""
+    updated: bool = False
 
 
 class Job(Struct, frozen=True):

@@ -7,12 +7,11 @@ import shutil
 import numpy as np
 import pytest
 
-from precomp import DataError
 from precomp.building import fingerprint
 from precomp.building.inputs import contents
 from precomp_schemas.manifest import Inputs, Job
 from precomp_schemas.recipe import HeatmapSettings, Recipe
-from tests.datasets import build, digests, document, loader, manifest, save, write
+from tests.datasets import build, digests, document, loader, manifest, plain_batch, save, write
 from tests.store.test_damage import forge
 
 TINY = {"size": "32x32", "margin": 0}
@@ -52,8 +51,7 @@ def test_a_rerun_reads_only_touched_images_and_notices_an_edit(data, tmp_path, r
     (data.parent / "1.png").touch()
     build(data, tmp_path / "out")
     paint(data.parent / "2.png", 200)
-    with pytest.raises(DataError, match=r"contents of the images.*--overwrite"):
-        build(data, tmp_path / "out")
+    assert plain_batch(build(data, tmp_path / "out"))["image"][1].max() == 200
     assert read[3:] == ["1.png", "2.png"]
 
 
@@ -78,10 +76,10 @@ def test_both_files_of_a_pair_count(tmp_path, edited):
     for name in ("images/0.png", "masks/0.bmp"):
         save(root / "train" / name, np.eye(32, dtype="u1"), format="BMP")
     (root / "classes.txt").write_text("sky\nroad")
-    build(root, tmp_path / "out", "folders", set=TINY)
+    before = digests(build(root, tmp_path / "out", "folders", set=TINY), "*.tar")
     save(root / "train" / edited, 1 - np.eye(32, dtype="u1"), format="BMP")
-    with pytest.raises(DataError, match="of train have changed"):
-        build(root, tmp_path / "out", "folders", set=TINY)
+    after = digests(build(root, tmp_path / "out", "folders", set=TINY), "*.tar")
+    assert before != after == digests(build(root, tmp_path / "new", "folders", set=TINY), "*.tar")
 
 
 def test_a_stopped_build_redoes_the_task_of_an_edited_image(src, tmp_path, rendered):
@@ -102,14 +100,15 @@ def test_a_dataset_without_content_digests_is_kept_only_while_nothing_is_newer(
     values = manifest(out)
     del values["inputs"]["train"]["contents"]
     forge(out, values)
+    (out / ".precomp/job.json").write_text(json.dumps(values))
+    (out / ".precomp/receipts/train-00000.json").write_text("{}")
     before = digests(out)
     build(data, out)
     assert "An earlier release" in capsys.readouterr().err
-    os.utime(data.parent / "1.png", (2**32, 2**32))
-    with pytest.raises(DataError, match="earlier release of precomp built train, and recorded too"):
-        build(data, out)
     assert digests(out) == before
-    assert manifest(build(data, out, overwrite=True))["inputs"]["train"]["contents"]
+    os.utime(data.parent / "1.png", (2**32, 2**32))
+    assert digests(build(data, out, quiet=False)) == digests(build(data, tmp_path / "fresh"))
+    assert "built again in full" in capsys.readouterr().out
 
 
 def test_the_fingerprint_is_this_plain_data():

@@ -24,7 +24,7 @@ def test_every_reader_is_told_that_its_dataset_was_rebuilt(source, out):
         lambda: list(decoder.pipeline()),
         lambda: batches.read_member(0, "source.json"),
     ):
-        with pytest.raises(DataError, match="was rebuilt while its split") as caught:
+        with pytest.raises(DataError, match="was updated or rebuilt while its split") as caught:
             read()
         assert "delete it" not in str(caught.value)
 
@@ -33,7 +33,7 @@ def test_a_remote_reader_is_told_too(source, out, serve, tmp_path):
     batches = loader(serve(out).url, cache=tmp_path / "cache")
     batches.source(0)
     build(source, out, **SMALL, seed=1, overwrite=True)
-    with pytest.raises(DataError, match="was rebuilt"):
+    with pytest.raises(DataError, match="was updated or rebuilt"):
         list(batches)
 
 

@@ -19,7 +19,8 @@ import ray
 import precomp
 from precomp.building.executors.local import Executor, Listener, Routine, pickled
 from precomp.building.executors.worker import keep_memory, portable
-from precomp.building.task import Receipt, Task
+from precomp.building.output.receipts import Receipt
+from precomp.building.task import Task
 from precomp.errors import DataError, UsageError
 from precomp.geometry import one_thread
 from precomp_schemas.manifest import Problem

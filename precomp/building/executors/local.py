@@ -16,7 +16,8 @@ from multiprocessing.connection import Connection, Pipe, wait
 
 import cloudpickle
 
-from precomp.building.task import Receipt, Report, Task
+from precomp.building.output.receipts import Receipt
+from precomp.building.task import Report, Task
 from precomp.errors import DataError, UsageError
 from precomp.geometry import one_thread
 from precomp_schemas.manifest import Problem

@@ -36,24 +36,21 @@ _Cache = dict[bytes, tuple[_Stamp, bytes]]
 
 
 def source_paths(record: Record) -> list[str]:
-    """Return every file that rendering the record reads."""
+    """Return every file that rendering the record reads, its image first."""
     labels = [label for label in (record.label, *record.cameras) if label]
     masks = [path for label in labels for path in (label.path, *label.others)]
     return list(dict.fromkeys([record.path, *masks]))
 
 
-def record_digests(records: Sequence[Record], folder: Path, progress: Progress) -> list[str]:
-    """Return a digest of each record's files. `folder` selects the cache's file."""
+def file_digests(records: Sequence[Record], folder: Path, progress: Progress) -> list[list[bytes]]:
+    """Return the digests of each record's `source_paths`. `folder` selects the cache's file."""
     groups = [list(map(os.fsencode, source_paths(record))) for record in records]
     paths = list(dict.fromkeys(path for group in groups for path in group))
-    digests = _file_digests(paths, folder, progress)
-    return [
-        hashlib.sha256(b"".join(digests.get(path, bytes(32)) for path in group)).hexdigest()
-        for group in groups
-    ]
+    digests = _cached_digests(paths, folder, progress)
+    return [[digests.get(path, bytes(32)) for path in group] for group in groups]
 
 
-def _file_digests(paths: list[bytes], folder: Path, progress: Progress) -> dict[bytes, bytes]:
+def _cached_digests(paths: list[bytes], folder: Path, progress: Progress) -> dict[bytes, bytes]:
     """Leave out the files that cannot be read, which the build reports as bad samples."""
     now = time.time()
     pool = ThreadPoolExecutor(_THREADS, "precomp-contents")

@@ -70,7 +70,7 @@ def kept_records(inputs: BuildInputs, old: Manifest) -> dict[str, list[Record]]:
         if name in kept and not _is_built(kept[name], name, old):
             raise DataError(
                 f"The images of both {changed[0]} and {name} differ from those that were built, so "
-                f"keeping {name} could leave an image in both. Add --split {name} --overwrite."
+                f"keeping {name} could leave an image in both. Add --split {name}."
             )
     return kept
 

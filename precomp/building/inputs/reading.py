@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import msgspec
+
 from precomp.annotations.setup import Setup
 from precomp.building.inputs.image_settings import Images, fit_to_images
 from precomp.building.inputs.parts import Part, also_needed, read_present, sort_parts
@@ -26,6 +28,7 @@ from precomp.sources.splits.names import TRAIN, VAL, split_name, train_first
 from precomp.targets.target_set import (
     TargetSet,
     annotation_names,
+    fitted_keys,
     plan_targets,
     tables_to_fit,
     with_annotations,
@@ -55,8 +58,11 @@ class BuildInputs:
         return Renderer(split, self.targets, storage, rows, seed)
 
 
-def read(options: ReadOptions) -> BuildInputs:
-    """Read the sources, or raise UsageError or DataError. Nothing is written."""
+def read(options: ReadOptions, earlier: Recipe | None = None) -> BuildInputs:
+    """Read the sources, or raise UsageError or DataError. Nothing is written.
+
+    An update passes the dataset's `earlier` recipe, whose fitted values then stay.
+    """
     reader = _Reader(options)
     sources = reader.read_all()
     context, recipe = reader.context, reader.context.recipe
@@ -80,11 +86,10 @@ def read(options: ReadOptions) -> BuildInputs:
 
     whole = not (options.limit or options.request.splits)
     all_images = None if whole else partial(_all_images, options, recipe, parts)
+    recipe, kept = _with_earlier_fits(recipe, earlier) if earlier else (recipe, [])
     fitted = fit_to_images(recipe, _images(splits, parts), all_images)
-    recipe, remarks = (
-        fitted.recipe,
-        [*(r for source in sources for r in source.remarks), *fitted.remarks],
-    )
+    recipe = fitted.recipe
+    remarks = [*(r for source in sources for r in source.remarks), *fitted.remarks, *kept]
     warnings += fitted.warnings
     context.unused += fitted.unused
     for split in splits.values():
@@ -103,6 +108,20 @@ def read(options: ReadOptions) -> BuildInputs:
     return BuildInputs(
         options, joined, targets, splits, reader.why_recipe, remarks, warnings, unused
     )
+
+
+def _with_earlier_fits(recipe: Recipe, earlier: Recipe) -> tuple[Recipe, list[str]]:
+    """Replace "auto" by what was fitted before, since trained networks depend on those values."""
+    kept = []
+    for name in ("pixels.window", "eval.size", *fitted_keys()):
+        table, key = name.split(".")
+        now, was = getattr(recipe, table), getattr(earlier, table)
+        if getattr(now, key, None) == "auto" and getattr(was, key, "auto") != "auto":
+            keys = (key, "short_side") if name == "eval.size" else (key,)
+            now = msgspec.structs.replace(now, **{each: getattr(was, each) for each in keys})
+            recipe = msgspec.structs.replace(recipe, **{table: now})
+            kept.append(f"{name} stays as in the dataset; --overwrite would fit it again")
+    return recipe, kept
 
 
 class _Reader:

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import msgspec
 
 from precomp.building.bad_samples import count_reasons
+from precomp.building.output.receipts import Receipt
 from precomp.building.plan import Plan, SplitPlan
-from precomp.building.task import Receipt
 from precomp.text.redaction import redact
 from precomp_schemas.manifest import Manifest, Problem, Split
 

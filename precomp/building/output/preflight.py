@@ -8,7 +8,7 @@ from precomp.building.plan import Plan
 from precomp.errors import DataError
 from precomp.store.manifest import MANIFEST
 from precomp.store.names import pending_path
-from precomp.text.formatting import size_text
+from precomp.text.formatting import shell_word, size_text
 
 
 def check_allowed(plan: Plan, status: BuildStatus) -> None:
@@ -17,11 +17,17 @@ def check_allowed(plan: Plan, status: BuildStatus) -> None:
         return
     _check_foreign_files(plan, status)
     _check_other_splits(plan, status)
-    if status.replaces and status.old_bytes and not plan.options.overwrite:
-        what = "; ".join(status.changes) or "it was being replaced"
+    reasons = status.changes or ["it was being replaced"] * status.deletes_first
+    compared = [each.comparison for each in plan.divisions.values() if each.comparison]
+    if status.manifest and compared and not any(any(each.matches) for each in compared):
+        reasons = reasons or ["none of its images is in these sources"]
+    if reasons and status.old_bytes and not plan.options.overwrite:
+        what = "; ".join(reasons)
+        hint = f", with --reuse {shell_word(str(plan.options.out))} to take its pixels"
+        reusable = any(any(task.reuse) for task in plan.tasks) and not plan.options.reuse
         raise DataError(
             f"{plan.options.out} holds another build: {what}. Add --overwrite to replace it, or "
-            "choose another --out."
+            f"choose another --out{hint * reusable}."
         )
     _check_room(plan, status)
 
@@ -78,7 +84,7 @@ def _check_room(plan: Plan, status: BuildStatus) -> None:
         raise DataError(
             f"{lack} free, so there is no room for both the old dataset and the new one. Make "
             f"room, or add --delete-first to free the old one's {size_text(status.old_bytes)} "
-            "before the new one is whole."
+            "before the new one is whole, and render everything again."
         )
     smaller = "" if plan.storage == "jpeg" else "a smaller --image, "
     raise DataError(f"{lack} free. Make room, or choose {smaller}fewer --views or another --out.")

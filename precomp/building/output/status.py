@@ -1,31 +1,30 @@
-"""A build's status says what a destination holds, and what a plan has left to do there."""
+"""A build's status says what its destination holds, and what its plan has left to do there."""
 
 import os
 from dataclasses import dataclass, field, replace
 
-import msgspec
-
 from precomp.building.inputs.contents import source_paths
-from precomp.building.output.changes import changed_settings, changes
-from precomp.building.output.destination import Destination
+from precomp.building.output.changes import changed_settings, changes, same_job
 from precomp.building.output.existing import (
     PENDING_JOB,
     REPLACING,
     SWITCHING,
     dataset_paths,
-    job_of,
+    listed_shards,
     noted_job,
     pending_paths,
+    read_owner,
     receipt_paths,
     shard_paths,
-    sound_manifest,
 )
 from precomp.building.output.folder import Folder
+from precomp.building.output.receipts import Receipt, read_receipts
+from precomp.building.output.switch import is_switching
 from precomp.building.plan import Plan
-from precomp.building.task import Receipt, Repair, Task
+from precomp.building.task import Repair, Task
+from precomp.errors import DataError
 from precomp.kernels.cores import usable_cores
-from precomp.store.consistency import pending_splits
-from precomp.store.manifest import JOB, MANIFEST, RECEIPTS, read_job
+from precomp.store.manifest import JOB, MANIFEST, RECEIPTS
 from precomp_schemas.manifest import Job, Manifest
 
 
@@ -40,24 +39,24 @@ class BuildStatus:
     manifest: Manifest | None = None
     """This is the old job's manifest. Some of its files may be missing."""
     stopped: Job | None = None
-    """This job has begun to overwrite the old one, and owns the pending files."""
+    """This job has begun to update or overwrite the old one, and owns the pending files."""
     switching: bool = False
-    """An overwrite has yet to give its files their usual names. Nothing else is filled in."""
+    """A build has yet to give its files their usual names. Nothing below is filled in."""
     changes: list[str] = field(default_factory=list)
-    replaces: bool = False
-    """The old job's shards are to go, except for those of the splits that the plan keeps."""
+    """These differences from the old job need --overwrite."""
     old_bytes: int = 0
-    """This is the size of the shards that are to go."""
+    """This is the size of the old job's shards, without those of the splits that are kept."""
     deletes_first: bool = False
-    """They go before the new ones are built."""
+    """Those shards go before the new ones are built."""
     pending: bool = False
     """The tasks write beside the old dataset, and not under the usual names."""
-    resumes: bool = False
-    """The place that the tasks write to is already set up for the plan's job."""
     done: dict[str, Receipt] = field(default_factory=dict)
+    """These tasks have been run, or find their shards in the old dataset."""
     repairs: dict[str, Repair] = field(default_factory=dict)
     stale: frozenset[str] = frozenset()
-    """These receipts, by path, no longer hold."""
+    """A stopped build left these files, and the plan has no use for them."""
+    set_up: bool = False
+    """The place that the tasks write to is ready for the plan's job."""
     whole: bool = False
     """Every task is done."""
     finished: Manifest | None = None
@@ -65,77 +64,123 @@ class BuildStatus:
     warnings: tuple[str, ...] = ()
 
 
-def read_status(plan: Plan, ending: bool = False, afresh: bool = True) -> BuildStatus:
-    """Look at the destination, and change nothing.
-
-    When the build is `ending`, its receipts are trusted. Without `afresh`, --overwrite leaves a
-    finished build of the same job alone.
-    """
+def read_status(plan: Plan, ending: bool = False) -> BuildStatus:
+    """Look at the destination, and change nothing. A build that is `ending` trusts its receipts."""
     out, options, job = plan.options.out, plan.options, plan.job
     # Files are listed before the job is read, since another part writes them in the other order.
     notes = MANIFEST, JOB, PENDING_JOB, REPLACING, SWITCHING
     sizes = out.sizes([*notes, *dataset_paths(job), *receipt_paths(job), *pending_paths(job)])
-    manifest = sound_manifest(out)
-    # A damaged manifest is the last resort, since its settings may be damaged too.
-    old = job_of(manifest) if manifest else noted_job(out, JOB) or read_job(out.root)
+    manifest, old = read_owner(out)
     if old is None:
         return BuildStatus(sizes)
-    if manifest and (SWITCHING in sizes or pending_splits(manifest)):
+    if manifest and is_switching(out, manifest):
         return BuildStatus(sizes, old, manifest, switching=True)
+    planned = plan.existing.manifest
+    if manifest and manifest.checksum != (planned and planned.checksum):
+        if not same_job(old, job):
+            raise DataError(f"Another build changed {out} meanwhile. Run the same command again.")
+        return BuildStatus(sizes, old, manifest, finished=manifest)
+    if manifest and not options.overwrite and _unchanged_since_release(plan, manifest, sizes):
+        return BuildStatus(sizes, old, manifest, finished=manifest, warnings=(_EARLIER_RELEASE,))
+
     stopped = noted_job(out, PENDING_JOB)
     if old != job or stopped not in (None, job):
-        sizes |= out.sizes([*dataset_paths(old), *(pending_paths(stopped) if stopped else ())])
-    # An unfinished build takes edited images in: their tasks' receipts no longer match.
-    status = BuildStatus(sizes, old, manifest, stopped, changes=changes(old, job, bool(manifest)))
-    if manifest and not options.overwrite and _unchanged_since_release(plan, manifest, sizes):
-        return replace(status, finished=manifest, warnings=(_EARLIER_RELEASE,))
-
-    # A part that is run again must not undo the others' work.
-    again = afresh and options.overwrite and plan.schedule.part.whole
-    replaces = bool(status.changes or (again if manifest else REPLACING in sizes))
-    if not replaces:
-        in_place = _with_progress(plan, status, ending)
-        if in_place.finished or not plan.kept:
-            return in_place
-    # A repair would take the manifest away, so beside kept splits a split is built again whole.
-    pending = bool(plan.kept) or (MANIFEST in sizes and not options.delete_first)
-    status = replace(
-        status,
-        replaces=replaces,
+        others = pending_paths(stopped) if stopped else ()
+        sizes |= out.sizes([*dataset_paths(old), *receipt_paths(old), *others])
+    differences = changes(old, manifest, job, plan.targets.setup)
+    replaces = bool(differences or (plan.rebuilds if manifest else REPLACING in sizes))
+    beside = (MANIFEST in sizes and not options.delete_first) if replaces else bool(manifest)
+    pending = beside or bool(plan.kept)
+    status = BuildStatus(
+        sizes,
+        old,
+        manifest,
+        stopped,
+        changes=differences,
         old_bytes=sum(sizes.get(path, 0) for path in shard_paths(old, plan.kept)),
-        deletes_first=options.delete_first or not pending,
+        deletes_first=replaces and not beside,
         pending=pending,
     )
-    if pending and stopped and not changes(stopped, job, contents=False):
-        return _with_progress(plan, status, ending)
-    return status
+    if replaces and not pending:
+        return status
+    status = _with_progress(plan, status, ending)
+    if replaces or not (manifest and status.whole and old == job):
+        return status
+    if any(sizes.get(file.path) != file.size for file in manifest.files):
+        return status
+    if stopped and not changed_settings(stopped, job):  # What it left has to go.
+        return status
+    return replace(status, finished=manifest, warnings=(_STOPPED,) if stopped else ())
 
 
 def _with_progress(plan: Plan, status: BuildStatus, ending: bool) -> BuildStatus:
     """Add what is done of the plan's own job."""
-    out, sizes = plan.options.out, status.sizes
-    manifest = None if status.pending else status.manifest
+    sizes, noted = status.sizes, status.stopped if status.pending else status.old
     tasks = [replace(task, pending=status.pending) for task in plan.tasks]
-    written = [task for task in tasks if task.receipt_path in sizes]
-    receipts = _listed(plan, manifest) if manifest else _receipts(out, written)
+    stale = {task.receipt_path for task in tasks} & sizes.keys()
+    written = read_receipts(plan.options.out, stale if noted else ())
+    if noted and noted != plan.job:
+        usual = [*dataset_paths(noted), *receipt_paths(noted)]
+        stale |= sizes.keys() & (pending_paths(noted) if status.pending else usual)
+    unchanged = _unchanged(plan, status.manifest, sizes) if status.manifest else {}
+
     done, repairs = {}, {}
     for task in tasks:
-        receipt = receipts.get(task.name)
+        receipt = written.get(task.receipt_path)
+        own = receipt and task.is_proved_by(receipt)
         # An image may have been bad only for a while, as on a share that was not mounted.
-        if not receipt or (not (manifest or ending) and task.can_read(receipt.bad_samples)):
+        if receipt and own and (ending or not task.can_read(receipt.bad_samples)):
+            stale -= {task.receipt_path, *task.paths}
+        elif not (receipt := unchanged.get(task.name)):
             continue
         if lost := frozenset(f.path for f in receipt.files if sizes.get(f.path) != f.size):
             repairs[task.name] = Repair(receipt, lost)
         else:
             done[task.name] = receipt
-    stale = frozenset(
-        t.receipt_path for t in written if t.name not in done and t.name not in repairs
+    only_job = sizes.keys() & {JOB, MANIFEST, REPLACING, SWITCHING} == {JOB}
+    set_up = noted == plan.job and not (stale or status.deletes_first)
+    return replace(
+        status,
+        done=done,
+        repairs=repairs,
+        stale=frozenset(stale),
+        set_up=set_up and (status.pending or (only_job and not status.stopped)),
+        whole=len(done) == len(tasks),
     )
-    whole = len(done) == len(tasks)
-    status = replace(status, resumes=True, done=done, repairs=repairs, stale=stale, whole=whole)
-    if manifest and whole and all(sizes.get(file.path) == file.size for file in manifest.files):
-        return replace(status, finished=manifest, warnings=(_STOPPED,) if status.stopped else ())
-    return status
+
+
+def _unchanged(plan: Plan, manifest: Manifest, sizes: dict[str, int]) -> dict[str, Receipt]:
+    """Return receipts for the tasks whose shards the dataset already has."""
+    found: dict[str, Receipt] = {}
+    for name in plan.splits if plan.keeps_shards else ():
+        tasks = [task for task in plan.tasks if task.split == name]
+        if plan.divisions[name].unlisted:
+            found |= _from_manifest(manifest, name, tasks, sizes)
+            continue
+        receipts = plan.existing.receipts.get(name, {})
+        for task in tasks:
+            if (receipt := receipts.get(task.number)) and task.is_proved_by(receipt):
+                found[task.name] = receipt
+    return found
+
+
+def _from_manifest(
+    manifest: Manifest, split: str, tasks: list[Task], sizes: dict[str, int]
+) -> dict[str, Receipt]:
+    """Derive the receipts of a split that has not changed, since a copy of it may lack them."""
+    shards = listed_shards(manifest, split)
+    files = [file for shard in manifest.splits[split].shards for file in shard.files]
+    if manifest.inputs[split].updated and any(sizes.get(f.path) != f.size for f in files):
+        return {}  # Only the receipts knew which images the lost shard had.
+    bad = {problem.file: problem for problem in manifest.splits[split].bad_samples}
+    return {
+        task.name: Receipt(
+            task.digest,
+            shards.get(task.number, ()),
+            tuple(bad.pop(record.file) for record in task.records if record.file in bad),
+        )
+        for task in tasks
+    }
 
 
 _STOPPED = (
@@ -179,38 +224,8 @@ def room(plan: Plan, status: BuildStatus) -> tuple[float, float]:
 
     free = out.staging.free_bytes()
     if isinstance(out, Folder):
-        if status.stopped and not status.resumes:
-            free += sum(status.sizes.get(path, 0) for path in pending_paths(status.stopped))
+        unused = pending_paths(status.stopped) if status.stopped and not status.pending else ()
+        free += sum(status.sizes.get(path, 0) for path in (*status.stale, *unused))
         return sum(map(staged, plan.tasks)), free + status.old_bytes * status.deletes_first
     at_once = 0 if schedule.on_ray else schedule.workers or usable_cores()
     return sum(sorted(map(staged, schedule.part.share(plan.tasks)), reverse=True)[:at_once]), free
-
-
-def _listed(plan: Plan, manifest: Manifest) -> dict[str, Receipt]:
-    """Derive the receipts from the manifest, since a copy of a dataset may lack them."""
-    shards = {s.files[0].path: s for split in manifest.splits.values() for s in split.shards}
-    bad = {(name, p.file): p for name, split in manifest.splits.items() for p in split.bad_samples}
-    receipts = {}
-    for task in plan.tasks:
-        paths = (task.shard_paths(view)[0] for view in range(task.views))
-        own = tuple(shards[path] for path in paths if path in shards)
-        # A file may be listed twice, and be bad in only one of its tasks.
-        full = own and own[0].samples == sum(record.samples for record in task.records)
-        keys = [] if full else [(task.split, record.file) for record in task.records]
-        receipts[task.name] = Receipt(
-            task.digest, own, tuple(bad[key] for key in keys if key in bad)
-        )
-    return receipts
-
-
-def _receipts(out: Destination, tasks: list[Task]) -> dict[str, Receipt]:
-    files = out.read([task.receipt_path for task in tasks])
-    receipts = {}
-    for task in tasks:
-        try:
-            receipt = msgspec.json.decode(files.get(task.receipt_path, b""), type=Receipt)
-        except (ValueError, RecursionError):
-            continue
-        if receipt.job == task.digest and [file.path for file in receipt.files] in ([], task.paths):
-            receipts[task.name] = receipt
-    return receipts

@@ -12,9 +12,9 @@ import msgspec
 import numpy as np
 
 from precomp import geometry
-from precomp.annotations.sample import Sample, Scene
+from precomp.annotations.sample import Sample, Scene, SceneWithoutPixels
 from precomp.arrays import Array, Bytes, Doubles
-from precomp.building.rendering.sample import load_samples
+from precomp.building.rendering.sample import KnownPhoto, load_samples
 from precomp.draws import uniform
 from precomp.fields import Field, PixelsField
 from precomp.images.framing import evaluation_size, evaluation_view, stored_pixels, stored_size
@@ -74,18 +74,21 @@ class Renderer:
         members = tuple(member.name for member in layout_members(layout))
         return msgspec.structs.replace(layout, members=members)
 
-    def load(self, record: Record, counts: Counter[str]) -> list[Sample]:
-        """Return a record's samples. Raises BadSample."""
+    def load(
+        self, record: Record, counts: Counter[str], known: KnownPhoto | None = None
+    ) -> list[Sample]:
+        """Return a record's samples, without their photo if it is `known`. Raises BadSample."""
         with naming_memory_errors(record.file):
             return load_samples(
-                record, self.targets, self.layout if self.training else None, counts
+                record, self.targets, self.layout if self.training else None, counts, known
             )
 
     def render(self, sample: Sample, views: Sequence[int]) -> Iterator[tuple[Scene, Values]]:
         """Yield each view's scene, and a value for each of the layout's members.
 
         A few views go through each step together, while its code is in the CPU's caches. Users'
-        targets may pass values to each other, and so get one view at a time.
+        targets may pass values to each other, and so get one view at a time. A sample that
+        was loaded without its photo has no values for the image's members, which come first.
         """
         with naming_memory_errors(sample.record.file):
             yield from self._render(sample, views)
@@ -98,7 +101,7 @@ class Renderer:
         for start in range(0, len(views), together):
             scenes = self._scenes(sample, views[start : start + together])
             values: list[Values] = [[] for _ in scenes]
-            for encode, render in self._encoders:
+            for encode, render in self._encoders[self._lacks_photo(sample) :]:
                 for scene, own in zip(scenes, values, strict=True):
                     own += encode(render(scene))
             for scene, own in zip(scenes, values, strict=True):
@@ -114,6 +117,9 @@ class Renderer:
             if field.stored_members(self.layout)
         ]
 
+    def _lacks_photo(self, sample: Sample) -> bool:
+        return self.targets.has_photo and not sample.photo
+
     def _scenes(self, sample: Sample, views: Sequence[int]) -> list[Scene]:
         canvas, photo = self.layout.canvas, sample.photo
         if self.layout.once:
@@ -125,11 +131,12 @@ class Renderer:
         inverses.flags.writeable = False
         pixels = self._pixels(photo, matrices, canvas) if photo else None
         scenes, record = [], sample.record
+        scene = SceneWithoutPixels if self._lacks_photo(sample) else Scene
         for n, (matrix, to_source) in enumerate(zip(matrices, inverses, strict=True)):
             parts: dict[str, Any] = {"pixels": pixels[n] if pixels else None}
             for kind in self.targets.kinds:
                 parts |= kind.move(sample, matrix, to_source, canvas)
-            scenes.append(Scene(record.file, record.image_id, canvas, to_source, **parts))
+            scenes.append(scene(record.file, record.image_id, canvas, to_source, **parts))
         return scenes
 
     def _pixels(self, photo: Photo, matrices: list[Doubles], canvas: geometry.Size) -> list[Bytes]:

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from precomp import geometry
-from precomp.annotations.sample import Sample, label_scale
+from precomp.annotations.sample import PixelsNeeded, Sample, label_scale
 from precomp.images.framing import stored_size
 from precomp.sources.decoder import AnnotationDecoder
 from precomp.sources.files.images import read_image
@@ -18,24 +18,49 @@ from precomp_schemas.fixes import CLIPPED_IMAGES
 from precomp_schemas.manifest import Layout
 from precomp_schemas.recipe import Recipe
 
+_CLIPPED_SHARE = 0.01
+
+
+class KnownPhoto(msgspec.Struct, frozen=True, array_like=True):
+    """This is what an earlier build learned by decoding a record's photo."""
+
+    size: geometry.Size
+    declared_size: geometry.Size | None
+    """The record gave this size, which decides whether the photo is turned or refused."""
+    clipped: bool
+
+
+def known_photo(sample: Sample) -> KnownPhoto:
+    clipped = bool(sample.photo and sample.photo.clipped > _CLIPPED_SHARE)
+    return KnownPhoto(sample.size, sample.record.size, clipped)
+
 
 def load_samples(
-    record: Record, targets: TargetSet, training: Layout | None, fixes: Counter[str]
+    record: Record,
+    targets: TargetSet,
+    training: Layout | None,
+    fixes: Counter[str],
+    known: KnownPhoto | None = None,
 ) -> list[Sample]:
     """Return a record's samples, and add what had to be changed to `fixes`. Raises BadSample.
 
-    A `training` split's images are decoded at a reduced size, where its views allow that.
+    A `training` split's images are decoded at a reduced size, where its views allow that. A
+    photo that is `known` is not read, and PixelsNeeded is raised if it would have to be.
     """
     decoder, photo = AnnotationDecoder(), None
     images: dict[str, Any] = {}
     for kind in targets.kinds:
         record, found = kind.read_files(record, decoder)
         images |= found
-    if targets.has_photo:
+    if known:
+        if known.declared_size != record.size:
+            raise PixelsNeeded
+        decoder.fixes[CLIPPED_IMAGES] = int(known.clipped)
+    elif targets.has_photo:
         detail = partial(_largest_scale, record, targets.recipe, training) if training else None
         photo = read_image(record, targets.recipe, detail)
-        decoder.fixes[CLIPPED_IMAGES] = int(photo.clipped > 0.01)
-    size = photo.size if photo else record.size
+        decoder.fixes[CLIPPED_IMAGES] = int(photo.clipped > _CLIPPED_SHARE)
+    size = photo.size if photo else known.size if known else record.size
     assert size
     whole = Sample(record, size, photo, images)
     for kind in targets.kinds:

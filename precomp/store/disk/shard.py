@@ -4,7 +4,6 @@ import errno
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 
@@ -24,17 +23,6 @@ START, MARK, MARK_VALUE, FILE_WORDS = range(4)
 
 Any truncation that loses data turns that byte to 0, so one load shows whether a map is intact.
 """
-
-
-class ShardWriter(Protocol):
-    def add(self, key: str, values: Sequence[Array | bytes]) -> None:
-        """Append one sample, given as a value for each member."""
-
-    def commit(self) -> tuple[File, ...]:
-        """Sync the files, and give them their final names."""
-
-    def discard(self) -> None:
-        """Remove whatever was not committed."""
 
 
 def damaged(path: Path | str, cause: str) -> DataError:

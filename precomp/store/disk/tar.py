@@ -9,6 +9,8 @@ import numpy as np
 
 from precomp.arrays import Array, Bytes
 from precomp.store.disk.files import NewFile, crc32c, write_file
+from precomp.store.disk.reader import ShardReader
+from precomp.store.disk.shard import OFFSET, SIZE
 from precomp.store.index import Index, read_index
 from precomp.store.members import SIZES, Member
 from precomp.store.names import shard_name
@@ -56,13 +58,19 @@ def _npy_header(dtype: str, shape: tuple[int, ...]) -> bytes:
 
 
 class TarWriter:
-    def __init__(self, root: Path, paths: Sequence[str], members: Sequence[Member]) -> None:
+    def __init__(
+        self,
+        root: Path,
+        paths: Sequence[str],
+        members: Sequence[Member],
+        file_type: type[NewFile] = NewFile,
+    ) -> None:
         self._root = root
         self._table_paths = paths[1:]
         self._sizes: list[Array | bytes] = []
         self._members = members
-        self._index: list[tuple[int, int, int]] = []
-        self._file = NewFile(root, paths[0])
+        self._index: list[Sequence[int]] = []
+        self._file = file_type(root, paths[0])
 
     def add(self, key: str, values: Sequence[Array | bytes]) -> None:
         parts: list[Bytes | bytes] = []
@@ -84,6 +92,17 @@ class TarWriter:
             self._index.append((at + len(header), size, crc32c(data)))
             at += len(header) + size + len(padding)
         self._file.write(b"".join(parts))  # type: ignore[arg-type]
+
+    def copy(self, reader: ShardReader, rows: range) -> None:
+        table = reader.table[rows.start : rows.stop].reshape(-1, 3).copy()
+        first, last = (NPY_HEADER * self._members[n].name.endswith(".npy") for n in (0, -1))
+        header, padding = _BLOCK + first, -(last + int(table[-1, SIZE])) % _BLOCK
+        data = reader.read(rows, range(len(self._members)), header, padding)
+        table[:, OFFSET] += self._file.size + header - table[0, OFFSET]
+        self._index += table.tolist()
+        for column in (n for n, member in enumerate(self._members) if member.name == SIZES):
+            self._sizes += [np.array(reader.value(row, column)) for row in rows]
+        self._file.write(data)
 
     def commit(self) -> tuple[File, ...]:
         self._file.write(bytes(2 * _BLOCK))

@@ -16,6 +16,8 @@ import numpy as np
 
 from precomp.arrays import Array, Bytes
 from precomp.store.disk.files import NewFile, crc32c, write_file
+from precomp.store.disk.reader import ShardReader
+from precomp.store.disk.shard import CHECKSUM, SIZE
 from precomp.store.index import Index, read_index
 from precomp.store.members import SIZES, Member
 from precomp.store.names import shard_name
@@ -49,17 +51,19 @@ def _array_name(member: str) -> str:
 class _ArrayWriter:
     """An array grows along its first axis, and gets a file only once its buffer is full."""
 
-    def __init__(self, root: Path, path: str, member: Member) -> None:
+    def __init__(self, root: Path, path: str, member: Member, file_type: type[NewFile]) -> None:
         self.rows = 0
         self._root, self._path, self._member = root, path, member
+        self._file_type = file_type
         self._buffer = bytearray()
         self._file: NewFile | None = None
 
     def append(self, data: Bytes) -> None:
         self.rows += len(data) // self._member.unit
-        self._buffer += data.data
-        if len(self._buffer) >= _BUFFER_BYTES:
-            self._flush()
+        if len(self._buffer) + len(data) >= _BUFFER_BYTES:
+            self._flush().write(data)
+        else:
+            self._buffer += data.data
 
     def commit(self, chunk: int) -> File:
         """Finish the file, with `chunk` rows in each chunk."""
@@ -72,19 +76,25 @@ class _ArrayWriter:
             self._file.discard()
 
     def _flush(self) -> NewFile:
-        self._file = self._file or NewFile(self._root, self._path)
+        self._file = self._file or self._file_type(self._root, self._path)
         self._file.write(bytes(self._buffer))
         self._buffer.clear()
         return self._file
 
 
 class ZarrWriter:
-    def __init__(self, root: Path, paths: Sequence[str], members: Sequence[Member]) -> None:
+    def __init__(
+        self,
+        root: Path,
+        paths: Sequence[str],
+        members: Sequence[Member],
+        file_type: type[NewFile] = NewFile,
+    ) -> None:
         _allow_open_files(MAX_VIEWS * len(members))
         self._root, self._members = root, (*members, _index_member(len(members)))
         self._metadata_paths = paths[len(self._members) :]
         pairs = zip(paths, self._members, strict=False)
-        *self._arrays, self._index = (_ArrayWriter(root, *pair) for pair in pairs)
+        *self._arrays, self._index = (_ArrayWriter(root, *pair, file_type) for pair in pairs)
 
     def add(self, key: str, values: Sequence[Array | bytes]) -> None:
         entries = []
@@ -97,6 +107,15 @@ class ZarrWriter:
             array.append(data)
             entries.append((start, array.rows, crc32c(data)))
         self._index.append(np.array(entries, "<u4").ravel().view("u1"))
+
+    def copy(self, reader: ShardReader, rows: range) -> None:
+        table = reader.table[rows.start : rows.stop]
+        counts = table[..., SIZE] // [member.unit for member in self._members[:-1]]
+        stops = counts.cumsum(axis=0) + [array.rows for array in self._arrays]
+        for column, array in enumerate(self._arrays):
+            array.append(reader.read(rows, range(column, column + 1)))
+        entries = np.stack([stops - counts, stops, table[..., CHECKSUM]], axis=-1)
+        self._index.append(entries.astype("<u4").ravel().view("u1"))
 
     def commit(self) -> tuple[File, ...]:
         files, nodes = [], []

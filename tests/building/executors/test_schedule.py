@@ -37,9 +37,9 @@ def test_parts_side_by_side_set_up_once_and_finish_once(
 ):
     """All five have files in their stages at once, and end together. Two more have no task."""
     if overwrite:
-        build(src, tmp_path, format=format, seed=1)
+        build(src, tmp_path, format=format, image="packed")
     rendered.clear()
-    together, written = threading.Barrier(5, timeout=120), []
+    together, written = threading.Barrier(5, timeout=30), []
     render, write_manifest = task._render, switch.write_manifest
     monkeypatch.setattr(task, "_render", lambda *given: (render(*given), together.wait())[0])
     monkeypatch.setattr(

@@ -92,9 +92,10 @@ def test_passing_failures_are_retried_and_after_a_lasting_one_the_build_resumes(
 def test_a_task_that_is_stopped_half_way_uploads_nothing(src, bucket, monkeypatch):
     samples = task._samples
 
-    def stop(*given):
-        yield next(samples(*given))
-        raise KeyboardInterrupt
+    def stop(renderer, record, *rest):
+        if record.file.endswith("2.png"):
+            raise KeyboardInterrupt
+        return samples(renderer, record, *rest)
 
     monkeypatch.setattr(task, "_samples", stop)
     with pytest.raises(KeyboardInterrupt):
@@ -102,6 +103,7 @@ def test_a_task_that_is_stopped_half_way_uploads_nothing(src, bucket, monkeypatc
     assert list(objects(bucket)) == [".precomp/job.json"]
 
 
+@pytest.mark.slow
 def test_an_uploaded_dataset_is_repaired_and_replaced_as_a_folder_is(
     src, clean, bucket, tmp_path, rendered
 ):

@@ -1,6 +1,5 @@
 """Building into a folder that already holds something."""
 
-import json
 import os
 import shutil
 
@@ -58,16 +57,10 @@ def test_other_settings_need_overwrite_which_leaves_only_the_new_and_the_users(
     assert digests(out) == fresh | {name: before[name] for name in mine}
 
 
-def test_changed_sources_are_noticed(tmp_path):
-    file = write(tmp_path / "data" / "a.json", document(2))
-    build(file, tmp_path / "out")
-    with (tmp_path / "data" / "1.png").open("ab") as image:
-        image.write(b"\0")
-    with pytest.raises(DataError, match="names or sizes of the images of train have changed"):
-        build(file, tmp_path / "out")
-    file.write_text(json.dumps(document(2)).replace("80, 40", "81, 40"))
-    with pytest.raises(DataError, match="annotations of train have changed"):
-        build(file, tmp_path / "out")
+def test_an_unfinished_build_takes_changed_sources_in(src, tmp_path):
+    build(write(tmp_path / "a" / "a.json", document(6)), tmp_path / "out", part="1/2")
+    file = write(tmp_path / "a" / "a.json", document(3))
+    assert digests(build(file, tmp_path / "out")) == digests(build(file, tmp_path / "fresh"))
 
 
 def test_delete_first_deletes_nothing_until_all_new_images_have_been_read(out, tmp_path):

@@ -131,7 +131,7 @@ def test_without_room_for_both_only_delete_first_goes_ahead(
     assert contents(build(src, out, delete_first=True)) == contents(clean["wds"])
 
 
-@pytest.mark.parametrize("step", range(2, 12, 3))
+@pytest.mark.parametrize("step", range(3, 13, 3))
 def test_a_stopped_delete_first_never_leaves_a_mixture(
     src, clean, earlier, tmp_path, monkeypatch, step
 ):

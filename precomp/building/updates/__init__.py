@@ -1,0 +1,1 @@
+"""An update finds what changed in the sources, and reuses what a dataset already stores."""
