@@ -29,7 +29,7 @@ def choose_storing(values: dict[str, Any], changes: Mapping[str, Any], needs_vie
             _check_same_variety(crop, for_views)
         _to_views(values, crop)
     elif crop is None and "crop" in given:
-        _to_once(values)
+        _to_once(values, changes)
 
 
 def _check_same_variety(crop: dict[str, Any], reason: str) -> None:
@@ -47,11 +47,16 @@ def _to_views(values: dict[str, Any], crop: dict[str, Any]) -> None:
     values.setdefault("view", {"fit": fit, "scale": crop.get("scale", 1)})
 
 
-def _to_once(values: dict[str, Any]) -> None:
+def _to_once(values: dict[str, Any], changes: Mapping[str, Any]) -> None:
     values.pop("margin", None)
     view, grid = values.pop("view", None), values.get("yolo")
     values["crop"] = crop = {"padding": _GREY, "min_side": 0, "min_area": MIN_AREA, "shift": 0.1}
     if isinstance(view, dict):
+        if view.get("rotation") and "person" not in values:
+            raise UsageError(
+                "its view.rotation is something that only stored views can give. Leave out the "
+                "keys of crop, or start from another of `precomp recipes`."
+            )
         crop |= {"fit": view.get("fit", "short"), "scale": view.get("scale", 1)}
     if isinstance(grid, dict):
-        crop["min_area"] = grid.get("min_area", MIN_AREA)
+        crop["min_area"] = changes.get("yolo.min_area", grid.get("min_area", MIN_AREA))

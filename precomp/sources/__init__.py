@@ -10,7 +10,18 @@ from pathlib import Path
 
 from precomp.errors import DataError, UsageError
 from precomp.sources.files.listing import NoDatasetFound
-from precomp.sources.formats import aic, cam2bev, coco, deeplabcut, folders, lsp, mpii, voc, yolo
+from precomp.sources.formats import (
+    aic,
+    cam2bev,
+    coco,
+    deeplabcut,
+    folders,
+    imagefolder,
+    lsp,
+    mpii,
+    voc,
+    yolo,
+)
 from precomp.sources.record import Dataset, Request
 
 READERS: dict[str, Callable[[Request], Dataset]] = {
@@ -22,6 +33,7 @@ READERS: dict[str, Callable[[Request], Dataset]] = {
     "voc": voc.open_dataset,
     "yolo": yolo.open_dataset,
     "folders": folders.open_dataset,
+    "imagefolder": imagefolder.open_dataset,
     "cam2bev": cam2bev.open_dataset,
 }
 
@@ -49,7 +61,7 @@ def open_dataset(source: str, src: Path | None, request: Request) -> Dataset:
         return READERS[source](request)
     below = [f"{parent}{source}/" for parent in ("", "data/", "datasets/")]
     # A search of the current folder for images would also find those in the other places.
-    for place in map(Path, [*below, "."] if source == "folders" else [".", *below]):
+    for place in map(Path, [*below, "."] if "folder" in source else [".", *below]):
         try:
             if place.is_dir():
                 return READERS[source](replace(request, src=place))

@@ -156,3 +156,5 @@ class Dataset:
     read: Callable[[ReadContext], Source]
     settings: dict[str, Any] = field(default_factory=dict)
     """The dataset's own config sets these recipe keys."""
+    on_request: tuple[Reads, ...] = ()
+    """Its files can also be read as these kinds, though nothing shows that they are meant so."""

@@ -236,10 +236,10 @@ def _check_served(source: str, dataset: Dataset, recipe: Recipe, default: bool) 
     offered, needs = set(dataset.offers), annotation_names(recipe)
     served = [n for n in built_in_names() if offered.issuperset(annotation_names(load_recipe(n)))]
     reads = " and ".join(needs)
-    if not offered.issuperset(needs):
+    if not offered.union(dataset.on_request).issuperset(needs):
         has = f"{dataset.path} has only {' and '.join(dataset.offers)}"
         if source == "yolo":
-            has += ". YOLO's keypoints need kpt_shape in its YAML, and its polygons are not read"
+            has += ". YOLO's keypoints need kpt_shape in its YAML"
         raise UsageError(
             f"The recipe {recipe.name} is made from {reads}, and {has}. Choose a --recipe "
             f"from: {', '.join(served)}."

@@ -1,6 +1,7 @@
 """Make a validation split from the training images, for `--val-fraction`."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -29,8 +30,15 @@ def hold_out(
     """
     records = [record for split, _ in splits for record in split.records]
     located = [place for split, root in splits for place in _locate(split, root, images)]
-    groups = holdout.groups([file for file, _ in located], [path for _, path in located])
-    hashes = list(map(group_hash, groups))
+    # Each image class is grouped alone, or its folder could pass for one clip or one patient.
+    classes = defaultdict(list)
+    for n, record in enumerate(records):
+        classes[record.class_id].append(n)
+    hashes = [0.0] * len(records)
+    for members in classes.values():
+        groups = holdout.groups(*zip(*(located[n] for n in members), strict=True))
+        for n, group in zip(members, groups, strict=True):
+            hashes[n] = group_hash(group)
     labelled = [value for value, record in zip(hashes, records, strict=True) if _is_usable(record)]
     warnings = _check_sides(labelled, holdout.fraction, [split.file for split, _ in splits])
     sides = iter(value < holdout.fraction for value in hashes)

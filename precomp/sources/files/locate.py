@@ -242,4 +242,4 @@ def check_apart(parts: list[tuple[str, int, FoundImages]]) -> list[str]:
 
 def _labels(record: Record) -> object:
     arrays = [None if a is None else a.tobytes() for a in (record.people, record.boxes)]
-    return arrays, record.regions, record.label and record.label.path
+    return arrays, record.class_id, record.regions, record.label and record.label.path

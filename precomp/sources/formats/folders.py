@@ -4,12 +4,14 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from precomp.errors import DataError
 from precomp.sources.context import ReadContext
 from precomp.sources.files.listing import NoDatasetFound, files_below, folded, loose, relative
+from precomp.sources.masks.instances import NO_TABLE, ObjectClasses, is_cityscapes, read_instances
 from precomp.sources.masks.pairing import (
     Pairs,
     Place,
@@ -31,6 +33,7 @@ from precomp.sources.splits.names import (
     usual_split,
 )
 from precomp.text.formatting import counted
+from precomp_schemas.recipe import Reads
 
 _LABEL_WORDS = r"annot(ations?)?|labels?|masks?|gtfine|gtcoarse|segmentationclass|ground_?truth"
 _LABEL_FOLDER = re.compile(
@@ -41,17 +44,22 @@ _LABEL_STEM = re.compile(r"[_.-](L|(?i:masks?|labels?|lab|gt|seg|segmentation))$
 _LABEL_WORD = re.compile(r"(?i)(?<![a-z])(masks?|labels?|gt|seg|segmentation)(?![a-z])")
 _NUMBER = re.compile(r"[_ -]?\(?\d+\)?$")
 _NEITHER = re.compile(r"segmentationobject|visuali[sz]ation|instanceids", re.IGNORECASE)
+_IDS = re.compile(
+    r"(?i)(^|[/_. -])(segmentationobject(png)?|inst(ances?)?([_ -]?(ids?|masks?|maps?|labels?))?)"
+    r"(/|\.\w+$)"
+)
+"""This matches the path of an instance id image, by its folder or the end of its name."""
 
 
 def open_dataset(request: Request) -> Dataset:
     root = request.src
     if not root.is_dir():
         raise DataError(f"{root} is a file. Name the dataset's folder with --src.")
-    images, labels, places = _sorted_files(request)
+    images, labels, places, id_images = _sorted_files(request)
     beside = [request.labels, request.labels.parent] if request.labels else [root]
     listed = listed_table(request.classes, beside, labels[0])[0] if labels else None
     pairs = pair_up(images, labels, places, listed)
-    if not pairs.labels:
+    if not (pairs.labels or id_images):
         raise NoDatasetFound(
             f"No label image in {request.labels or root} has the stem of an image in "
             f"{request.images or root} ({counted(len(labels), 'label')} and "
@@ -60,6 +68,26 @@ def open_dataset(request: Request) -> Dataset:
         )
 
     def read(context: ReadContext) -> Source:
+        if context.recipe.labels:
+            return paired(pairs, images, context)
+        if not id_images:
+            classes = ObjectClasses()
+            if pairs.classes:
+                table, numbers, _ = class_table(pairs.classes, listed)
+                classes = ObjectClasses(table, {}, {p.absolute(): n for p, n in numbers.items()})
+            return read_instances(paired(pairs, images, context), classes, context)
+        photos, others = (sorted(set(each) - set(id_images)) for each in (images, labels))
+        objects = pair_up(photos, id_images, places, None, by_class=False)
+        source, classes = paired(objects, photos, context), ObjectClasses()
+        if not all(map(is_cityscapes, id_images)):
+            classes = _object_classes(
+                objects, pair_up(photos, others, places, listed), beside, request
+            )
+        return read_instances(replace(source, files=[*source.files, *others]), classes, context)
+
+    def paired(pairs: Pairs, images: list[Path], context: ReadContext) -> Source:
+        if not pairs.labels:
+            raise DataError(f"No instance id image in {root} has the stem of an image.")
         warnings = list(pairs.warnings)
         by_folder = {
             image: places[image].split or places[pairs.labels.get(image, (image,))[0]].split
@@ -78,14 +106,14 @@ def open_dataset(request: Request) -> Dataset:
             )
 
         label_files = [label for own in pairs.labels.values() for label in own]
-        assert context.recipe.labels
-        folders, ignore = [*beside, label_files[0].parent], context.recipe.labels.ignore
-        classes = None
-        if pairs.classes:
-            table, classes, notes = class_table(pairs.classes, listed)
-        else:
-            table, notes = find_table(request.classes, folders, label_files, ignore=ignore)
-        table = context.labelled(table, request.labels or root)
+        table, classes, notes = NO_TABLE, None, list[str]()
+        if context.recipe.labels:
+            folders, ignore = [*beside, label_files[0].parent], context.recipe.labels.ignore
+            if pairs.classes:
+                table, classes, notes = class_table(pairs.classes, listed)
+            else:
+                table, notes = find_table(request.classes, folders, label_files, ignore=ignore)
+            table = context.labelled(table, request.labels or root)
         parts, counted_files = [], []
         for name in splits:
             members = splits[name].members
@@ -112,7 +140,25 @@ def open_dataset(request: Request) -> Dataset:
             )
         return Source(root, parts, warnings, notes, files=counted_files)
 
-    return Dataset(request.labels or root, ("label maps",), "segmentation", read)
+    objects: tuple[Reads, ...] = "boxes", "masks"
+    maps: tuple[Reads, ...] = ("label maps",) if pairs.labels else ()
+    offers, default = maps + objects * bool(id_images), "segmentation" if maps else "instances"
+    return Dataset(request.labels or root, offers, default, read, on_request=objects)
+
+
+def _object_classes(
+    objects: Pairs, labels: Pairs, beside: list[Path], request: Request
+) -> ObjectClasses:
+    """Give the objects of id images the classes of the label images, if there are any."""
+    files = {
+        ids.absolute(): labels.labels[image][0]
+        for image, own in objects.labels.items()
+        if image in labels.labels and not labels.classes
+        for ids in own
+    }
+    if not files:
+        return ObjectClasses()
+    return ObjectClasses(find_table(request.classes, beside, list(files.values()))[0], files)
 
 
 def _by_lists(
@@ -165,20 +211,26 @@ def _by_folders(
     }
 
 
-def _sorted_files(request: Request) -> tuple[list[Path], list[Path], dict[Path, Place]]:
-    """Return the images, the labels, and the split and groups of each."""
+def _sorted_files(request: Request) -> tuple[list[Path], list[Path], dict[Path, Place], list[Path]]:
+    """Return the images, the labels, the split and groups of each file, and the id images."""
     places: dict[Path, Place] = {}
+    id_images: set[Path] = set()
 
     def below(top: Path) -> dict[Path, tuple[str, ...]]:
         found = {path: path.parts[len(top.parts) :] for path in files_below(top)}
-        chains = {
-            p: parts[:-1] for p, parts in found.items() if not _NEITHER.search("/".join(parts))
+        names = {path: "/".join(parts) for path, parts in found.items()}
+        ids = {
+            path
+            for path, name in names.items()
+            if _IDS.search(f"{top.name}/" * (top == request.labels) + name)
         }
+        id_images.update(ids)
+        chains = {p: found[p][:-1] for p in found if p in ids or not _NEITHER.search(names[p])}
         bare = {chain: tuple(map(_without_label_word, chain)) for chain in set(chains.values())}
         splits = folder_splits(bare.values())
         said = {chain: _place(chain, splits[bare[chain]]) for chain in bare}
         places.update((path, said[chain]) for path, chain in chains.items())
-        return chains
+        return {p: chain for p, chain in chains.items() if not _NEITHER.search(names[p])}
 
     pictures = below(request.images or request.src)
     if request.labels and request.labels.resolve() != (request.images or request.src).resolve():
@@ -187,7 +239,12 @@ def _sorted_files(request: Request) -> tuple[list[Path], list[Path], dict[Path, 
         among = pictures if request.labels or not request.images else below(request.src)
         labels = _labels_among(among, places)
     taken = {path.absolute() for path in labels}
-    return [path for path in pictures if path.absolute() not in taken], labels, places
+    return (
+        [path for path in pictures if path.absolute() not in taken],
+        labels,
+        places,
+        sorted(id_images),
+    )
 
 
 def _without_label_word(folder: str) -> str:

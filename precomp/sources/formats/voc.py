@@ -20,10 +20,12 @@ from precomp.sources.files.path_index import without_suffix
 from precomp.sources.formats.voc_boxes import read_documents
 from precomp.sources.formats.voc_files import (
     MASK_FOLDERS,
+    OBJECT_FOLDERS,
     find_xml_files,
     image_finder,
     other_tasks,
 )
+from precomp.sources.masks.instances import NO_TABLE, ObjectClasses, read_instances
 from precomp.sources.masks.pairing import paired_split
 from precomp.sources.masks.tables import find_table
 from precomp.sources.objects.convert import read_source
@@ -50,14 +52,18 @@ def open_dataset(request: Request) -> Dataset:
     root = _find_root(request.src)
     masks = child(root, *MASK_FOLDERS)
     xml_folders = find_xml_files(root)
+    objects = child(root, *OBJECT_FOLDERS)
     present: dict[Reads, object] = {"boxes": xml_folders, "label maps": masks}
     offers = tuple(kind for kind, found in present.items() if found)
     if request.src.parent.name == "Segmentation":
         offers = offers[::-1]
+    offers = tuple(dict.fromkeys((*offers, "boxes", "masks"))) if objects else offers
 
     def read(context: ReadContext) -> Source:
         if context.recipe.labels and masks:
             source, used = _read_masks(root, masks, request, context), masks
+        elif objects and ("masks" in context.annotations or not xml_folders):
+            source, used = _read_objects(root, objects, masks, request, context), objects
         else:
             source, used = _read_boxes(root, xml_folders, request, context), root / "Annotations"
         return replace(source, files=[*source.files, *other_tasks(source, used)])
@@ -174,6 +180,18 @@ def _read_boxes(
     return read_source(root, chosen, context, warnings, used)
 
 
+def _read_objects(
+    root: Path, folder: Path, labels: Path | None, request: Request, context: ReadContext
+) -> Source:
+    """Read the id images in `folder`, whose objects take their classes from `labels`."""
+    source, classes = _read_masks(root, folder, request, context), ObjectClasses()
+    if labels and (files := files_below(labels)):
+        table, notes = find_table(request.classes, [root], files, voc_table())
+        pairs = {(folder / file.relative_to(labels)).absolute(): file for file in files}
+        source, classes = replace(source, label_warnings=notes), ObjectClasses(table, pairs)
+    return read_instances(source, classes, context)
+
+
 def _read_masks(root: Path, folder: Path, request: Request, context: ReadContext) -> Source:
     place = request.images or child(root, "JPEGImages", "images") or root / "JPEGImages"
     masks = _folder_splits(files_below(folder), folder, place)
@@ -183,10 +201,11 @@ def _read_masks(root: Path, folder: Path, request: Request, context: ReadContext
     named = zip(map(relative_to(folder), masks), masks, strict=True)
     parts = listed_splits(_lists(root, request.src, True), named, request, warnings, masks)
     parts = parts or _by_folders(masks, root_name(root), folder, request)
-    assert context.recipe.labels
-    ignore = context.recipe.labels.ignore
-    table, notes = find_table(request.classes, [root], list(masks), voc_table(), ignore)
-    table = context.labelled(table, root)
+    table, notes = NO_TABLE, list[str]()
+    if context.recipe.labels:
+        ignore = context.recipe.labels.ignore
+        table, notes = find_table(request.classes, [root], list(masks), voc_table(), ignore)
+        table = context.labelled(table, root)
     splits = []
     for name, part in parts.items():
         if name != TRAIN and not part.members:

@@ -27,8 +27,9 @@ from precomp.sources.splits.names import (
 
 MASK_FOLDERS = ("SegmentationClassPNG", "SegmentationClass")
 """Older labelme keeps NumPy arrays in the second folder, so the first is preferred."""
+OBJECT_FOLDERS = ("SegmentationObjectPNG", "SegmentationObject")
 _XML_FOLDERS = ("annotations", "labels", "xml", "xmls", "images", "jpegimages", "imgs", "img")
-_TASK_FOLDERS = (*MASK_FOLDERS, "SegmentationObject", "SegmentationClassAug", "Annotations")
+_TASK_FOLDERS = (*MASK_FOLDERS, *OBJECT_FOLDERS, "SegmentationClassAug", "Annotations")
 _TASK_LISTS = ("Main", "Segmentation", "Layout", "Action")
 
 
@@ -74,7 +75,8 @@ def other_tasks(source: Source, used: Path) -> list[Path]:
     root, sets = source.root, source.root / "ImageSets"
     folders = [root / name for name in _TASK_FOLDERS if root / name != used]
     own = {split.file.parent.name for split in source.splits}
-    own.add("Segmentation" if used.name in MASK_FOLDERS else "Main")
+    masks = used.name in MASK_FOLDERS + OBJECT_FOLDERS
+    own.add("Segmentation" if masks else "Main")
     lists = [file for task in _TASK_LISTS if task not in own for file in entries(sets / task)]
     by_class = [file for file in entries(sets / "Main") if "_" in file.stem]
     by_class = [f for f in by_class if f.with_stem(f.stem.rpartition("_")[2]).exists()]
@@ -84,7 +86,7 @@ def other_tasks(source: Source, used: Path) -> list[Path]:
         for each in ([] if "_" in file.stem else read_lists(file))
         for row in each.rows
     }
-    if used.name in MASK_FOLDERS:
+    if masks:
         stems.update(map(stem_key, entry_names(root / "Annotations")))
         stems -= set(map(stem_key, entry_names(used)))
     files = (file for top in (root / "JPEGImages", used) if stems for file in entries(top))

@@ -73,11 +73,16 @@ def class_name(text: str) -> str:
 
 
 def pair_up(
-    images: list[Path], labels: list[Path], places: dict[Path, Place], table: ClassTable | None
+    images: list[Path],
+    labels: list[Path],
+    places: dict[Path, Place],
+    table: ClassTable | None,
+    by_class: bool = True,
 ) -> Pairs:
     """Give each image the label that has its stem, or its stem and an ending such as `_L`.
 
-    If the labels are binary masks whose endings or folders name classes, it gets all of them.
+    With `by_class`, if the labels are binary masks whose endings or folders name classes, it gets
+    all of them.
     """
     claims, lone = _claims(images, labels, places)
     masks = [
@@ -92,7 +97,7 @@ def pair_up(
         for ending in sorted(found)
         for label in found[ending]
     ]
-    if classes := mask_classes(masks, table):
+    if by_class and (classes := mask_classes(masks, table)):
         own_masks: dict[Path, tuple[Path, ...]] = defaultdict(tuple)
         for mask in masks:
             own_masks[mask.image] += (mask.path,)

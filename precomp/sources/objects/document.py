@@ -115,7 +115,7 @@ def has_numbers(text: Raw) -> bool:
     return re.search(rb"\d", memoryview(text)) is not None
 
 
-def as_raw(values: list[float]) -> Raw:
+def as_raw(values: list[float] | list[list[float]]) -> Raw:
     return Raw(msgspec.json.encode(values))
 
 

@@ -39,7 +39,9 @@ def _from_polygons(polygons: list[Doubles], size: tuple[int, int]) -> Mask:
     width, height = ((points.max(axis=0) + 2).clip(0, size).astype(np.int64) - start).tolist()
     if not (width and height):
         raise ValueError("the polygons lie outside the image")
-    runs = polygon_runs([(p - start).ravel() for p in polygons], width, height, 11 * max(size))
+    # pycocotools rounds to fifths of a pixel. Doing that first keeps ties from moving in the shift.
+    moved = [np.where(start > 0, np.floor(5 * p + 0.5) / 5 - start, p).ravel() for p in polygons]
+    runs = polygon_runs(moved, width, height, 11 * max(size))
     if not runs:
         raise ValueError("the polygons are too long")
     return Mask(decoded(coco_mask.merge(runs)), *start.tolist())

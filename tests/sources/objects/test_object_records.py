@@ -116,7 +116,9 @@ def test_the_default_recipe_follows_the_data_and_another_names_those_that_serve(
     assert manifest(make([rectangle(1, 1, 9, 9)]))["recipe"]["name"] == "yolov2"
     polygons = [rectangle(1, 1, 9, 9, bbox=[])]
     assert manifest(make(polygons, overwrite=True))["recipe"]["name"] == "segmentation"
-    with pytest.raises(UsageError, match=r"has only boxes\. Choose a --recipe from: yolov2\."):
+    with pytest.raises(
+        UsageError, match=r"has only boxes\. Choose a --recipe from: detect, yolov2\."
+    ):
         make([rectangle(1, 1, 9, 9, segmentation=[])], recipe="segmentation")
 
 

@@ -34,7 +34,8 @@ def open_dataset(request: Request) -> Dataset:
     def read(context: ReadContext) -> Source:
         pose = config.pose if "keypoints" in context.annotations else None
         warnings = list(config.warnings)
-        rows = LabelRows(bool(config.pose), (len(pose.joints), pose.values) if pose else None)
+        shape = (len(pose.joints), pose.values) if pose else None
+        rows = LabelRows(bool(config.pose), shape, "masks" in context.annotations)
         wanted = splits = find_splits(config, request, warnings)
         if request.splits and not config.names:  # Every split then counts for the classes.
             splits = find_splits(config, replace(request, splits=()), []) | wanted
@@ -71,7 +72,7 @@ def open_dataset(request: Request) -> Dataset:
 
     if config.pose:
         return Dataset(config.path, ("keypoints", "boxes"), "openpose", read)
-    return Dataset(config.path, ("boxes",), "yolov2", read)
+    return Dataset(config.path, ("boxes",), "yolov2", read, on_request=("masks",))
 
 
 def _strays(split: SplitImages, labels: LabelFiles) -> list[str]:

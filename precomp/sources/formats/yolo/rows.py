@@ -43,9 +43,14 @@ class _Row(NamedTuple):
 class LabelRows:
     """This collects a dataset's rows. Their boxes are complete once `finish` has run."""
 
-    def __init__(self, posed: bool, shape: tuple[int, int] | None = None) -> None:
-        """`posed` says that keypoints follow each box. With their `shape`, they are read too."""
-        self._posed, self._shape = posed, shape
+    def __init__(
+        self, posed: bool, shape: tuple[int, int] | None = None, polygons: bool = False
+    ) -> None:
+        """`posed` says that keypoints follow each box. With their `shape`, they are read too.
+
+        With `polygons`, a polygon is kept beside the box around it.
+        """
+        self._posed, self._shape, self._polygons = posed, shape, polygons
         self._first = ""
         self._lengths: Counter[int] = Counter()
         self._lost: Counter[str] = Counter()
@@ -170,7 +175,9 @@ class LabelRows:
         elif not math.isnan(sum(shape)):
             xs, ys = shape[0::2], shape[1::2]
             row.annotation.bbox = as_raw([min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)])
-            if len(set(zip(xs, ys, strict=True))) != 4 or len(set(xs)) + len(set(ys)) > 4:
+            if self._polygons:
+                row.annotation.segmentation = as_raw([shape])
+            elif len(set(zip(xs, ys, strict=True))) != 4 or len(set(xs)) + len(set(ys)) > 4:
                 self._lost["oriented" if _is_parallelogram(xs, ys) else "polygon"] += 1
 
 
