@@ -100,8 +100,7 @@ def build(source: str, **options: Any) -> None:
     """Render a dataset into shards.
 
     SOURCE is its format: coco, mpii, aic, lsp, deeplabcut, voc, yolo, folders, imagefolder or
-    cam2bev.
-    The same command resumes a build that was stopped, and updates a finished
+    cam2bev. The same command resumes a build that was stopped, and updates a finished
     dataset whose sources have changed.
 
     \b

@@ -137,7 +137,9 @@ def _document(
             )
             origins.append(f"value {each.value} of {each.file}")
     digest = hashlib.sha256(msgspec.json.encode([images, annotations, categories])).hexdigest()
-    return Document(split.file, digest, images, annotations, categories, origins, faults, root)
+    return Document(
+        split.file, digest, images, annotations, categories, origins, faults, root, own_ids=True
+    )
 
 
 def _objects(

@@ -102,6 +102,11 @@ class AnnotationIndex:
         self.bad.append(Problem(_file_name(document.images[place]), reason, f"{where} {what}."))
         return self.bad[-1]
 
+    def source_id(self, n: int) -> int | str | None:
+        """Return an annotation's id, unless a reader made it up, and so any new label moves it."""
+        made_up = self.document.origins and not self.document.own_ids
+        return None if made_up else plain_id(self.document.annotations[n])
+
     def file(self, place: int) -> str:
         return _file_name(self.document.images[place])
 

@@ -88,6 +88,8 @@ class Document:
     unknown_images: list[Problem] = field(default_factory=list)
     other_fields: Counter[str] = field(default_factory=Counter)
     """For each field that is not read, this counts the annotations with a value in it."""
+    own_ids: bool = False
+    """If true, the annotations' ids come from the source, although there are `origins`."""
     warnings: tuple[str, ...] = ()
     coco_flags: bool = False
     """If true, the reader has converted the joints' flags, so that 1 means hidden."""

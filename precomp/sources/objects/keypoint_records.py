@@ -142,7 +142,7 @@ def _records(
                     boxes.append(
                         (x, y, x + w, y + h, box_classes[category_key(annotation.category_id)])
                     )
-                    origins.append((plain_id(annotation), position))
+                    origins.append((index.source_id(n), position))
             elif box_classes and (region := given_box(annotation)):
                 x, y, w, h = region
                 class_id = box_classes.get(category_key(annotation.category_id)) or 0

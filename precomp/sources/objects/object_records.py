@@ -14,7 +14,6 @@ from precomp.sources.objects.by_image import (
     for_scoring,
     given_box,
     numbers,
-    plain_id,
 )
 from precomp.sources.objects.categories import SharedClasses, as_category, listed_categories
 from precomp.sources.objects.document import Annotation, Document
@@ -145,7 +144,7 @@ def _boxes(
             ignored.append(row)
         else:
             rows.append(row)
-            origins.append((plain_id(annotation), position))
+            origins.append((index.source_id(n), position))
             outlines.append(outline)
         if is_scored:
             scored.append(for_scoring(annotation, kinds[category][1], box))
