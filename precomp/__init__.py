@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from precomp.building.build import build
     from precomp.evaluation.evaluator import Evaluator
     from precomp.inference import Preprocessor
+    from precomp.kernels.mask_runs import instance_masks
+    from precomp.loading.batches.collation import collate
     from precomp.loading.dataset import Dataset
     from precomp.loading.decoder import Decoder
     from precomp.loading.loader import Loader
@@ -27,8 +29,10 @@ __all__ = [
     "Preprocessor",
     "UsageError",
     "build",
+    "collate",
     "draw",
     "flip_back",
+    "instance_masks",
     "normalize",
     "one_hot",
 ]
@@ -36,11 +40,13 @@ __all__ = [
 # Imported on first use, so that `import precomp` needs neither numba nor torch.
 _HOMES = {
     "build": "precomp.building.build",
+    "collate": "precomp.loading.batches.collation",
     "Dataset": "precomp.loading.dataset",
     "Decoder": "precomp.loading.decoder",
     "Evaluator": "precomp.evaluation.evaluator",
     "draw": "precomp.reports.pictures.drawing",
     "flip_back": "precomp.targets.flip",
+    "instance_masks": "precomp.kernels.mask_runs",
     "Loader": "precomp.loading.loader",
     "Preprocessor": "precomp.inference",
     "normalize": "precomp.loading.network_input",

@@ -28,3 +28,8 @@ def bits_at(places: Ints, *name: int | str) -> NDArray[np.uint64]:
 def uniform(count: int, *name: int | str) -> Doubles:
     """Return `count` numbers in [0, 1), which depend only on `name`."""
     return (random_bits(count, *name) >> np.uint64(11)) * 2.0**-53
+
+
+def uniform_rows(keys: Ints, count: int, *name: int | str) -> Doubles:
+    """Return `(len(keys), count)` numbers in [0, 1). A row depends only on its key and `name`."""
+    return (bits_at(count * keys[:, None] + np.arange(count), *name) >> np.uint64(11)) * 2.0**-53

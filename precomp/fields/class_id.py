@@ -1,13 +1,17 @@
 """A class id labels a whole image."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Self
 
+import numpy as np
 from msgspec import Meta
 
+from precomp.arrays import Array
 from precomp.fields.field import Field
+from precomp.fields.filling import Filler, FillerSetup, PartialBatch
 from precomp.fields.members import Member, array_member
 from precomp.fields.mirroring import check_order
+from precomp.tiles.stored import refuse
 from precomp_schemas.manifest import Count, Layout
 
 
@@ -34,3 +38,21 @@ class ClassField(Field):
 
     def check(self, layout: Layout) -> None:
         check_order(self.name, "class", self.flip, self.classes)
+
+    def tile_filler(self, setup: FillerSetup) -> Filler:
+        from precomp.tiles.objects import gather
+
+        partners = np.array(self.flip or range(self.classes), np.int64)
+
+        def make(batch: PartialBatch) -> Array:
+            ids = gather(batch.stored.addresses[setup.columns[0]], 8).view(np.int64)
+            refuse(ids.view(np.uint64) >= self.classes, self.name, "is no known class")
+            seen = np.where(batch.tiles.mirrored, partners[ids[:, 0]], ids[:, 0])
+            return np.where(batch.valid, seen, -1)
+
+        return make
+
+    def for_tiles(self, tiles: int) -> Self:
+        if tiles > 1:
+            raise ValueError(f"a mosaic of several images has no one {self.name}")
+        return self

@@ -54,6 +54,8 @@ class Field(FieldEntry):
     """This is the type in a batch."""
     planar: ClassVar[bool] = False
     """This says whether the last two axes are rows and columns, which "nhwc" puts first."""
+    ragged: ClassVar[bool] = False
+    """This says whether a sample has runs of masks, whose number differs from batch to batch."""
     padding: ClassVar[float] = 0
     """The default `filler` gives this value to unused rows, and to samples that pad a batch."""
 
@@ -195,6 +197,18 @@ class Field(FieldEntry):
 
         return setup.filler(fill)
 
+    def tile_filler(self, setup: FillerSetup) -> Filler:
+        """Return the function that makes this field from `batch.tiles` and `tile_members`."""
+        raise self._missing("tile_filler")
+
+    def for_tiles(self, tiles: int) -> Self:
+        """Return the field as it is in a batch whose samples each show so many images."""
+        return self
+
+    def tile_keys(self) -> dict[str, tuple[tuple[int, ...], str]]:
+        """Return the shape and type of further keys that `tile_filler` sets in `batch.arrays`."""
+        return {}
+
     # Outputs and pictures.
 
     def flip_back(self, output: Any, info: Info) -> Any:
@@ -237,6 +251,9 @@ class DerivedField(Field):
 
     def tile_members(self) -> tuple[Member, ...]:
         return ()
+
+    def tile_filler(self, setup: FillerSetup) -> Filler:
+        return self.filler(setup)
 
     @property
     def needs(self) -> tuple[str, ...]:

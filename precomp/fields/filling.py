@@ -6,9 +6,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from precomp.arrays import Array, Bytes, Flags, Ints
+from precomp.arrays import Array, Bytes, Doubles, Flags, Ints
 from precomp.errors import DataError
+from precomp.tiles.stored import Buffers
+from precomp.tiles.tiling import Tiles
 from precomp_schemas.manifest import Layout
+from precomp_schemas.recipe import CropSettings
 
 
 class Stored(Protocol):
@@ -25,8 +28,20 @@ class Stored(Protocol):
     def read(self, sample: int, column: int) -> Bytes:
         """Return the bytes of one member of one sample."""
 
+    def checked_pieces(self, sample: int, column: int) -> Bytes | None:
+        """Return a flag for each verified piece of a large member, or None to check none."""
+
     def damage(self, sample: int, column: int, cause: str) -> DataError:
         """Return the error to raise for a member with bad contents. It names the file."""
+
+
+@dataclass(frozen=True)
+class Placing:
+    """This says where images that are stored once go in a batch, and under which settings."""
+
+    tiles: Tiles
+    crop: CropSettings
+    augment: bool
 
 
 @dataclass(frozen=True)
@@ -40,6 +55,22 @@ class PartialBatch:
     padded: bool
     """This says whether any row is not `valid`, and only pads the batch."""
     arrays: dict[str, Any]
+    colours: Doubles | None = None
+    """These are the draws of the colour augmentation, if there is any."""
+    placing: Placing | None = None
+    """With this, `stored` has each sample's tiles in turn, in place of the samples."""
+
+    @property
+    def tiles(self) -> Tiles:
+        assert self.placing
+        return self.placing.tiles
+
+    def buffers(self, column: int) -> Buffers:
+        """Return the address and size of one member for each tile."""
+        stored, samples = self.stored, len(self.valid)
+        return Buffers(
+            stored.addresses[column].reshape(samples, -1), stored.sizes[column].reshape(samples, -1)
+        )
 
     def rows(self, column: int) -> tuple[Ints, Ints, Ints]:
         """Return the addresses and sizes of a member of rows, and the crops. Padding has size 0."""
@@ -75,6 +106,8 @@ class FillerSetup:
     """This says whether the filler may return a `Compact`."""
     pool: Callable[[tuple[int, ...], str], Callable[[int], Array]]
     """Given a row's shape and type, this returns a function that gives that many unset rows."""
+    column: Callable[[str], int]
+    """This returns the place of another field's member, and has the loader read it."""
 
     @property
     def batch_shape(self) -> tuple[int, ...]:

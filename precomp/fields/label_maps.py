@@ -110,6 +110,17 @@ class LabelsField(Field):
 
         return setup.filler(fill, padding=IGNORE)
 
+    def tile_filler(self, setup: FillerSetup) -> Filler:
+        from precomp.tiles.label_maps import place_labels
+
+        partners = np.array(self.flip.classes, np.uint8) if self.flip else None
+
+        def fill(batch: PartialBatch, out: Bytes) -> None:
+            rows, runs = map(batch.buffers, setup.columns)
+            place_labels(batch.tiles, rows, runs, self.classes, partners, out)
+
+        return setup.filler(fill)
+
     def flip_back(self, output: Any, info: Info) -> Any:
         """Mirror class ids or, for a field without planes, class scores."""
         name, flip, last = self.name, self.flip, info["layout"] == "nhwc"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from precomp.arrays import Array
 from precomp.fields.boxes import BoxesField
 from precomp.fields.field import Field
+from precomp.fields.filling import Filler, FillerSetup
 from precomp.fields.members import ANY_ROWS, Member, rows_member
 from precomp_schemas.manifest import Layout, Name
 
@@ -17,9 +18,10 @@ class MasksField(Field):
 
     kind = "masks"
     dtype = "int16"
-    can_flip = True
+    ragged = can_flip = True
 
     def shape(self, layout: Layout) -> tuple[int, ...]:
+        """Return 0 for the number of runs, which differs from batch to batch."""
         return 0, 4
 
     def tile_members(self) -> tuple[Member, ...]:
@@ -46,3 +48,7 @@ class MasksField(Field):
         from precomp.tiles.stored import encode_masks
 
         return encode_masks(value)
+
+    def tile_filler(self, setup: FillerSetup) -> Filler:
+        """The field `of` has moved the masks, since they give its boxes."""
+        return lambda batch: batch.arrays[self.name]

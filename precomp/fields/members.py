@@ -26,6 +26,8 @@ class Member:
     axes: tuple[str, ...]
     meaning: str
     most_rows: int | None = None
+    in_pieces: bool = False
+    """If this member is large, its field verifies the pieces that it reads, and no more."""
 
     @cached_property
     def unit(self) -> int:

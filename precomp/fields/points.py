@@ -1,17 +1,18 @@
 """Points, such as keypoints, come in sets that each have the same joints."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from msgspec import UNSET, UnsetType
 
 from precomp.arrays import Array
+from precomp.fields.boxes import BoxesField
 from precomp.fields.field import Field, Size
-from precomp.fields.filling import Filler, FillerSetup
+from precomp.fields.filling import Filler, FillerSetup, PartialBatch
 from precomp.fields.members import Member, rows_member
 from precomp.fields.mirroring import check_order
-from precomp_schemas.manifest import Axis, Count, Layout, Name
+from precomp_schemas.manifest import MAX_AXIS, Axis, Count, Layout, Name
 
 if TYPE_CHECKING:
     from precomp.reports.pictures.panels import Panel
@@ -56,6 +57,10 @@ class PointsField(Field):
 
     def check(self, layout: Layout) -> None:
         check_order(self.name, "joint", self.flip, self.joints)
+        if self.of and not any(
+            f.name == self.of and isinstance(f, BoxesField) for f in layout.fields
+        ):
+            raise ValueError(f"{self.name} belongs to {self.of}, which must be a BoxesField")
 
     def check_value(self, value: Array, canvas: Size) -> None:
         if value.shape[1:] != (self.joints, 3) or len(value) > self.rows:
@@ -69,6 +74,27 @@ class PointsField(Field):
         return setup.filler(
             lambda batch, out: move_points(*batch.rows(column), width, partners, out)
         )
+
+    def for_tiles(self, tiles: int) -> Self:
+        return replace(self, rows=min(self.rows * tiles, MAX_AXIS))
+
+    def tile_filler(self, setup: FillerSetup) -> Filler:
+        from precomp.tiles.objects import place_points
+
+        (owner,) = (
+            f for f in setup.layout.fields if f.name == self.of and isinstance(f, BoxesField)
+        )
+        points, boxes = setup.columns[0], setup.column(owner.tile_members()[0].name)
+        partners = np.array(self.flip or range(self.joints), np.int64)
+
+        def make(batch: PartialBatch) -> Array:
+            stored, origins = (
+                (batch.buffers(points), batch.buffers(boxes)),
+                batch.arrays[owner.origins],
+            )
+            return place_points(batch.tiles, *stored, origins, partners)
+
+        return make
 
     def draw(self, value: Array, panel: "Panel") -> None:
         named = self.name == "keypoints" and self.joints == len(panel.info["joints"])

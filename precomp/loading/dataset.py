@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from precomp.errors import DataError, UsageError, whole_number
 from precomp.loading.batches.maker import Batch
+from precomp.loading.order.cropping import Changes, Sizes, crop_changes
 from precomp.loading.shards.local import read_source, sample_number
 from precomp.loading.single import SampleMaker
 from precomp.loading.split import Place, open_split
@@ -21,7 +22,8 @@ class Dataset:
     """Each item of this map-style dataset is one row of a `Loader`'s batch.
 
     Each read draws its view, crop and flip afresh, from Python's `random`. After `set_epoch(e)`,
-    they are those of a loader's epoch `e`, also in a DataLoader's persistent workers.
+    they are those of a loader's epoch `e`, also in a DataLoader's persistent workers. With
+    `crop.fit = "none"`, an image has an item for each of its windows, and `index` names the image.
     """
 
     def __init__(
@@ -31,6 +33,9 @@ class Dataset:
         *,
         seed: int = 0,
         augment: bool | None = None,
+        size: Sizes | None = None,
+        crop: Changes | None = None,
+        colour: Changes | None = None,
         fields: Iterable[str] | None = None,
         tensors: Literal["torch", "numpy"] | None = None,
         layout: Literal["nchw", "nhwc"] = "nchw",
@@ -42,9 +47,10 @@ class Dataset:
                 f"{opened.root} is remote, where each sample in a free order would be a request. "
                 "Use a Loader, which streams it, or copy it to a local folder."
             )
-        self.info: dict[str, Any] = opened.info()
+        order = opened.order(seed, False, augment, crop_changes(size, crop), colour)
+        self.info: dict[str, Any] = opened.info(order)
         """This describes the split, as `Loader.info` does."""
-        self._make = SampleMaker(opened, seed, augment, tensors)
+        self._make = SampleMaker(opened, order, tensors)
         self._verify = verify
         self._epoch = multiprocessing.RawValue(ctypes.c_int64, _UNSET)
         self._connect()
@@ -53,7 +59,7 @@ class Dataset:
         self._shards, self._process = self._opened.shards(None, None), os.getpid()
 
     def __len__(self) -> int:
-        return self._opened.split.samples
+        return self._make.order.length
 
     def __getitem__(self, index: Any) -> Batch:
         if self._process != os.getpid():
@@ -63,7 +69,9 @@ class Dataset:
         except UsageError as error:
             raise _NoSuchSample(*error.args) from None
         epoch = self._epoch.value
-        picks = self._make.pick(number, None if epoch == _UNSET else epoch)
+        picks = self._make.pick(
+            self._make.order.rows.keys[number], None if epoch == _UNSET else epoch
+        )
         try:
             return self._make(self._shards.fetch(picks, self._make.columns, self._verify), picks)
         except DataError as error:
@@ -79,7 +87,7 @@ class Dataset:
     def source(self, index: Any) -> dict[str, Any]:
         """Return the image behind a sample, as `Loader.source` does."""
         with self._opened.reporting_rebuilds():
-            return read_source(self._shards, index, len(self))
+            return read_source(self._shards, index, self._opened.split.samples)
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker that is being started shares the epoch. Any other copy gets its own."""

@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections import deque
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -11,6 +12,7 @@ import numpy as np
 from precomp.arrays import Bytes
 from precomp.errors import DataError, UsageError, whole_number
 from precomp.loading.batches.maker import Batch
+from precomp.loading.order.cropping import Changes, Sizes, crop_changes
 from precomp.loading.order.ranks import check_sharing, find_rank
 from precomp.loading.order.sampler import view_of
 from precomp.loading.shards.addresses import Addresses
@@ -21,8 +23,11 @@ from precomp.store.disk.shard import CHECKSUM, SIZE, damaged, first_misfit
 from precomp.store.disk.tar import NPY_HEADER
 from precomp.store.manifest import check_files
 from precomp.store.members import layout_members
+from precomp_schemas.manifest import Split
 
 _TAR_NAME = re.compile(r"view\d+-\d+\.tar")
+_PARTNERS, _PARTNER_BYTES = 256, 256e6
+"""So many recent samples are kept for mosaics, unless they would take more bytes than this."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,7 @@ class _Members:
     key: str
     names: tuple[str, ...]
     data: list[Bytes]
+    number: int = -1
 
     def read(self, row: int, column: int) -> Bytes:
         return self.data[column]
@@ -44,7 +50,8 @@ class _Members:
 class Decoder:
     """This turns a webdataset sample, before any `.decode()`, into a row of a loader's batch.
 
-    It draws the crop and flip from Python's `random`, and checks each sample's checksums.
+    It draws the crop and flip from Python's `random`, and checks each sample's checksums. A
+    mosaic's other images come from the samples that it has decoded last.
     """
 
     def __init__(
@@ -53,6 +60,9 @@ class Decoder:
         split: str = "train",
         *,
         augment: bool | None = None,
+        size: Sizes | None = None,
+        crop: Changes | None = None,
+        colour: Changes | None = None,
         fields: Iterable[str] | None = None,
         tensors: Literal["torch", "numpy"] | None = None,
         layout: Literal["nchw", "nhwc"] = "nchw",
@@ -64,9 +74,11 @@ class Decoder:
                 "Use a Loader or a Dataset, or build it with --format wds."
             )
         check_files(opened.root, [opened.split])  # webdataset may read a cut tar short in silence.
-        self.info: dict[str, Any] = opened.info()
+        order = opened.order(0, False, augment, crop_changes(size, crop), colour)
+        self.info: dict[str, Any] = opened.info(order)
         """This describes the split, as `Loader.info` does."""
-        self._make = SampleMaker(opened, 0, augment, tensors)
+        self._make = SampleMaker(opened, order, tensors)
+        self._recent: deque[_Members] = deque(maxlen=_partners(opened.split))
         self._members = layout_members(opened.split.layout)
         self._known: dict[str, tuple[str, dict[bytes, int]]] = {}
 
@@ -95,15 +107,25 @@ class Decoder:
 
         rank, ranks = find_rank(rank, world_size)
         check_sharing(ranks, detected=world_size is None)
-        order = replace(self._opened.order(seed, shuffle, False), rank=rank, world_size=ranks)
+        shuffle = self._opened.name == "train" if shuffle is None else bool(shuffle)
+        order = replace(self._make.order, seed=whole_number("seed", seed), shuffle=shuffle)
+        order = replace(order, rank=rank, world_size=ranks)
         epoch, buffer = whole_number("epoch", epoch, 0), whole_number("buffer", buffer, 1)
-        return make_pipeline(EpochReader(self._opened, order, epoch, buffer, self._decode))
+        return make_pipeline(
+            EpochReader(self._opened, order, epoch, buffer, self._check, self._row)
+        )
 
     def __call__(self, sample: Mapping[str, Any]) -> Batch:
         with self._opened.reporting_rebuilds():
-            return self._decode(sample, True)
+            members, order = self._check(sample), self._make.order
+            if order.length > order.samples and not order.augment:
+                raise UsageError(
+                    "Evaluation cuts these images into several windows, and a call returns one. "
+                    "Use decoder.pipeline(), a Dataset or a Loader."
+                )
+            return self._row(members, members.number, True)
 
-    def _decode(self, sample: Mapping[str, Any], valid: bool) -> Batch:
+    def _check(self, sample: Mapping[str, Any]) -> _Members:
         names, key = self._opened.split.layout.members, str(sample.get("__key__"))
         tar, numbers = self._index(str(sample.get("__url__")))
         members = _Members(tar, key, names, [])
@@ -118,9 +140,18 @@ class Decoder:
         entries = np.array([(len(data), crc32c(data)) for data in members.data], np.uint32)
         if (number := numbers.get(entries.tobytes())) is None:
             raise damaged(tar, f"is damaged: its sample {key} fails its checksums")
-        addresses = np.array([[data.ctypes.data] for data in members.data], np.int64)
-        at = Addresses(addresses, entries[:, :1].astype(np.int64), [(members, 0)])
-        return self._make(at, self._make.pick(number, None, valid))
+        return replace(members, number=number)
+
+    def _row(self, members: _Members, key: int, valid: bool) -> Batch:
+        held = {members.number: members}
+        if self._make.order.tiles > 1:
+            self._recent.append(members)
+            held = {each.number: each for each in list(self._recent)} | held
+        picks = self._make.pick(key, None, valid, (np.array(list(held)), 0, len(held)))
+        read = [held[number] for number in picks.read.tolist()]
+        places = [[(data.ctypes.data, len(data)) for data in each.data] for each in read]
+        addresses, sizes = np.array(places, np.int64).T.copy()
+        return self._make(Addresses(addresses, sizes, [(each, 0) for each in read]), picks)
 
     def _index(self, url: str) -> tuple[str, dict[bytes, int]]:
         """Return the tar's path, and its samples' numbers by their members' sizes and checksums."""
@@ -152,3 +183,7 @@ class Decoder:
         first = sum(each.samples for each in shards[: found[0]] if each.view == shard.view)
         rows = table[..., [SIZE, CHECKSUM]].astype(np.uint32)
         return str(root / tar.path), {row.tobytes(): n for n, row in enumerate(rows, first)}
+
+
+def _partners(split: Split) -> int:
+    return min(max(int(_PARTNER_BYTES * split.samples / split.size), 4), _PARTNERS)

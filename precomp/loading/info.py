@@ -5,14 +5,21 @@ from typing import Any
 import msgspec
 
 from precomp.fields import Field
-from precomp.store.keys import batch_keys
+from precomp.loading.order.sampler import Order
+from precomp.store.keys import batch_keys, batch_layout
 from precomp.summary.statistics import split_statistics
 from precomp.targets.target_set import TargetSet
 from precomp_schemas.manifest import Manifest
 
 
-def describe(manifest: Manifest, name: str, keys: list[str], layout: str) -> dict[str, Any]:
-    split = manifest.splits[name]
+def describe(
+    manifest: Manifest, name: str, keys: list[str], layout: str, order: Order
+) -> dict[str, Any]:
+    split, crops = manifest.splits[name], {}
+    if cropping := order.cropping:
+        shown = batch_layout(split.layout, cropping.largest, order.tiles)
+        split = msgspec.structs.replace(split, layout=shown)
+        crops = {"sizes": list(cropping.sizes), "crop": cropping.describe()}
     fields = {field.name: field for field in split.layout.fields}
     return {
         "fields": {
@@ -23,6 +30,7 @@ def describe(manifest: Manifest, name: str, keys: list[str], layout: str) -> dic
         },
         "layout": layout,
         "size": split.layout.size,
+        **crops,
         "views": split.views,
         "flip": split.layout.flip,
         **TargetSet.of(manifest).split_info(split.layout),

@@ -8,13 +8,16 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import msgspec
+import numpy as np
 
+from precomp.arrays import Floats, Ints
 from precomp.errors import UsageError, whole_number
 from precomp.loading.batches.maker import Batch
 from precomp.loading.batches.prefetch import queue_depth
 from precomp.loading.batches.stream import Stream
 from precomp.loading.batches.tensors import destination
 from precomp.loading.order.agreement import Settings, ledger_of
+from precomp.loading.order.cropping import Changes, Sizes, crop_changes
 from precomp.loading.order.epochs import Cursor, Epochs, Transform
 from precomp.loading.order.ranks import (
     UnknownRank,
@@ -26,7 +29,7 @@ from precomp.loading.order.ranks import (
 )
 from precomp.loading.order.sampler import Order
 from precomp.loading.order.state import State, obstacle, read_state
-from precomp.loading.shards.local import read_source
+from precomp.loading.shards.local import read_source, read_source_boxes, sample_number
 from precomp.loading.split import Place, open_split
 
 
@@ -53,6 +56,10 @@ class Loader:
     returns what is handed over. A dataset at an s3://, gs://, hf:// or https:// `path` streams
     through the folder `cache`, which holds at most `cache_size`. Each epoch is shared among the
     ranks of the data-parallel `process_group`, or by default among all ranks.
+
+    `samples` restricts the epochs to those sample numbers, in that order unless they are shuffled.
+    `colour` jitters the image. Where images are stored once, `size` is `(W, H)` or, for multi-scale
+    training, a list of sizes, and `crop` changes keys of the recipe's [crop] table.
     """
 
     def __init__(
@@ -65,6 +72,10 @@ class Loader:
         device: Any = None,
         shuffle: bool | None = None,
         augment: bool | None = None,
+        size: Sizes | None = None,
+        crop: Changes | None = None,
+        colour: Changes | None = None,
+        samples: Iterable[int] | None = None,
         drop_last: bool = False,
         threads: int | None = None,
         rank: int | None = None,
@@ -83,7 +94,12 @@ class Loader:
         self.num_samples: int = opened.split.samples
         """This counts the whole split, over all ranks."""
         self.batch_size: int = whole_number("batch_size", batch_size, 1)
-        self.info: dict[str, Any] = opened.info()
+        self._draws = opened.order(
+            seed, shuffle, augment, crop_changes(size, crop), colour, samples
+        )
+        self._held: tuple[Cursor, Order] | None = None
+        """An epoch that has begun keeps the draws that it began with."""
+        self.info: dict[str, Any] = opened.info(self._draws)
         """This describes the split in plain values, from which a model can be sized."""
 
         if not (transform is None or callable(transform)):
@@ -96,7 +112,6 @@ class Loader:
         self._choices = _Choices(
             drop_last, threads, rank, world_size, process_group, tensors, device, verify
         )
-        self._draws = opened.order(seed, shuffle, augment)
         self._epochs = Epochs(opened, transform)
         self._resumed: tuple[State, bool] | None = None
         self._cache = cache, cache_size
@@ -108,6 +123,7 @@ class Loader:
         """Make the state that cannot be shared with another process."""
         self._shards = self._opened.shards(*self._cache)
         self._stream: Stream | None = None
+        self._stream_draws: Order | None = None
         self._joined = False
         self._process = os.getpid()
         _register_as_iterable_dataset()
@@ -117,14 +133,16 @@ class Loader:
         if self._process != os.getpid():
             self._connect()
         same_ranks = self._joined or not joined_distributed()
-        if self._stream and same_ranks and not self._stream.destination.outdated:
+        draws = self._draws if self._epochs.cursor.started else self._cursor_draws()
+        same = same_ranks and draws is self._stream_draws
+        if self._stream and same and not self._stream.destination.outdated:
             return self._stream
         choices = self._choices
         rank, world_size = find_rank(choices.rank, choices.world_size)
         decodes = self.manifest.image == "jpeg" and "image" in self._opened.keys
         threads = choices.threads or default_threads(decodes, world_size)
         to = destination(choices.tensors, choices.device)
-        order = replace(self._draws, rank=rank, world_size=world_size)
+        order = replace(draws, rank=rank, world_size=world_size)
         distributed = joined_distributed()
         shared = distributed and 1 < world_size == distributed.get_world_size(choices.process_group)
         stream = Stream(
@@ -140,15 +158,20 @@ class Loader:
         )
         if not stream.batches_left(0):
             raise UsageError(
-                f"{self._opened.name} has {self.num_samples} samples, so drop_last=True leaves no "
+                f"{self._opened.name} has {order.length} samples, so drop_last=True leaves no "
                 f"batch of {stream.step}. Lower batch_size, or pass drop_last=False."
             )
         if self._resumed and self._epochs.cursor.position and not self._epochs.cursor.started:
-            self._resume(*self._resumed, stream)  # The ranks may be others by now.
-        self._stream, self._joined = stream, bool(distributed)
+            self._resume(*self._resumed, stream, draws)  # The ranks may be others by now.
+        self._stream, self._stream_draws, self._joined = stream, draws, bool(distributed)
         self._epochs.share(stream.shared, ledger_of(choices.process_group))
         _register_as_iterable_dataset()
         return stream
+
+    def _cursor_draws(self) -> Order:
+        """Return the draws of the epoch that the cursor stands in."""
+        held = self._held
+        return held[1] if held and held[0] is self._epochs.cursor else self._draws
 
     def _settings(self, order: Order) -> Settings:
         return Settings(
@@ -156,9 +179,10 @@ class Loader:
             self._opened.fingerprint,
             "remote" if self._shards.is_remote else "local",
             order.shuffle,
-            order.seed if order.shuffle or order.augment else None,
+            order.seed if order.shuffle or order.is_random else None,
             self.batch_size,
             bool(self._choices.drop_last),
+            order.listed.digest if order.listed else None,
         )
 
     @property
@@ -175,6 +199,14 @@ class Loader:
     def process_group(self) -> Any:
         """Return the group of ranks that was given, or None."""
         return self._choices.process_group
+
+    @property
+    def samples(self) -> Ints:
+        """Return the sample number of each row of an epoch, over all ranks and before any shuffle.
+
+        With `crop.fit = "none"`, an image is there once for each of its windows.
+        """
+        return self._draws.rows.index.copy()
 
     @property
     def _order(self) -> Order:
@@ -201,6 +233,18 @@ class Loader:
         if whole_number("epoch", epoch, 0) != cursor.epoch or cursor.started:
             self._epochs.jump(Cursor(int(epoch)))
 
+    def set_crop(self, size: Sizes | None = None, **crop: Any) -> None:
+        """Change the size, or keys of `crop`, for every epoch that has not yet begun."""
+        draws = self._opened.recropped(self._draws, crop_changes(size, crop))
+        if (cursor := self._epochs.cursor).position:
+            self._held = cursor, self._cursor_draws()
+        self._set_draws(draws)
+
+    def _set_draws(self, draws: Order) -> None:
+        if draws.cropping != self._draws.cropping:
+            self.info.update(self._opened.info(draws))
+        self._draws = draws
+
     @property
     def sampler(self) -> "_Sampler":
         """Serve code that calls `loader.sampler.set_epoch`, as Lightning does."""
@@ -210,36 +254,48 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """Return the position, as a few plain values that are the same on every rank."""
-        return msgspec.structs.asdict(self._state(self._current()))
+        return dict(msgspec.to_builtins(self._state(self._current())))
 
     def _state(self, stream: Stream) -> State:
-        cursor = self._epochs.cursor
-        if not stream.batches_left(cursor.position):
-            cursor = Cursor(cursor.epoch + 1)
+        cursor, draws = self._epochs.cursor, self._cursor_draws()
+        if not stream.batches_left(cursor.position, draws.length):
+            cursor, draws = Cursor(cursor.epoch + 1), self._draws
+        crop, next_crop = (o.cropping.changes if o.cropping else None for o in (draws, self._draws))
         return State(
             self._opened.fingerprint,
             self._opened.name,
-            stream.order.seed,
-            stream.order.shuffle,
+            draws.seed,
+            draws.shuffle,
             cursor.epoch,
             cursor.position,
             stream.order.world_size if self._shards.is_remote else None,
+            draws.listed.digest if draws.listed else None,
+            crop or None,
+            next_crop if next_crop != crop else None,
         )
 
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
-        """Make the next pass the rest of the state's epoch, with the state's seed.
+        """Make the next pass the rest of the state's epoch, with the state's seed, size and crop.
 
         Where that cannot be, as after the dataset was built anew, `strict=False` goes on from the
         start of the next epoch.
         """
         saved, self._resumed = read_state(state), None
-        self._resume(saved, strict, self._current())
-        if saved.seed != self._draws.seed:
-            self._draws, self._stream = replace(self._draws, seed=saved.seed), None
+        first = self._draws
+        if saved.seed != first.seed:
+            first = replace(first, seed=saved.seed)
+        if saved.crop and first.cropping:
+            first = self._opened.recropped(first, saved.crop)
+        later = first
+        if saved.next_crop and first.cropping:
+            later = self._opened.recropped(first, saved.next_crop)
+        self._resume(saved, strict, self._current(), first)
+        self._set_draws(later)
 
-    def _resume(self, saved: State, strict: bool, stream: Stream) -> None:
-        cursor = Cursor(saved.epoch, saved.position)
-        if cause := obstacle(saved, self._state(stream), self.manifest.checksum):
+    def _resume(self, saved: State, strict: bool, stream: Stream, draws: Order) -> None:
+        cursor, rows = Cursor(saved.epoch, saved.position), draws.listed and draws.listed.digest
+        own = msgspec.structs.replace(self._state(stream), rows=rows)
+        if cause := obstacle(saved, own, self.manifest.checksum):
             if strict:
                 raise UsageError(
                     f"Cannot resume on {self._opened.root}: the state {cause}. To go on from the "
@@ -247,7 +303,7 @@ class Loader:
                 )
             cursor = Cursor(saved.epoch + bool(saved.position))
         self._epochs.jump(cursor)
-        self._resumed = saved, strict
+        self._resumed, self._held = (saved, strict), (cursor, draws) if cursor.position else None
 
     def stats(self, reset: bool = False) -> dict[str, float]:
         """Return `batches`, `seconds`, `wait_seconds` and `wait_share` for the batches so far.
@@ -260,10 +316,23 @@ class Loader:
         """Return the `file`, `image_id` and `size` of the image behind a `batch["index"]`.
 
         A one-person sample also has its `annotation_id`, and as `annotation` its place among
-        those of the image.
+        those of the image. An image that is stored once has `annotation_ids` and `annotations`,
+        with an entry for each of its `source_boxes`.
         """
         with self._opened.reporting_rebuilds():
             return read_source(self._shards, index, self.num_samples)
+
+    def source_sizes(self) -> Ints:
+        """Return the width and height of every sample's source image, as `(num_samples, 2)`."""
+        if self._opened.split.layout.once:
+            return self._opened.source_sizes.copy()
+        return np.array([self.source(n)["size"] for n in range(self.num_samples)], np.int64)
+
+    def source_boxes(self, index: Any) -> Floats:
+        """Return the boxes of an image that is stored once, as `(N, 5)` in the source's pixels."""
+        number = sample_number(index, self.num_samples)
+        with self._opened.reporting_rebuilds():
+            return read_source_boxes(self._shards, self._opened.split.layout, number)
 
     def read_member(self, index: int, member: str) -> bytes:
         """Return the stored bytes of one member of a sample's first view, after checking them."""

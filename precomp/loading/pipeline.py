@@ -8,6 +8,7 @@ import io
 import random
 import sys
 import tarfile
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
@@ -37,12 +38,14 @@ class EpochReader:
     order: Order
     epoch: int
     buffer: int
-    decode: Callable[[Sample, bool], Batch]
+    check: Callable[[Sample], Any]
+    make: Callable[[Any, int, bool], Batch]
+    """This takes what `check` returned, a row's key, and whether the row is valid."""
 
     def __call__(self) -> Iterator[Batch]:
         order, (worker, workers) = self.order, _worker()
         check_sharing(order.world_size, detected=False)
-        each, extra = divmod(order.samples, order.world_size)
+        each, extra = divmod(order.length, order.world_size)
         first, count = order.rank * each + min(order.rank, extra), each + (order.rank < extra)
         # Workers split the rows alike on every rank, so that the ranks' batches have equal sizes.
         start, stop = (order.rows_left(0) * n // workers for n in (worker, worker + 1))
@@ -52,24 +55,31 @@ class EpochReader:
                 draws = random.Random(f"{order.seed} {self.epoch} {order.rank} {worker}")
                 samples = webdataset.shuffle(self.buffer, self.buffer, draws)(samples)
             for sample in samples:
-                yield self._row(sample, True)
+                yield self._row(*sample, True)
             if start <= count < stop:
-                yield from (self._row(sample, False) for sample in self._samples(0, 1))
+                yield from (self._row(*sample, False) for sample in self._samples(0, 1))
 
-    def _row(self, sample: Sample, valid: bool) -> Batch:
-        """Keep the key, which webdataset's later stages expect."""
-        return self.decode(sample, valid) | {"__key__": sample["__key__"]}
+    def _row(self, checked: Any, key: int, name: str, valid: bool) -> Batch:
+        """Keep the sample's name, which webdataset's later stages expect."""
+        return self.make(checked, key, valid) | {"__key__": name}
 
-    def _samples(self, start: int, stop: int) -> Iterator[Sample]:
-        """Yield a range of the epoch's samples, still encoded."""
+    def _samples(self, start: int, stop: int) -> Iterator[tuple[Any, int, str]]:
+        """Yield a range of the epoch's rows: the encoded sample, the row's key, and its name."""
         shards = self.opened.split.by_view[view_of(self.epoch, self.order.views)]
+        firsts, rows = np.cumsum([0, *(shard.samples for shard in shards)]), self.order.rows
+        edges, turns = rows.index.searchsorted(firsts), np.arange(len(shards))
         if self.order.shuffle:
-            bits = random_bits(len(shards), "shards", self.order.seed, self.epoch)
-            shards = [shards[n] for n in np.argsort(bits)]
-        for shard in shards:
-            if rows := range(max(start, 0), min(stop, shard.samples)):
-                yield from self._read(shard, rows)
-            start, stop = start - shard.samples, stop - shard.samples
+            turns = np.argsort(random_bits(len(shards), "shards", self.order.seed, self.epoch))
+        for n in turns.tolist():
+            count = int(edges[n + 1] - edges[n])
+            part = slice(edges[n] + max(start, 0), edges[n] + min(max(stop, 0), count))
+            start, stop = start - count, stop - count
+            if numbers := (rows.index[part] - firsts[n]).tolist():
+                samples = self._read(shards[n], range(numbers[0], numbers[-1] + 1))
+                keys = iter(rows.keys[part].tolist())
+                for sample, windows in zip(samples, Counter(numbers).values(), strict=True):
+                    checked = self.check(sample)
+                    yield from ((checked, key, sample["__key__"]) for key in islice(keys, windows))
 
     def _read(self, shard: Shard, rows: range) -> Iterator[Sample]:
         path, count = self.opened.root / shard.files[0].path, 0

@@ -3,26 +3,36 @@
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
+from precomp.arrays import Ints
 from precomp.errors import DataError, UsageError, check_choice, suggest, whole_number
 from precomp.loading.batches.maker import BatchMaker, chosen_keys
 from precomp.loading.batches.tensors import Destination
 from precomp.loading.info import describe
+from precomp.loading.order.cropping import Changes, read_colour, read_cropping
+from precomp.loading.order.rows import chosen_samples, numbered_rows, windowed
 from precomp.loading.order.sampler import Order
 from precomp.loading.shards.local import ShardSource, StoredSplit
+from precomp.store.formats import STORES
 from precomp.store.manifest import JOB, MANIFEST, find_dataset, read_manifest
+from precomp.store.members import layout_members
 from precomp.store.remote import Root
 from precomp.store.remote.retries import RemoteError
 from precomp_schemas.manifest import File, Manifest, Split
 
 Place = str | os.PathLike[str] | Root
+
+_READERS = 8
 
 
 @dataclass(frozen=True)
@@ -71,20 +81,57 @@ class OpenSplit:
             self.raise_if_rebuilt(error)
             raise
 
-    def info(self) -> dict[str, Any]:
-        return describe(self.manifest, self.name, self.keys, self.layout)
+    @cached_property
+    def source_sizes(self) -> Ints:
+        """Return the width and height of each source image that is stored once, as `(N, 2)`."""
+        members = layout_members(self.split.layout)
+        read = partial(STORES[self.manifest.format].read_sizes, self.root)
+        with self.reporting_rebuilds(), ThreadPoolExecutor(_READERS, "precomp-sizes") as pool:
+            sizes = list(pool.map(read, self.split.shards, repeat(members)))
+        return np.concatenate(sizes)[:, 2:].astype(np.int64)
 
-    def order(self, seed: int, shuffle: bool | None, augment: bool | None) -> Order:
-        """Return a lone rank's order. By default, only `train` is shuffled and augmented."""
+    def info(self, order: Order | None = None) -> dict[str, Any]:
+        order = order or self.order(0, None, None)
+        return describe(self.manifest, self.name, self.keys, self.layout, order)
+
+    def order(
+        self,
+        seed: int,
+        shuffle: bool | None,
+        augment: bool | None,
+        changes: Changes | None = None,
+        colour: Changes | None = None,
+        samples: Iterable[int] | None = None,
+    ) -> Order:
+        """Return a lone rank's order. By default, only `train` is shuffled and augmented.
+
+        `changes` is from `crop_changes`.
+        """
         split, training = self.split, self.name == "train"
-        return Order(
+        order = Order(
             split.samples,
             split.views,
             split.layout,
             whole_number("seed", seed),
             training if shuffle is None else bool(shuffle),
             training if augment is None else bool(augment),
+            colour=read_colour(colour, split.layout),
+            chosen=None if samples is None else chosen_samples(samples, split.samples),
         )
+        return self.recropped(order, changes or {})
+
+    def recropped(self, order: Order, changes: Changes) -> Order:
+        """Return an order with further changes to its size and crop, and the rows that follow."""
+        earlier = order.cropping.changes if order.cropping else {}
+        cropping = read_cropping(self.manifest.recipe, order.layout, {**earlier, **changes})
+        index = order.chosen
+        if index is not None and order.shuffle:
+            index = np.sort(index)  # A remote epoch shuffles shards, and then their samples.
+        if cropping and cropping.crop.evaluation_fit == "none":
+            index = np.arange(order.samples) if index is None else index
+            index = windowed(index, self.source_sizes, cropping, order.augment)
+        listed = None if index is None else numbered_rows(index, order.samples)
+        return replace(order, cropping=cropping, listed=listed)
 
     def shards(
         self, cache: str | os.PathLike[str] | None, cache_size: int | str | None

@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from precomp.fields import Field
-from precomp.store.keys import ALWAYS, batch_keys
+from precomp.store.keys import ALWAYS, ALWAYS_ONCE, TILES, batch_keys, batch_layout
 from precomp.store.members import layout_members
 from precomp.text.formatting import size_text
 from precomp_schemas.manifest import Layout
@@ -28,7 +28,7 @@ def check_layout(layout: Layout) -> None:
         raise ValueError("images that are stored once have no margin")
     earlier: set[str] = set()
     for field in layout.fields:
-        if field.name in earlier or field.name in _RESERVED:
+        if field.name in (*earlier, *_RESERVED, *(ALWAYS_ONCE | TILES if layout.once else ())):
             raise ValueError(f"the name {field.name} is taken")
         if not earlier.issuperset(field.needs):
             raise ValueError(f"{field.name} must come after {', '.join(field.needs)}")
@@ -48,6 +48,13 @@ def check_layout(layout: Layout) -> None:
             f"one sample would take {size_text(size)} of a batch, and the limit is "
             f"{size_text(MAX_SAMPLE_BYTES)}, so choose a smaller size or a larger stride"
         )
+
+
+def check_crop(layout: Layout, size: tuple[int, int], tiles: int) -> None:
+    """Raise ValueError if images that are stored once cannot fill so many tiles of this size."""
+    shown = batch_layout(layout, size, tiles)
+    for field in shown.fields:
+        field.check(shown)
 
 
 def _check_members(field: Field, layout: Layout) -> None:

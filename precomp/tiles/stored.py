@@ -7,6 +7,7 @@ order within strips of 1024 columns, so a window of a large image is a few range
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import google_crc32c
 import numpy as np
 
 from precomp.arrays import Array, Bytes, Flags, Ints
@@ -18,6 +19,8 @@ STRIP = 32
 """The cells across a strip. The last strip has those that are left."""
 CELL_BYTES = {"raw": 384, "packed": 112}
 LONGEST_SIDE = MAX_SIDE
+LARGE, PIECE = 2**21, 2**15
+"""Cells of more than `LARGE` bytes also have a checksum for each `PIECE` bytes."""
 
 
 class Buffers(NamedTuple):
@@ -66,6 +69,13 @@ def encode_pixels(planes: Bytes, storage: str) -> Bytes:
     cells = np.concatenate([part.reshape(rows, columns, -1) for part in parts], axis=2)
     strips = [cells[:, first : first + STRIP] for first in range(0, columns, STRIP)]
     return np.concatenate([strip.reshape(-1, CELL_BYTES[storage]) for strip in strips])
+
+
+def piece_sums(cells: Bytes) -> Array:
+    """Return the CRC-32C of each piece of large cells, and none for others."""
+    data = cells.reshape(-1)
+    starts = range(0, len(data) if len(data) > LARGE else 0, PIECE)
+    return np.array([google_crc32c.value(data[at : at + PIECE].tobytes()) for at in starts], "u4")
 
 
 def encode_labels(labels: Bytes) -> tuple[Array, Array]:

@@ -11,13 +11,14 @@ from precomp_schemas.statistics import Statistics
 FORMAT_VERSION = 2
 VIEWS_VERSION = 1
 """Stored views need nothing of a later version, and so keep this one."""
+MAX_AXIS = 65535
 MAX_VIEWS = 200
 """A task keeps a file open for each view, and some systems allow only 256."""
 
 Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]
 Side = Annotated[int, Meta(ge=1, le=MAX_CANVAS)]
-Axis = Annotated[int, Meta(ge=1, le=65535)]
+Axis = Annotated[int, Meta(ge=1, le=MAX_AXIS)]
 Samples = Annotated[int, Meta(ge=1, le=10**9)]
 Views = Annotated[int, Meta(ge=1, le=MAX_VIEWS)]
 Word = Annotated[int, Meta(ge=0, le=2**32 - 1)]

@@ -1,13 +1,14 @@
 import gc
 import os
 import threading
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
 
 from precomp import Loader, UsageError, normalize
-from precomp.kernels import crop_labels as labels
+from precomp.loading.batches import maker
 from precomp.loading.batches.buffers import Buffers
 from precomp.loading.batches.prefetch import Prefetch
 from tests.datasets import JOINTS, loader, stock_samples
@@ -88,14 +89,14 @@ def test_writing_into_a_batch_changes_no_later_one(built):
 
 
 def test_memory_is_used_again_only_once_dropped():
-    buffers = Buffers((100,), "float32", keep=2)
-    first = buffers.take(4)
+    take = partial(Buffers(keep=2).take, (100,), np.dtype("float32"))
+    first = take(4)
     address, view = first.ctypes.data, torch.from_numpy(first)[2:]
     del first
-    other = buffers.take(4)
+    other = take(4)
     assert other.ctypes.data != address
     del view
-    assert buffers.take(4).ctypes.data == address
+    assert take(4).ctypes.data == address
 
 
 def test_leaving_a_loop_stops_its_threads(built):
@@ -141,7 +142,7 @@ def test_an_error_in_a_thread_reaches_the_caller(built, monkeypatch):
 
     batches = loader(built["raw"], batch_size=2)
     with monkeypatch.context() as patch:
-        patch.setattr(labels, "move_points", fail)
+        patch.setattr(maker, "chain_matrices", fail)
         with pytest.raises(MemoryError, match="precomp-loader"):
             list(batches)
     assert threads_end()

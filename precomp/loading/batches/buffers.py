@@ -7,6 +7,7 @@ than making the batch.
 import math
 from collections import deque
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -40,25 +41,22 @@ class _Lease:
 
 
 class Buffers:
-    """This pool gives arrays whose rows have `shape`, and holds at most `keep` unused ones."""
+    """This pool gives arrays, and holds the memory of at most `keep` unused ones."""
 
-    def __init__(
-        self, shape: tuple[int, ...], dtype: str, keep: int, allocate: Allocate = pageable
-    ) -> None:
-        self._shape, self._dtype, self._allocate = shape, np.dtype(dtype).str, allocate
-        self._row_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    def __init__(self, keep: int, allocate: Allocate = pageable) -> None:
+        self._allocate = allocate
         self._spare: deque[Bytes] = deque(maxlen=keep)
 
-    def take(self, rows: int) -> Array:
-        """Return an array whose contents are left over from an earlier one."""
-        size = rows * self._row_bytes + LINE
+    def take(self, shape: tuple[int, ...], dtype: np.dtype[Any], rows: int) -> Array:
+        """Return `rows` of `shape`, whose contents are left over from an earlier array."""
+        size = rows * math.prod(shape) * dtype.itemsize + LINE
         try:
             memory = self._spare.pop()
         except IndexError:
             memory = None
         if memory is None or len(memory) < size:
             memory = self._allocate(size)
-        return np.asarray(_Lease(memory, self._spare, (rows, *self._shape), self._dtype))
+        return np.asarray(_Lease(memory, self._spare, (rows, *shape), dtype.str))
 
     def release(self) -> None:
         self._spare = deque(maxlen=self._spare.maxlen)

@@ -32,8 +32,9 @@ class Stream:
         """Return how far a batch moves the position."""
         return self.batch_size * self.order.world_size
 
-    def batches_left(self, position: int) -> int:
-        left = max(self.order.samples - position, 0)
+    def batches_left(self, position: int, length: int | None = None) -> int:
+        """Return the batches from `position` on, in an epoch of `length` rows or of its own."""
+        left = max((length or self.order.length) - position, 0)
         return left // self.step if self.drop_last else -(-left // self.step)
 
     def jobs(self, first_epoch: int, position: int) -> Iterator[Callable[[], Batch]]:
@@ -43,7 +44,7 @@ class Stream:
         for epoch in count(first_epoch + 1):
             following = _once(partial(planner, epoch, 0)) if endless else None
             for number in range(self.batches_left(position)):
-                yield partial(self._batch, plan, following, number)
+                yield partial(self._batch, plan, following, number, position // self.step)
             if not following:
                 return
             plan, position = following, 0
@@ -52,8 +53,12 @@ class Stream:
         at = self.shards.fetch(picks, self.make.columns, self.verify)
         return self.destination.send(self.make(at, picks))
 
-    def _batch(self, plan: Callable[[], Picks], following: Following, number: int) -> Batch:
-        picks = plan().rows(number * self.batch_size, self.batch_size)
+    def _batch(
+        self, plan: Callable[[], Picks], following: Following, number: int, skipped: int
+    ) -> Batch:
+        whole = plan()
+        size = self.order.size_at(whole.epoch, skipped + number)
+        picks = whole.rows(number * self.batch_size, self.batch_size, size)
         self.shards.prefetch(picks, self.make.columns, following)
         return self.batch(picks)
 

@@ -36,6 +36,8 @@ class Settings(msgspec.Struct, frozen=True):
     """The seed is None where nothing is drawn at random."""
     batch_size: int
     drop_last: bool
+    samples: str | None = None
+    """This is a hash of the epoch's rows, unless each sample has one."""
 
     def start(self, epoch: int, position: int) -> "Start":
         return Start(self, None if self.seed is None else epoch, position)

@@ -18,25 +18,30 @@ def window(shards: int, order: Order) -> int:
 
 
 def remote_epoch(order: Order, starts: Ints, epoch: int, position: int) -> Picks:
-    """Return a rank's samples. `starts` has each shard's first sample, and then the total."""
-    each, extra = divmod(order.samples, order.world_size)
+    """Return a rank's rows. `starts` has each shard's first sample, and then the total."""
+    each, extra = divmod(order.length, order.world_size)
     first, count = order.rank * each + min(order.rank, extra), each + (order.rank < extra)
-    # A rank that has no sample pads with another's.
-    runs = _runs(order, starts, epoch, min(first, order.samples - 1), max(count, 1))
-    index = np.concatenate(runs)
+    shards = starts.searchsorted(order.rows.index, side="right")
+    edges = np.flatnonzero(np.diff(shards, prepend=-1, append=-1))
+    # A rank that has no row pads with another's.
+    runs = _runs(order, edges, epoch, min(first, order.length - 1), max(count, 1))
+    rows, lengths = np.concatenate(runs), np.array([len(run) for run in runs])
+    own, turns = order.rows.index[rows], np.repeat(np.arange(len(runs)), lengths)
     if order.shuffle:
         # The window slides: a shard's samples are spread from its turn over the next few turns.
-        turns = np.repeat(np.arange(len(runs)), [len(run) for run in runs])
-        delays = bits_at(index, "window", order.seed, epoch) % (
-            window(len(starts) - 1, order) << 32
-        )
-        index = index[np.argsort((turns << 32) + delays.astype(np.int64), kind="stable")]
-    rows = position // order.world_size + np.arange(order.rows_left(position))
-    return order.pick(epoch, index[rows.clip(max=len(index) - 1)], rows < count)
+        delays = bits_at(rows, "window", order.seed, epoch) % (window(len(edges) - 1, order) << 32)
+        mixed = np.argsort((turns << 32) + delays.astype(np.int64), kind="stable")
+        rows, turns = rows[mixed], turns[mixed]
+    places = position // order.world_size + np.arange(order.rows_left(position))
+    at, ends = places.clip(max=len(rows) - 1), np.cumsum(lengths)
+    # A mosaic's other images come from the shards that have begun and not yet ended.
+    low = (ends - lengths)[np.minimum.accumulate(turns[::-1])[::-1][at]]
+    high = ends[np.maximum.accumulate(turns)[at]]
+    return order.pick(epoch, order.rows.keys[rows[at]], places < count, (own, low, high - low))
 
 
 def _runs(order: Order, starts: Ints, epoch: int, first: int, count: int) -> list[Ints]:
-    """Return the samples, shard by shard, of a range of the shuffled shards laid end to end."""
+    """Return the rows, shard by shard, of a range of the shuffled shards laid end to end."""
     shards = np.arange(len(starts) - 1)
     if order.shuffle:
         shards = np.argsort(random_bits(len(shards), "shards", order.seed, epoch))

@@ -9,7 +9,7 @@ from precomp.errors import UsageError
 from precomp_schemas.manifest import Count, Positive
 
 
-class State(msgspec.Struct, frozen=True):
+class State(msgspec.Struct, frozen=True, omit_defaults=True):
     dataset: str
     """This is the split's fingerprint, or in older states the manifest's checksum."""
     split: str
@@ -20,6 +20,11 @@ class State(msgspec.Struct, frozen=True):
     """This counts the rows of the epoch that all ranks together have handed over."""
     world_size: Positive | None
     """A remote dataset's order depends on the number of ranks. For a local one this is None."""
+    rows: str | None = None
+    """This is a hash of the epoch's rows, unless each sample has one."""
+    crop: dict[str, Any] | None = None
+    next_crop: dict[str, Any] | None = None
+    """These are the user's size and crop keys in this epoch, and from the next if they differ."""
 
 
 def read_state(values: Mapping[str, Any]) -> State:
@@ -41,6 +46,8 @@ def obstacle(saved: State, own: State, checksum: str) -> str | None:
         return None
     if saved.shuffle != own.shuffle:
         return f"is from the middle of an epoch with shuffle={saved.shuffle}"
+    if saved.rows != own.rows:
+        return "is from the middle of an epoch with other samples=, or other windows of them"
     if saved.world_size == own.world_size:
         return None
     if saved.world_size is None or own.world_size is None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, cast
 
 import numba
 import numpy as np
@@ -45,6 +45,19 @@ class Addresses:
     """These are each sample's shard, which stays mapped while this lives, and its row there."""
     check_whole: Callable[[], None] = lambda: None
     """Call this after reading. It raises if a shard was truncated meanwhile."""
+    verifies: bool = False
+
+    @property
+    def whole_sizes(self) -> Ints:
+        """Return `sizes`, with 0 for the members of mapped shards that are read in pieces."""
+        shard = self.places[0][0]
+        assert isinstance(shard, MappedShard)
+        return np.where(self.sizes > shard.whole_limits[:, None], 0, self.sizes)
+
+    def checked_pieces(self, sample: int, column: int) -> Bytes | None:
+        shard, row = self.places[sample]
+        unchecked = self.verifies and isinstance(shard, MappedShard)
+        return cast(MappedShard, shard).checked_pieces(row, column) if unchecked else None
 
     def read(self, sample: int, column: int) -> Bytes:
         shard, row = self.places[sample]
@@ -60,6 +73,7 @@ def locate(shards: Sequence[MappedShard], rows: Ints, verify: Sequence[int]) -> 
     """Return the addresses of samples, each given by its shard and its row there.
 
     On a sample's first read from that map, the checksums of the members in `verify` are checked.
+    A large image is left to its field, which checks the pieces that it reads.
     """
     guard.arm()
     handles = np.array([shard.handle for shard in shards], np.int64)
@@ -70,15 +84,18 @@ def locate(shards: Sequence[MappedShard], rows: Ints, verify: Sequence[int]) -> 
             raise shards[bad // members].truncation_error(bad % members)
 
     addresses, sizes = np.empty((2, members, len(rows)), np.int64)
-    bad = _find(handles, rows, np.array(verify, np.int64), addresses, sizes)
-    found = Addresses(addresses, sizes, list(zip(shards, rows.tolist(), strict=True)), check_whole)
+    bad = _find(handles, rows, np.array(verify, np.int64), shards[0].whole_limits, addresses, sizes)
+    places = list(zip(shards, rows.tolist(), strict=True))
+    found = Addresses(addresses, sizes, places, check_whole, len(verify) > 0)
     if bad >= 0:
         raise found.damage(bad // members, bad % members, "fails its checksum")
     return found
 
 
 @kernel
-def _find(handles: Ints, rows: Ints, verify: Ints, addresses: Ints, sizes: Ints) -> int:
+def _find(
+    handles: Ints, rows: Ints, verify: Ints, limits: Ints, addresses: Ints, sizes: Ints
+) -> int:
     """Return `sample * members + column` of a member that fails its checksum, or else -1."""
     members = len(addresses)
     for n in range(len(rows)):
@@ -93,6 +110,8 @@ def _find(handles: Ints, rows: Ints, verify: Ints, addresses: Ints, sizes: Ints)
         verified = numba.carray(simd.pointer(shard[VERIFIED] + rows[n]), 1, np.uint8)
         if len(verify) and not verified[0]:
             for column in verify:
+                if sizes[column, n] > limits[column]:
+                    continue
                 if checksum(addresses[column, n], sizes[column, n]) != entries[column, CHECKSUM]:
                     return int(n * members + column)
             verified[0] = 1

@@ -9,8 +9,9 @@ from typing import Any, Protocol
 import msgspec
 import numpy as np
 
-from precomp.arrays import Ints
-from precomp.errors import whole_number
+from precomp.arrays import Floats, Ints
+from precomp.errors import UsageError, whole_number
+from precomp.geometry import move_boxes
 from precomp.loading.order.sampler import Order, Picks
 from precomp.loading.shards.addresses import Addresses, locate
 from precomp.loading.shards.readahead import Following, ReadAhead
@@ -18,9 +19,10 @@ from precomp.store.disk import guard
 from precomp.store.disk.shard import SIZE, MappedShard
 from precomp.store.formats import STORES
 from precomp.store.manifest import check_files
-from precomp.store.members import SOURCE, layout_members
-from precomp_schemas.manifest import Manifest
+from precomp.store.members import SOURCE, TO_SOURCE, layout_members
+from precomp_schemas.manifest import Layout, Manifest
 
+_BOXES = "boxes.npy"
 _MOST_MAPS = 24_000
 """Linux allows a process 65,530, and a trainer has two loaders."""
 _SECONDS_BETWEEN_CHECKS = 2.0
@@ -46,7 +48,7 @@ class ShardSource(Protocol):
         """Start to read what comes after a batch that is about to be fetched."""
 
     def fetch(self, picks: Picks, columns: Sequence[int], verify: bool) -> Addresses:
-        """Return the addresses of one batch of a plan, for the members in `columns`."""
+        """Return the addresses of one batch's `picks.read`, for the members in `columns`."""
 
     def read(self, index: int, member: str) -> bytes:
         """Return one verified member of a sample's first view."""
@@ -60,6 +62,14 @@ class ShardSource(Protocol):
 
 def read_source(supply: ShardSource, index: Any, samples: int) -> dict[str, Any]:
     return msgspec.json.decode(supply.read(sample_number(index, samples), SOURCE), type=dict)
+
+
+def read_source_boxes(supply: ShardSource, layout: Layout, index: int) -> Floats:
+    """Return an image's stored boxes as `(N, 5)`, in the source's pixels."""
+    if not (layout.once and _BOXES in layout.members):
+        raise UsageError("source_boxes needs boxes of images that are stored once, as in detect.")
+    boxes = np.frombuffer(supply.read(index, _BOXES), np.float32).reshape(-1, 5)
+    return move_boxes(boxes, np.frombuffer(supply.read(index, TO_SOURCE)).reshape(2, 3))
 
 
 def sample_number(index: Any, samples: int, from_end: bool = False) -> int:
@@ -111,7 +121,7 @@ class StoredSplit:
         self._read_ahead.reach(picks, columns, self.locate, following)
 
     def fetch(self, picks: Picks, columns: Sequence[int], verify: bool) -> Addresses:
-        return self.locate(picks.view, picks.index, columns if verify else ())
+        return self.locate(picks.view, picks.read, columns if verify else ())
 
     def locate(self, view: int, index: Ints, verify: Sequence[int] = ()) -> Addresses:
         return locate(*self._places(view, index), verify)

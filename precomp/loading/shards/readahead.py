@@ -62,7 +62,7 @@ class ReadAhead:
 
     def reach(self, picks: Picks, columns: Sequence[int], find: Find, following: Following) -> None:
         """Request the samples that follow a batch. Call this before the batch is read."""
-        plan, window = picks.whole, max(self._window, len(picks.index))
+        plan, window = picks.whole, max(self._window // picks.images.shape[1], len(picks.index))
         with self._lock:
             if plan is not self._plan and not picks.start:
                 before_it = self._plan if plan is self._next else None
@@ -77,10 +77,10 @@ class ReadAhead:
             before, self._disk = self._disk, _disk_reads()
             if self._disk == before:  # Hints cost a tenth of a batch that is in memory already.
                 return
-            parts = [(plan.view, plan.index[start:stop])]
+            parts = [(plan.view, plan.images[start:stop].ravel())]
             if following and stop > rows:
                 self._next = later = following()
-                parts.append((later.view, later.index[max(start - rows, 0) : stop - rows]))
+                parts.append((later.view, later.images[max(start - rows, 0) : stop - rows].ravel()))
         threading.Thread(target=self._ask, args=(parts, columns, find), name="read-ahead").start()
 
     def _ask(self, parts: list[tuple[int, Ints]], columns: Sequence[int], find: Find) -> None:
@@ -89,14 +89,14 @@ class ReadAhead:
             for view, index in parts:
                 while len(index) and self.in_blocks:
                     at = find(view, index[:_BLOCK_SAMPLES])
-                    failed = _advise(at.addresses, at.sizes, chosen, _POPULATE_READ)
+                    failed = _advise(at.addresses, at.whole_sizes, chosen, _POPULATE_READ)
                     allowed = _GRACE + (_disk_bytes() - before) * self._ranks / _FAST_DISK
                     if failed or time.monotonic() - began > allowed:  # It needs Linux 5.14.
                         self.in_blocks = False
                     index = index[_BLOCK_SAMPLES:]
                 if len(index):
                     at = find(view, index)
-                    _advise(at.addresses, at.sizes, chosen, _WILL_NEED)
+                    _advise(at.addresses, at.whole_sizes, chosen, _WILL_NEED)
 
 
 def _disk_reads() -> int:

@@ -113,7 +113,7 @@ class RemoteSplit:
             partial(self._warn, f"has no room left of its {size_text(self._cache.size)}", enough),
             self._cache.size // ranks,
         )
-        feed = Feed(source, self._numbers(picks.index))
+        feed = Feed(source, self._numbers(picks.read))
         self._feeds.add(feed)
         if interrupted.is_set():
             feed.stop()
@@ -126,12 +126,12 @@ class RemoteSplit:
             return self._fetch(picks, columns, verify)
 
     def _fetch(self, picks: Picks, columns: Sequence[int], verify: bool) -> Addresses:
-        numbers = self._numbers(picks.index)
-        find = partial(self._locate, picks.view, numbers, picks.index - self._starts[numbers])
+        numbers = self._numbers(picks.read)
+        find = partial(self._locate, picks.view, numbers, picks.read - self._starts[numbers])
         if not isinstance(picks.whole, _Plan):
             return find({}, columns, verify, None)
         feed = picks.whole.feed
-        mapped = feed.take(picks.start, Counter(numbers.tolist()))
+        mapped = feed.take(picks.start * picks.images.shape[1], Counter(numbers.tolist()))
         with suppress(_CacheDamaged):
             return find(mapped, columns, verify, feed.cancel)
         mapped = {number: shard and feed.repair(number) for number, shard in mapped.items()}
@@ -214,9 +214,8 @@ class RemoteSplit:
                     data = held.read(int(rows[n]), column)
                     addresses[column, n], sizes[column, n] = data.ctypes.data, len(data)
         pairs = zip(numbers.tolist(), rows.tolist(), strict=True)
-        return Addresses(
-            addresses, sizes, [(holders[n], row) for n, row in pairs], cached.check_whole
-        )
+        places = [(holders[n], row) for n, row in pairs]
+        return Addresses(addresses, sizes, places, cached.check_whole, verify)
 
     def _claim(self, shards: list[Shard], number: int, cancel: threading.Event) -> Claim | None:
         try:

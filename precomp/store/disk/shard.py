@@ -12,6 +12,7 @@ from precomp.errors import DataError
 from precomp.store.disk.files import crc32c
 from precomp.store.disk.mapping import map_file
 from precomp.store.members import Member
+from precomp.tiles.stored import LARGE, PIECE
 from precomp_schemas.manifest import File
 
 OFFSET, SIZE, CHECKSUM = range(3)
@@ -77,6 +78,9 @@ class MappedShard:
     ) -> None:
         self.table = np.ascontiguousarray(table, np.uint32)
         self._members = members
+        self.whole_limits = np.array([LARGE if m.in_pieces else 2**32 for m in members], np.int64)
+        """A member of more bytes than its limit here is read and verified in pieces."""
+        self._pieces: dict[tuple[int, int], Bytes] = {}
         self._paths = [f"{root}/{file.path}" for file in files]
         self._sizes = dict(zip(self._paths, (file.size for file in files), strict=True))
         self._stamps = self._stamp_files()
@@ -128,6 +132,11 @@ class MappedShard:
     def read(self, row: int, column: int) -> Bytes:
         offset, size, _ = self.table[row, column].tolist()
         return self._data[column][offset : offset + size]
+
+    def checked_pieces(self, row: int, column: int) -> Bytes:
+        """Return a flag for each piece of a large member, for the caller to set once verified."""
+        count = -(-int(self.table[row, column, SIZE]) // PIECE)
+        return self._pieces.setdefault((row, column), np.zeros(count, np.uint8))
 
     def read_checked(self, row: int, column: int) -> bytes:
         data = self.read(row, column).tobytes()
