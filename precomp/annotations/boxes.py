@@ -61,7 +61,7 @@ class Boxes(KindWithObjects, KindWithClasses):
         sample.objects["boxes"], sample.usable = _clipped(record.boxes, sample)
         decoder.fixes[DROPPED_BOXES] += int(np.count_nonzero(~sample.usable))
         if self.recipe.crop:
-            ignored, usable = _clipped(np.reshape(record.ignore_boxes, (-1, 5)), sample)
+            ignored, usable = _clipped(np.array(record.ignore_boxes).reshape(-1, 5), sample)
             sample.images["ignore_boxes"] = ignored[usable]
             sample.objects["origins"] = np.array(record.origins, object).reshape(-1, 2)
 

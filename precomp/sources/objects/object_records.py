@@ -119,7 +119,8 @@ def _boxes(
     size = (1, 1) if in_shares else index.size(place)
     recipe, masks = context.recipe, "masks" in context.annotations
     keep_difficult = recipe.yolo.keep_difficult if recipe.yolo else not recipe.crop
-    rows, ignored, origins, outlines, scored = [], [], [], [], []
+    ignored: list[tuple[float, float, float, float, int | None]] = []
+    rows, origins, outlines, scored = [], [], [], []
     for position, (n, annotation, category) in enumerate(found):
         box = given_box(annotation)
         if category is None:
