@@ -49,7 +49,7 @@ class Boxes(KindWithObjects, KindWithClasses):
         if self.recipe.crop:
             return (
                 BoxesField("boxes", rows, len(self.names), *rules),
-                BoxesField("ignore_boxes", rows, len(self.names), rules[0], min_area=0.0),
+                BoxesField("ignore_boxes", rows, len(self.names), rules[0], 0.0, ignored=True),
             )
         return (
             BoxesField("boxes", rows, len(self.names), *rules, keep_rows=not self.leads or UNSET),
