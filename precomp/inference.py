@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,23 +13,26 @@ from precomp import geometry
 from precomp.annotations.setup import Setup
 from precomp.arrays import Array, Bytes, checked_numbers
 from precomp.errors import DataError, UsageError, check_choice
+from precomp.evaluation.framing import Framing
 from precomp.images.bands import UnusableValues, to_rgb
 from precomp.images.framing import evaluation_size, evaluation_view
 from precomp.images.photos import BadSample, naming_memory_errors, stored_photo
+from precomp.loading.order.cropping import Changes, Sizes, crop_changes, read_cropping
 from precomp.metrics.limits import most_objects
-from precomp.metrics.outputs import is_half, take_outputs
+from precomp.metrics.outputs import Outputs, is_half, take_outputs
 from precomp.store.disk.files import write_file
 from precomp.store.manifest import MANIFEST, find_dataset, pretty_json, read_manifest
 from precomp.targets.target import (
     DecodeOptions,
     Decodes,
     Result,
+    merged,
     named_apart,
     one_each,
     output_keys,
 )
 from precomp.targets.target_set import TargetSet
-from precomp_schemas.manifest import CameraInputs, Category, Colour, Skeleton
+from precomp_schemas.manifest import CameraInputs, Category, Colour, Layout, Skeleton
 from precomp_schemas.recipe import PixelSettings, Recipe
 from precomp_schemas.vocabulary import Vocabulary
 
@@ -51,6 +55,8 @@ class _Settings(_Version, frozen=True):
     input_classes: tuple[Category, ...] = ()
     palette: dict[str, Colour] = {}
     camera_inputs: CameraInputs | None = None
+    crop: dict[str, Any] = {}
+    """These are the changes to the recipe's size and crop."""
 
 
 class Preprocessor:
@@ -58,6 +64,7 @@ class Preprocessor:
 
     `path` is the dataset's folder, URL or manifest, a file from `save`, or a dict from `to_dict`.
     `targets` are your own, for `decode`. Nothing needs torch, and framing photos needs no numba.
+    `size` and `crop` are as for a Loader, and are saved with the other settings.
     """
 
     def __init__(
@@ -65,15 +72,20 @@ class Preprocessor:
         path: str | os.PathLike[str] | Mapping[str, Any],
         *,
         layout: Literal["nchw", "nhwc"] = "nchw",
+        size: Sizes | None = None,
+        crop: Changes | None = None,
         targets: Iterable[Decodes] = (),
     ) -> None:
         check_choice("layout", layout, ("nchw", "nhwc"))
-        self._settings = settings = _load(path)
+        settings = _load(path)
+        self._framing, changes = _framing(settings.recipe, settings.crop | crop_changes(size, crop))
+        self._settings = msgspec.structs.replace(settings, crop=changes)
         self._recipe = recipe = settings.recipe
         words = Vocabulary(**{key: getattr(settings, key) for key in _WORDS})
         setup = Setup(recipe, words, settings.skeleton)
         self._targets, self._own = TargetSet(setup), tuple(targets)
-        self._size, self._channels_last = evaluation_size(recipe), layout == "nhwc"
+        self._size = self._framing.size if self._framing else evaluation_size(recipe)
+        self._channels_last = layout == "nhwc"
         self.info: dict[str, Any] = {"size": self._size} | self._targets.info()
         """It has these keys of an evaluation Loader's `info`."""
 
@@ -114,7 +126,8 @@ class Preprocessor:
 
         One-person recipes take `boxes`: for each image, one `x1, y1, x2, y2` or `(N, 4)` of them.
         The batch then has a row for each box. `index` is the image that a row shows, and
-        `source_sizes` has each image's width and height.
+        `source_sizes` has each image's width and height. With `crop.fit = "none"`, the batch has a
+        row for each of the overlapping windows that cover an image.
 
         A dataset of cameras takes scenes: each is a dict of the cameras' RGB label images.
         """
@@ -124,30 +137,47 @@ class Preprocessor:
         photos = _checked_photos(images, self._recipe.pixels)
         sizes = [(photo.shape[1], photo.shape[0]) for photo in photos]
         rows = self._rows(len(photos), boxes)
-        width, height = self._size
+        if self._framing:
+            rows = [
+                (n, None) for n, size in enumerate(sizes) for _ in self._framing.to_source(size)
+            ]
+        index, (width, height) = np.array([n for n, _ in rows], np.int64), self._size
         shape = (height, width, 3) if self._channels_last else (3, height, width)
         pixels = np.empty((len(rows), *shape), np.uint8)
+        inputs = pixels if self._channels_last else pixels.transpose(0, 2, 3, 1)
         to_source = np.empty((len(rows), 2, 3), np.float32)
-        for row, (n, box) in enumerate(rows):
-            matrix = evaluation_view(self._recipe, sizes[n], box)
-            framed = geometry.warp(photos[n], matrix, self._size)
-            pixels[row] = framed if self._channels_last else framed.transpose(2, 0, 1)
-            to_source[row] = geometry.inverse(matrix)[:2]
+        if self._framing:
+            for n, photo in enumerate(photos):
+                part = slice(*index.searchsorted([n, n + 1]))
+                self._framing.inputs(photo, inputs[part])
+                to_source[part] = self._framing.to_source(sizes[n])
+        else:
+            for row, (n, box) in enumerate(rows):
+                matrix = evaluation_view(self._recipe, sizes[n], box)
+                inputs[row] = geometry.warp(photos[n], matrix, self._size)
+                to_source[row] = geometry.inverse(matrix)[:2]
         to_source[:, :, 2] += 0  # Which makes -0 into 0, as adding a crop does in the loader.
         return {
             "image": pixels,
             "to_source": to_source,
-            "index": np.array([n for n, _ in rows], np.int64),
+            "index": index,
             "source_sizes": np.array(sizes, np.int64).reshape(-1, 2),
         }
 
     def decode(
-        self, batch: Mapping[str, Any], outputs: Any, *, conf: float = 0.14, nms: float = 0.5
+        self,
+        batch: Mapping[str, Any],
+        outputs: Any,
+        *,
+        conf: float = 0.14,
+        nms: float = 0.5,
+        rle: bool = False,
     ) -> list[dict[str, Array]]:
         """Return what the network found in each image of a batch, in that image's own pixels.
 
-        `outputs` are as for `Evaluator.update`, and `conf` and `nms` go to `yolo.decode`. The keys
-        are `keypoints` and `scores`; or `boxes`, `scores` and `classes`; or `labels`.
+        `outputs` are as for `Evaluator.update`. Boxes need a score above `conf`, and `nms` goes to
+        `yolo.decode`. The keys are `keypoints` and `scores`; or `boxes`, `scores` and `classes`,
+        with any `masks` or `keypoints`; or `labels`; or `class_id`. `rle` gives COCO's RLE masks.
         """
         if not (
             isinstance(batch, Mapping) and {"index", "to_source", "source_sizes"} <= set(batch)
@@ -155,7 +185,7 @@ class Preprocessor:
             raise UsageError("decode(batch, outputs) takes this Preprocessor's whole batch first.")
         if is_half(batch["to_source"]):
             raise UsageError('batch["to_source"] has lost its precision. Cast only the image.')
-        options = DecodeOptions(conf, nms, most_objects=self._settings.most_objects)
+        options = DecodeOptions(conf, nms, most_objects=self._settings.most_objects, rle=rle)
         targets = TargetSet(self._targets.setup, (), options).able_to(Decodes, self._own)
         sizes = list(map(tuple, checked_numbers("source_sizes", batch["source_sizes"]).tolist()))
         every = np.ones(len(batch["index"]), np.bool_)
@@ -166,6 +196,12 @@ class Preprocessor:
         form = self._size, self._channels_last
         taken, served = take_outputs(whole, outputs, wanted, *form, sizes.__getitem__)
         found: list[Result] = [{} for _ in sizes]
+        if self._framing and self._framing.has_windows:
+            taken = _with_windows(taken, self._framing, sizes)
+            for target in (targets[n] for n in served):
+                for own, result in zip(found, _decode_windows(target, taken), strict=True):
+                    own |= named_apart(target, result, own)
+            return found
         for target in (targets[n] for n in served):
             results = one_each(target, target.decode(taken), taken)
             for image, own in enumerate(found):
@@ -188,6 +224,41 @@ class Preprocessor:
                 f"of the {images} images, as in boxes=[[x1, y1, x2, y2]], or (N, 4) for several."
             )
         return [(n, box) for n, entry in enumerate(given) for box in _checked_boxes(n, entry)]
+
+
+def _framing(recipe: Recipe, changes: Changes) -> tuple[Framing | None, dict[str, Any]]:
+    """Return the framing of images that are stored once, and `changes` as plain values."""
+    size = evaluation_size(recipe)
+    layout = Layout(size, size, 1, True, "x", (), (), once=recipe.crop is not None)
+    if not (cropping := read_cropping(recipe, layout, changes)):
+        return None, {}
+    if len(cropping.sizes) > 1:
+        raise UsageError("A Preprocessor takes one size, and not a list of them.")
+    framing = Framing(cropping.crop, cropping.largest, cropping.short_side, cropping.overlap)
+    return framing, cropping.changes
+
+
+def _with_windows(taken: Outputs, framing: Framing, sizes: list[geometry.Size]) -> Outputs:
+    index = taken.index.tolist()
+    windows = list(map(framing.window, map(taken.source_size, index), taken.to_source))
+    every = [(n, k) for n, size in enumerate(sizes) for k in range(len(framing.to_source(size)))]
+    if [(n, window.number) for n, window in zip(index, windows, strict=True)] != every:
+        raise UsageError(
+            "decode merges each image's windows, so it takes the whole batch. Run the network on "
+            "parts of it, and join the outputs."
+        )
+    return replace(taken, windows=windows)
+
+
+def _decode_windows(target: Any, taken: Outputs) -> list[Result]:
+    """Return a result for each image. Built-in targets merge before they expand any pixels."""
+    if hasattr(target, "decode_windows"):
+        return list(target.decode_windows(taken))
+    results = one_each(target, target.decode(taken), taken)
+    return [
+        merged(target, [results[row] for row in rows], [taken.windows[row] for row in rows])
+        for rows in taken.rows_by_image()
+    ]
 
 
 def _load(path: str | os.PathLike[str] | Mapping[str, Any]) -> _Settings:

@@ -4,6 +4,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from precomp.arrays import Ints
 from precomp.errors import UsageError
 from precomp.loading.order.ranks import gather_objects, joined_distributed
 from precomp.text.formatting import counted
@@ -12,28 +13,38 @@ Prediction = TypeVar("Prediction")
 
 
 def whole_pass(
-    own: list[tuple[int, Prediction]], samples: int, world_size: int, device: Any, group: Any
-) -> list[Prediction]:
-    """Return every sample's prediction in order, given this rank's pairs of index and prediction.
+    own: list[tuple[int, Prediction]], rows: Ints, world_size: int, device: Any, group: Any
+) -> dict[int, list[Prediction]]:
+    """Return the predictions for each sample in order, given this rank's pairs of index and one.
 
-    Every rank checks the same gathered list, so all of them raise or none does. NCCL gathers on
-    `device`, if that is a GPU.
+    `rows` has each sample as often as it must come. Every rank checks the same gathered list, so
+    all of them raise or none does. NCCL gathers on `device`, if that is a GPU.
     """
     pairs = own if world_size == 1 else _gathered(own, world_size, device, group)
-    seen = np.bincount(np.array([index for index, _ in pairs], np.int64), minlength=samples)
-    if seen.max() > 1:
+    wanted = np.bincount(rows)
+    seen = np.bincount(np.array([index for index, _ in pairs], np.int64), minlength=len(wanted))
+    if len(seen) > len(wanted) or seen[wanted == 0].any():
+        raise UsageError("Some batches were not from the Loader that the Evaluator was made for.")
+    if len(repeated := np.flatnonzero(seen > wanted)):
+        raise repeats(len(repeated), repeated[0])
+    if len(pairs) < len(rows):
+        whole = counted(len(rows), "sample" if wanted.max() == 1 else "window")
         raise UsageError(
-            f"{counted(int((seen > 1).sum()), 'sample')} came more than once, such as index "
-            f"{seen.argmax()}. Call update once for each batch, and reset() after a pass that you "
-            "do not compute."
-        )
-    if not seen.all():
-        raise UsageError(
-            f"The pass is incomplete: {len(pairs):,} of {counted(samples, 'sample')} came. Call "
+            f"The pass is incomplete: {len(pairs):,} of {whole} came. Call "
             "update for every batch of a Loader with drop_last=False. To score a pass that was "
             "resumed halfway, reset() and run it again."
         )
-    return [prediction for _, prediction in sorted(pairs, key=lambda pair: pair[0])]
+    samples: dict[int, list[Prediction]] = {index: [] for index in np.unique(rows).tolist()}
+    for index, prediction in pairs:
+        samples[index].append(prediction)
+    return samples
+
+
+def repeats(count: int, first: int) -> UsageError:
+    return UsageError(
+        f"{counted(count, 'sample')} came more than once, such as index {first}. Call update once "
+        "for each batch, and reset() after a pass that you do not compute."
+    )
 
 
 def _gathered(own: list[Prediction], world_size: int, device: Any, group: Any) -> list[Prediction]:

@@ -1,52 +1,82 @@
 """Boxes are scored by COCO's and VOC's mAP. A sample has rows of `x1, y1, x2, y2, score, class`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from precomp.arrays import Doubles
+from precomp.arrays import Array, Doubles, Flags
+from precomp.images.masks import as_rle
 from precomp.metrics import coco
 from precomp.metrics.truth import Truth, class_numbering
 from precomp.metrics.voc import voc_metrics
 from precomp_schemas.manifest import Category
 
 
+def inside(rows: Doubles, truth: Truth) -> Flags:
+    """Return which boxes have an area within their image. The other functions take only those."""
+    clipped = _clipped(rows, truth)
+    return np.asarray((clipped[:, 2:4] - clipped[:, :2]).round(3).min(axis=1) > 0)
+
+
 def score(
     boxes: Sequence[Doubles], truths: Sequence[Truth], classes: Sequence[Category], limit: int
 ) -> dict[str, float]:
-    """Return the mAP and its parts, counting up to `limit` boxes an image."""
-    found = results(boxes, truths, classes)
-    curves = coco.evaluate(found, truths, len(classes), class_numbering(classes), limit)
-    clipped = list(map(_clipped, boxes, truths))
+    """Return the mAP and its parts, counting up to `limit` boxes of a class in an image."""
+    found = curves(boxes, truths, classes, limit)
     return (
-        curves.summary("map", "mar")
-        | voc_metrics(clipped, truths, class_numbering(classes))
-        | curves.by_class([each.name for each in classes])
+        found.summary("map", "mar")
+        | voc_metrics(map(_clipped, boxes, truths), truths, class_numbering(classes))
+        | found.by_class([each.name for each in classes])
+    )
+
+
+def curves(
+    boxes: Sequence[Doubles],
+    truths: Sequence[Truth],
+    classes: Sequence[Category],
+    limit: int,
+    masks: Sequence[Array] | None = None,
+) -> coco.Curves:
+    """Match by the IoU of the boxes or, if they are given, of their `masks`."""
+    samples: list[list[int]] = [[] for _ in classes]
+    for sample, rows in enumerate(boxes):
+        for label in set(rows[:, 5].tolist()):
+            samples[int(label)].append(sample)
+
+    def of_class(label: int) -> Iterator[coco.CocoResult]:
+        for n in samples[label]:
+            kept = boxes[n][:, 5] == label
+            yield from results(
+                boxes[n][kept], truths[n], classes, masks[n][kept] if masks else None
+            )
+
+    kind = "segm" if masks else "bbox"
+    return coco.evaluate_classes(
+        of_class, truths, len(classes), class_numbering(classes), limit, kind
     )
 
 
 def results(
-    boxes: Sequence[Doubles], truths: Sequence[Truth], classes: Sequence[Category]
+    rows: Doubles, truth: Truth, classes: Sequence[Category], masks: Array | None = None
 ) -> list[coco.CocoResult]:
-    """Return the boxes clipped to their images, without those that lie wholly in the padding."""
-    found = []
-    for rows, truth in zip(boxes, truths, strict=True):
-        rows = _clipped(rows, truth)
-        sized = np.column_stack([rows[:, :2], rows[:, 2:4] - rows[:, :2]]).round(3).tolist()
-        found += [
-            {
-                "image_id": truth.image,
-                "category_id": classes[int(label)].source_id,
-                "bbox": box,
-                "score": score,
-            }
-            for box, (score, label) in zip(sized, rows[:, 4:].tolist(), strict=True)
-        ]
+    """Return one image's entries of a COCO results file. `masks` has each RLE's `counts`."""
+    rows = _clipped(rows, truth)
+    sized = np.column_stack([rows[:, :2], rows[:, 2:4] - rows[:, :2]]).round(3).tolist()
+    found: list[coco.CocoResult] = [
+        {
+            "image_id": truth.image,
+            "category_id": classes[int(label)].source_id,
+            "bbox": box,
+            "score": score,
+        }
+        for box, (score, label) in zip(sized, rows[:, 4:].tolist(), strict=True)
+    ]
+    for entry, counts in zip(found, () if masks is None else masks, strict=False):
+        entry["segmentation"] = as_rle(counts, truth.size)
     return found
 
 
 def _clipped(rows: Doubles, truth: Truth) -> Doubles:
-    """Return the rows in the labels' coordinates, clipped, without those that have no area left."""
+    """Return the rows in the labels' coordinates, clipped to the image."""
     low, high = (np.clip(rows[:, n : n + 2] * truth.scale, 0, truth.size) for n in (0, 2))
-    kept: Doubles = np.column_stack([low, high, rows[:, 4:]])[(high - low).round(3).min(axis=1) > 0]
-    return kept
+    return np.column_stack([low, high, rows[:, 4:]])

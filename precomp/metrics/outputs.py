@@ -9,6 +9,23 @@ import numpy as np
 from precomp.arrays import Array, Doubles, Flags, Ints, as_array, checked_numbers
 from precomp.errors import UsageError
 
+FINISHED = frozenset(("keypoints", "boxes", "masks", "class_id"))
+"""These outputs are results already. They count only without a raw output, such as heatmaps."""
+OF_BOXES = "masks", "keypoints"
+"""These may come with `boxes`, and then have an entry for each box."""
+
+
+@dataclass(frozen=True)
+class Window:
+    """This is a part of a large image. Rectangles are left, top, right, bottom in its pixels."""
+
+    number: int
+    """An image's windows are counted in reading order."""
+    source_size: tuple[int, int]
+    bounds: tuple[int, ...]
+    core: tuple[int, ...]
+    """The cores of an image's windows meet in the middle of the overlaps, and cover it once."""
+
 
 @dataclass(frozen=True)
 class Outputs:
@@ -23,6 +40,12 @@ class Outputs:
     channels_last: bool
     source_size: Callable[[int], tuple[int, int]]
     """This gives the width and height of the source image, for a value of `index`."""
+    windows: Sequence[Window] = ()
+    """Where images are cut into windows, this has each row's."""
+
+    def rows_by_image(self) -> list[list[int]]:
+        """Return the rows that show each image, by rising `index`."""
+        return [np.flatnonzero(self.index == n).tolist() for n in np.unique(self.index)]
 
     def maps(self, key: str, *channels: int) -> tuple[Any, int]:
         """Return `(B, C, rows, columns)` maps, whose C must be in `channels`, and their stride."""
@@ -62,6 +85,23 @@ def is_half(values: Any) -> bool:
     return str(getattr(values, "dtype", "")).endswith("float16")
 
 
+def checked_output(key: str, value: Any, rows: int) -> Any:
+    """Return an array or tensor with the batch's `rows`, or a list of each image's objects."""
+    if key in ("boxes", *OF_BOXES) and isinstance(value, list | tuple):
+        if len(value) == rows:
+            return list(value)
+        what = f"has {len(value)} entries"
+    else:
+        value = value if hasattr(value, "detach") else checked_numbers(key, value)
+        if value.shape[:1] == (rows,):
+            return value
+        what = f"is {tuple(value.shape)}"
+    raise UsageError(
+        f"{key} {what}, and the batch has {rows} rows. Pass the output for the whole batch and, of "
+        "a network with several stages, the last."
+    )
+
+
 def take_outputs(
     batch: Any,
     outputs: Any,
@@ -70,7 +110,7 @@ def take_outputs(
     channels_last: bool,
     source_size: Callable[[int], tuple[int, int]],
 ) -> tuple[Outputs, list[int]]:
-    """Return the checked outputs, and which targets they serve, given the keys of each."""
+    """Return the checked outputs, and which targets they serve, given the keys that each needs."""
     if not (
         isinstance(batch, Mapping) and {"index", "valid", "flipped", "to_source"} <= set(batch)
     ):
@@ -78,30 +118,30 @@ def take_outputs(
             "update(batch, outputs) takes the loader's batch first, with its index, valid, flipped "
             "and to_source."
         )
-    if as_array(batch["flipped"]).any():
+    mosaics = "tile_index" in batch and (as_array(batch["tile_index"])[:, 1:] >= 0).any()
+    if (
+        mosaics
+        or as_array(batch["flipped"]).any()
+        or (as_array(batch["to_source"])[:, 1, 1] < 0).any()
+    ):
         raise UsageError(
-            "This batch has mirrored samples. Make the Loader with augment=False, and use "
-            "flip_back for test-time flipping."
+            f"This batch has {'mosaics' if mosaics else 'mirrored samples'}. Make the Loader with "
+            "augment=False, and use flip_back for test-time flipping."
         )
+    raw = [n for n, keys in enumerate(wanted) if not FINISHED.issuperset(keys)]
     if not isinstance(outputs, Mapping):
-        outputs = {wanted[0][0]: outputs} if sum(map(len, wanted)) == 1 else {}
+        keys = [key for n in raw or range(len(wanted)) for key in wanted[n]]
+        outputs = {keys[0]: outputs} if len(set(keys)) == 1 else {}
     served = [n for n, keys in enumerate(wanted) if set(keys) <= set(outputs)]
+    served = [n for n in served if n in raw] or served
     if not served:
         choices = ", or ".join(" and ".join(map(repr, keys)) for keys in wanted)
         raise UsageError(f"outputs must be a dict with {choices}.")
 
     valid = as_array(batch["valid"]).astype(np.bool_)
-    arrays = {
-        key: outputs[key] if hasattr(outputs[key], "detach") else checked_numbers(key, outputs[key])
-        for n in served
-        for key in wanted[n]
-    }
-    for key, array in arrays.items():
-        if array.shape[:1] != valid.shape:
-            raise UsageError(
-                f"{key} is {tuple(array.shape)}, and the batch has {len(valid)} rows. Pass the "
-                "output for the whole batch and, of a network with several stages, the last."
-            )
+    keys = [key for n in served for key in wanted[n]]
+    keys += [key for key in OF_BOXES if key in outputs and "boxes" in keys]
+    arrays = {key: checked_output(key, outputs[key], len(valid)) for key in keys}
     index = as_array(batch["index"]).astype(np.int64)
     to_source = as_array(batch["to_source"]).astype(np.float64)
     taken = Outputs(arrays, valid, index[valid], to_source[valid], size, channels_last, source_size)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -12,6 +13,8 @@ from precomp_schemas.manifest import Category
 
 Reader = Callable[[int, str], bytes]
 """This function returns a member of a sample, given the sample's index and the member's name."""
+
+_NO_OUTLINE = msgspec.Raw(b"[]")
 
 
 class Annotation(msgspec.Struct, frozen=True, gc=False):
@@ -27,6 +30,10 @@ class Annotation(msgspec.Struct, frozen=True, gc=False):
     head_size: float | None = None
     area_given: bool | None = None
     """This says whether `area` is the source's own or the box's. Older datasets do not say."""
+    segmentation: msgspec.Raw = _NO_OUTLINE
+    """This is the JSON of polygons or RLE, where the dataset has masks."""
+    rle: Any = None
+    """Scoring masks sets this to the checked `segmentation`."""
 
 
 class _Labels(msgspec.Struct):

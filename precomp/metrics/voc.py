@@ -4,7 +4,7 @@ A detection goes to the box that it overlaps most, and is wrong if that box is t
 it try the next. VOC 2007 then samples precision at 11 recalls, and later years take the whole area.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -16,7 +16,7 @@ _ELEVEN = np.arange(0, 1.1, 0.1)
 
 
 def voc_metrics(
-    found: Sequence[Doubles],
+    found: Iterable[Doubles],
     truths: Sequence[Truth],
     number: Callable[[int | str | None], int | None],
 ) -> dict[str, float]:

@@ -12,6 +12,3 @@ MAX_TAGS = 1_000_000
 MAX_JOINTS = 1000
 MAX_ROWS = 65535
 """A sample may have this many people or boxes."""
-
-MAX_OUTLINE = 4_000_000
-"""An object's polygons may be this many pixels long. pycocotools takes about 80 bytes a pixel."""

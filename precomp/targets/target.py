@@ -10,7 +10,7 @@ from precomp.annotations.statistics import Reporter
 from precomp.arrays import Array
 from precomp.errors import UsageError
 from precomp.fields import Field
-from precomp.metrics.outputs import Outputs
+from precomp.metrics.outputs import Outputs, Window
 from precomp_schemas.recipe import Recipe
 
 if TYPE_CHECKING:
@@ -45,7 +45,11 @@ class Decodes(Protocol):
 
 @runtime_checkable
 class Scores(Decodes, Protocol):
-    """A target that scores may also have `measure(outputs, truths)`, to keep less than `decode`."""
+    """A target that scores may also have `measure(outputs, truths)`, to keep less than `decode`.
+
+    Where large images are cut into windows, it needs `merge(results, windows)`, which returns one
+    image's result from those of its windows.
+    """
 
     def score(self, results: Sequence[Any], truths: Sequence[Any]) -> dict[str, float]:
         """Return metrics, given a result and the source's own labels for each sample of a split."""
@@ -53,6 +57,18 @@ class Scores(Decodes, Protocol):
 
 def output_keys(target: Any) -> tuple[str, ...]:
     return tuple(getattr(target, "outputs", None) or (target.field.name,))
+
+
+def merged(target: Any, results: Sequence[Any], windows: Sequence[Window]) -> Any:
+    """Return one image's result, given those of its windows in reading order."""
+    if hasattr(target, "merge"):
+        return target.merge(results, windows)
+    if len(results) > 1:
+        raise UsageError(
+            f'crop.fit = "none" cuts large images into windows, so {type(target).__name__} needs '
+            "the method merge(results, windows)."
+        )
+    return results[0]
 
 
 def one_each(target: Any, results: Sequence[Any], outputs: Outputs) -> Sequence[Any]:
@@ -83,6 +99,7 @@ class DecodeOptions:
     most_objects: int = 0
     """No sample has more objects than this, and the limits on detections follow it."""
     resolution: str = "source"
+    rle: bool = False
 
 
 class BuiltInTarget(Reporter):

@@ -13,6 +13,8 @@ from precomp.annotations.setup import Setup
 from precomp.annotations.statistics import Reporter
 from precomp.errors import UsageError
 from precomp.targets.builtin import TABLES, target_type, target_types
+from precomp.targets.finished.classes import Classes
+from precomp.targets.finished.objects import Objects, People
 from precomp.targets.own import OwnTarget
 from precomp.targets.target import BuiltInTarget, DecodeOptions, ImageSize
 from precomp_schemas.manifest import Category, Layout, Manifest, Skeleton
@@ -56,6 +58,17 @@ class TargetSet:
         names = [name for name in KINDS if name in needs]
         return [KINDS[name](self.setup, leads=not n) for n, name in enumerate(names)]
 
+    @cached_property
+    def finished(self) -> list[BuiltInTarget]:
+        """These targets store nothing, and take the results that a model has decoded itself."""
+        kinds, given = [kind.name for kind in self.kinds], (self.setup, self.options)
+        if self.recipe.person:
+            return []
+        if "boxes" in kinds:
+            return [Objects(*given, [key for key in ("masks", "keypoints") if key in kinds])]
+        alone = {"keypoints": People, "image classes": Classes}
+        return [alone[name](*given) for name in kinds if name in alone]
+
     @property
     def reporters(self) -> list[Reporter]:
         return [*self.kinds, *self.built_in]
@@ -66,12 +79,11 @@ class TargetSet:
 
     def able_to(self, protocol: type, own: Iterable[Any]) -> list[Any]:
         """Return the built-in targets that follow `Decodes` or `Scores`, and then a user's own."""
-        targets = [*(each for each in self.built_in if isinstance(each, protocol)), *own]
-        if not targets or not all(isinstance(each, protocol) for each in targets):
+        built_in = [each for each in (*self.built_in, *self.finished) if isinstance(each, protocol)]
+        targets = [*built_in, *own]
+        if not all(isinstance(each, protocol) for each in targets):
             raise UsageError(
-                "precomp decodes and scores heatmaps, a grid or labels, if the recipe has them. "
-                "For other outputs, pass targets=[...] that have the method decode and, for an "
-                "Evaluator, score."
+                "Each of targets=[...] must have the method decode and, for an Evaluator, score."
             )
         return targets
 

@@ -7,10 +7,10 @@ import numpy as np
 from pycocotools import mask as coco_mask
 
 from precomp.arrays import Doubles, Ints
-from precomp.images.masks import Mask
-from precomp.sources.objects.regions import (
+from precomp.images.masks import (
     MALFORMED,
     RLE_TEXT,
+    Mask,
     decoded,
     point_lists,
     polygon_runs,

@@ -1,8 +1,6 @@
 """Turn COCO's polygons, RLE and boxes into a mask or a label map."""
 
 import math
-import re
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -12,16 +10,13 @@ import msgspec
 import numpy as np
 from pycocotools import mask as coco_mask
 
-from precomp.arrays import Bytes, Doubles
+from precomp.arrays import Bytes
 from precomp.geometry import Box
+from precomp.images.masks import MALFORMED, checked_rle, decoded, outline_rles, point_lists
 from precomp.images.photos import MAX_PIXELS
-from precomp.sources.limits import MAX_OUTLINE
 from precomp.sources.record import Region
 from precomp_schemas.fixes import BAD_OUTLINES
 from precomp_schemas.recipe import IGNORE
-
-RLE_TEXT = re.compile(r"(?:[P-o]{0,6}[0-O])+")
-MALFORMED = ValueError, TypeError, LookupError, OverflowError, RecursionError
 
 
 def region_mask(regions: Sequence[Region], size: tuple[int, int]) -> Bytes | None:
@@ -29,7 +24,7 @@ def region_mask(regions: Sequence[Region], size: tuple[int, int]) -> Bytes | Non
     if not regions:
         return None
     width, height = size
-    outlines = [_encoded(region.outline, width, height) for region in regions]
+    outlines = [outline_rles(region.outline, width, height) for region in regions]
     mask = np.zeros((height, width), np.uint8)
     if runs := [rle for outline in outlines for rle in outline]:
         cv2.transpose(decoded(coco_mask.merge(runs)).T, mask)  # Its masks are column-major.
@@ -47,7 +42,7 @@ def paint(regions: Sequence[Region], size: tuple[int, int], counts: Counter[str]
     width, height = size
     shapes: list[tuple[float, Region, Any]] = []
     for region in regions[1:]:
-        if runs := _encoded(region.outline, width, height):
+        if runs := outline_rles(region.outline, width, height):
             rle = coco_mask.merge(runs)
             shapes.append((float(coco_mask.area(rle)), region, rle))
         else:
@@ -75,7 +70,7 @@ def outline_box(outline: bytes) -> Box | None:
         value = msgspec.json.decode(outline)
         if isinstance(value, dict):
             height, width = map(int, value["size"])
-            runs = _checked_rle(value, width, height) if 0 < width * height <= MAX_PIXELS else []
+            runs = checked_rle(value, width, height) if 0 < width * height <= MAX_PIXELS else []
             x, y, w, h = coco_mask.toBbox(runs[0]).tolist()
             return x, y, w, h
         points = np.concatenate(point_lists(value)).reshape(-1, 2)
@@ -90,55 +85,3 @@ def _window(box: Box) -> tuple[slice, slice]:
     x, y, w, h = box
     left, top, right, bottom = (max(math.ceil(edge - 0.5), 0) for edge in (x, y, x + w, y + h))
     return slice(top, bottom), slice(left, right)
-
-
-def decoded(rle: Any) -> Bytes:
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        return coco_mask.decode(rle)
-
-
-def _encoded(outline: bytes, width: int, height: int) -> list[Any]:
-    """Return an outline as checked RLE, since pycocotools can crash on a malformed one."""
-    try:
-        value = msgspec.json.decode(outline)
-        if isinstance(value, dict):
-            return _checked_rle(value, width, height)
-        polygons = point_lists(value) if isinstance(value, list) and value else []
-        return polygon_runs(polygons, width, height, 10 * max(width, height))
-    except MALFORMED:
-        return []
-
-
-def point_lists(value: list[Any]) -> list[Doubles]:
-    parts = value if isinstance(value[0], list) else [value]
-    polygons = [np.array(part, np.float64).ravel() for part in parts]
-    return [polygon for polygon in polygons if len(polygon) >= 6]
-
-
-def polygon_runs(polygons: list[Doubles], width: int, height: int, reach: int) -> list[Any]:
-    """Return each flat polygon's RLE, or none if a point lies past `reach` or they are too long."""
-    if not polygons or not all(len(p) % 2 == 0 and (abs(p) < reach).all() for p in polygons):
-        return []
-    edges = (p.reshape(-1, 2) - np.roll(p, 2).reshape(-1, 2) for p in polygons)
-    if sum(map(len, polygons)) * reach > MAX_OUTLINE and (
-        sum(abs(each).max(axis=1).sum() for each in edges) > MAX_OUTLINE
-    ):
-        return []
-    points: list[Any] = [polygon.tolist() for polygon in polygons]
-    return list(coco_mask.frPyObjects(points, height, width))
-
-
-def _checked_rle(value: dict[str, Any], width: int, height: int) -> list[Any]:
-    if np.array(value["size"], np.float64).tolist() != [height, width]:
-        return []
-    counts = value["counts"]
-    rle: Any = {"size": [height, width], "counts": counts}
-    if isinstance(counts, str):
-        # Only runs that cover the image exactly come back the same.
-        whole = RLE_TEXT.fullmatch(counts) and coco_mask.encode(decoded(rle))["counts"]
-        return [rle] if whole == counts.encode() else []
-    runs = np.array(counts, np.float64)
-    if runs.ndim != 1 or runs.sum() != width * height or (runs < 0).any() or (runs % 1).any():
-        return []
-    rle["counts"] = runs.astype(int).tolist()
-    return [coco_mask.frPyObjects(rle, height, width)]

@@ -11,7 +11,7 @@ from precomp.arrays import Bytes, Doubles, Ints, as_array
 from precomp.errors import UsageError
 from precomp.fields import LabelsField, LabelsFlip
 from precomp.metrics import label_maps
-from precomp.metrics.outputs import Outputs
+from precomp.metrics.outputs import Outputs, Window
 from precomp.targets.target import BuiltInTarget, Result
 from precomp_schemas.recipe import IGNORE
 
@@ -44,13 +44,28 @@ class Labels(BuiltInTarget):
             for ids, from_source, index in self._maps(outputs)
         ]
 
+    def decode_windows(self, outputs: Outputs) -> list[Result]:
+        """Take each pixel's class from the window that has it farthest from its edges."""
+        from precomp.images.class_ids import resample_ids
+
+        maps, results = list(self._maps(outputs)), []
+        for rows in outputs.rows_by_image():
+            labels = np.full(outputs.windows[rows[0]].source_size[::-1], IGNORE, np.uint8)
+            for row in rows:
+                core, from_core = _core(labels, maps[row][1], outputs.windows[row])
+                core[:] = resample_ids(maps[row][0], from_core, (core.shape[1], core.shape[0]))
+            results.append({"labels": labels})
+        return results
+
     def measure(self, outputs: Outputs, truths: Sequence[Bytes]) -> list[Ints]:
         from precomp.images.class_ids import resample_ids
 
         counts = []
         for row, (ids, from_source, index) in enumerate(self._maps(outputs)):
             truth = truths[index]
-            if self.options.resolution == "network":
+            if outputs.windows:
+                truth, from_source = _core(truth, from_source, outputs.windows[row])
+            elif self.options.resolution == "network":
                 truth = resample_ids(truth, outputs.to_source[row], outputs.size)
                 from_source = geometry.affine(*np.divide(ids.shape[::-1], outputs.size))
             size = truth.shape[1], truth.shape[0]
@@ -58,6 +73,10 @@ class Labels(BuiltInTarget):
             # A prediction of 255 is wrong, while a pixel outside the output does not count.
             inside = resample_ids(np.zeros_like(ids), from_source, size) == 0
             counts.append(label_maps.count_pixels(predicted, truth, inside, len(self._names)))
+        return counts
+
+    def merge(self, results: Sequence[Ints], windows: Sequence[Window]) -> Ints:
+        counts: Ints = np.sum(results, axis=0)
         return counts
 
     def score(self, results: Sequence[Ints], truths: Sequence[Bytes]) -> dict[str, float]:
@@ -84,6 +103,12 @@ class Labels(BuiltInTarget):
                 "have a fourth axis, with a channel for each class."
             )
         return ids.astype(np.uint8)
+
+
+def _core(labels: Bytes, from_source: Doubles, window: Window) -> tuple[Bytes, Doubles]:
+    """Return the part of a source's labels that a window answers for, and the affine from it."""
+    left, top, right, bottom = window.core
+    return labels[top:bottom, left:right], from_source @ geometry.affine(1, 1, left, top)
 
 
 TARGET = Labels

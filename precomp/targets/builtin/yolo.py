@@ -13,13 +13,12 @@ from precomp.arrays import Array, Doubles, as_array
 from precomp.errors import UsageError
 from precomp.fields import GridField
 from precomp.fields.grid import is_target
-from precomp.metrics import boxes
-from precomp.metrics.coco import CocoResult
-from precomp.metrics.limits import COCO_BOXES, detection_limit
 from precomp.metrics.outputs import Outputs
 from precomp.metrics.truth import Truth
 from precomp.targets.builtin.anchors import with_fitted_anchors
-from precomp.targets.target import MOST_DRAWN, BuiltInTarget, ImageSize, Result
+from precomp.targets.finished.box_target import BoxTarget
+from precomp.targets.finished.detections import Detections
+from precomp.targets.target import MOST_DRAWN, ImageSize
 from precomp.text.formatting import counted
 from precomp_schemas.recipe import Recipe
 
@@ -27,7 +26,7 @@ if TYPE_CHECKING:
     from precomp.sources.record import Record
 
 
-class YoloGrid(BuiltInTarget):
+class YoloGrid(BoxTarget):
     needs = ("boxes",)
     fitted = ("anchors",)
 
@@ -40,25 +39,12 @@ class YoloGrid(BuiltInTarget):
     def _anchors(self) -> Doubles:
         return np.array(self.field.anchors, np.float64)
 
-    @property
-    def _limit(self) -> int:
-        return self.options.max_detections or detection_limit(self.options.most_objects, COCO_BOXES)
-
     def fit(self, training: Sequence["Record"], image_size: ImageSize) -> tuple[Recipe, str]:
         return with_fitted_anchors(self.recipe, training, image_size)
 
-    def decode(self, outputs: Outputs) -> list[Result]:
-        found = zip(self._in_source(outputs), outputs.index.tolist(), strict=True)
-        return [_clipped(rows, outputs.source_size(index)) for rows, index in found]
-
-    def measure(self, outputs: Outputs, truths: Sequence[Truth]) -> list[Doubles]:
-        return [rows[: self._limit].copy() for rows in self._in_source(outputs)]
-
-    def score(self, results: Sequence[Doubles], truths: Sequence[Truth]) -> dict[str, float]:
-        return boxes.score(results, list(truths), self.setup.vocabulary.classes, self._limit)
-
-    def coco_results(self, results: Sequence[Doubles], truths: Sequence[Truth]) -> list[CocoResult]:
-        return boxes.results(results, truths, self.setup.vocabulary.classes)
+    def find(self, outputs: Outputs, truths: Sequence[Truth] | None) -> Iterator[Detections]:
+        most = self.limit if truths else None
+        return (Detections(rows[:most].copy()) for rows in self._in_source(outputs))
 
     def objects_to_draw(self, outputs: Outputs) -> dict[str, list[Array]]:
         if np.ndim(outputs.arrays.get("grid", 0)) != 4:
@@ -151,14 +137,6 @@ class YoloGrid(BuiltInTarget):
                 f"{crowded:,} of {totals.objects:,} boxes missing from the grid, since another box "
                 "has the same cell and anchor"
             )
-
-
-def _clipped(rows: Array, size: tuple[int, int]) -> Result:
-    """Clip boxes to their image, and leave out those that lie wholly in the padding."""
-    corners = rows[:, :4].clip(0, size * 2).astype(np.float32)
-    kept = (corners[:, 2:] > corners[:, :2]).all(axis=1)
-    scores, classes = rows[kept, 4].astype(np.float32), rows[kept, 5].astype(np.int64)
-    return {"boxes": corners[kept], "scores": scores, "classes": classes}
 
 
 TARGET = YoloGrid

@@ -1,0 +1,1 @@
+"""These targets store nothing. They take the results that a model has already decoded."""
