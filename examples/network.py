@@ -18,7 +18,10 @@ def block(inputs: int, outputs: int, stride: int = 1, side: int = 3) -> nn.Modul
 
 
 class Network(nn.Module):
-    """The network maps uint8 images to a dict of maps at `stride`, with `heads` channels."""
+    """The network maps uint8 images to a dict of maps at `stride`, with `heads` channels.
+
+    The head `class_id` is averaged over the image.
+    """
 
     def __init__(self, heads: dict[str, int], stride: int) -> None:
         super().__init__()
@@ -31,7 +34,8 @@ class Network(nn.Module):
         self.narrow = nn.ModuleList(block(a, b, side=1) for a, b in pairwise(back))
         self.up = nn.ModuleList(block(width, width) for width in back[1:])
         self.head = nn.Conv2d(back[-1], sum(heads.values()), 1)
-        if "labels" not in heads:  # From zero, all its weights would drift to the largest class.
+        # From zero, a label map would drift to the largest class, and masks would get no gradient.
+        if not {"labels", "prototypes"} & set(heads):
             for parameter in self.head.parameters():
                 nn.init.zeros_(parameter)
 
@@ -40,6 +44,8 @@ class Network(nn.Module):
         skips = [x := stage(x) for stage in self.down]
         for narrow, up, skip in zip(self.narrow, self.up, reversed(skips[:-1]), strict=False):
             x = up(skip + interpolate(narrow(x), skip.shape[2:]))
+        if "class_id" in self.heads:
+            return {"class_id": self.head(x).mean(dim=(2, 3))}
         maps, cells = self.head(x), tuple(side // self.stride for side in images.shape[2:])
         if maps.shape[2:] != cells:
             maps = interpolate(maps, cells, mode="bilinear")

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageColor, ImageDraw
 
 import checkpoints
+from centres import finished
 from precomp import PrecompError
 
 Found = dict[str, NDArray[Any]]
@@ -43,7 +44,7 @@ def main() -> None:
     boxes = options.box or ([(0, 0, *picture.size)] if info["recipe"]["person"] else None)
     batch = preprocessor([photo], boxes and [boxes])
     with torch.no_grad():
-        outputs = model.eval()(torch.from_numpy(batch["image"]))
+        outputs = finished(model.eval()(torch.from_numpy(batch["image"])))
     (found,) = preprocessor.decode(batch, outputs, conf=options.threshold)
 
     names = [each["name"] for each in info["classes"]]
@@ -51,6 +52,9 @@ def main() -> None:
         draw_people(picture, found, info, options.threshold)
     elif "boxes" in found:
         draw_boxes(picture, found, names)
+    elif "class_id" in found:
+        print("best first:", ", ".join(names[number] for number in found["classes"]))
+        ImageDraw.Draw(picture).text((4, 4), names[found["class_id"]], "white", stroke_width=1, stroke_fill=0)
     else:
         draw_labels(picture, found, names)
     picture.save(options.out)
@@ -71,6 +75,8 @@ def draw_people(picture: Image.Image, found: Found, info: dict[str, Any], least:
 
 def draw_boxes(picture: Image.Image, found: Found, names: list[str]) -> None:
     pen, width = ImageDraw.Draw(picture), line_width(picture)
+    for mask, number in zip(found.get("masks", ()), found["classes"], strict=False):
+        picture.paste(colour(number), mask=Image.fromarray(mask * np.uint8(140)))
     for box, score, number in zip(found["boxes"], found["scores"], found["classes"], strict=True):
         pen.rectangle(box.tolist(), outline=colour(number), width=width)
         text: Any = {"font_size": 5 * width, "anchor": "ld", "stroke_width": 1, "stroke_fill": 0}

@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 import checkpoints
+from centres import finished
 from precomp import Evaluator, Loader, PrecompError
 
 
@@ -19,7 +20,7 @@ def evaluate(model: nn.Module, loader: Loader) -> Evaluator:
     evaluator = Evaluator(loader)
     model.eval()
     for batch in loader:
-        evaluator.update(batch, model(batch["image"]))
+        evaluator.update(batch, finished(model(batch["image"])))
     model.train()
     return evaluator
 
@@ -29,7 +30,7 @@ def main() -> None:
     parser.add_argument("checkpoint", type=Path)
     parser.add_argument("shards")
     parser.add_argument("--split", default="val")
-    parser.add_argument("--coco", metavar="FILE", help="write keypoints or boxes as COCO results")
+    parser.add_argument("--coco", metavar="FILE", help="write the objects as COCO results")
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     options = parser.parse_args()
 

@@ -33,6 +33,8 @@ class Task:
     """This takes the outputs and the batch, and returns the loss."""
     metrics: tuple[str, ...]
     """These metrics of the Evaluator are printed."""
+    stride: int | None = None
+    """This is the outputs' stride, where the recipe does not fix it."""
 
 
 def main(task: Task, description: str) -> None:
@@ -73,7 +75,7 @@ def train(task: Task, loader: Loader, validation: Loader, options: argparse.Name
         raise UsageError(f"This example needs {task.target}, which the recipe {recipe} lacks.")
     torch.manual_seed(0)
     preprocessor, saved = Preprocessor(options.shards), None
-    network = Network(task.heads(loader.info), loader.info["stride"])
+    network = Network(task.heads(loader.info), task.stride or loader.info["stride"])
     if options.checkpoint.exists():
         network, _, saved = checkpoints.load(options.checkpoint, options.shards)
         if network.heads != task.heads(loader.info):
@@ -105,6 +107,8 @@ def train(task: Task, loader: Loader, validation: Loader, options: argparse.Name
     done = round(saved["epochs"], 2) if saved else 0
     report(f"resumed {options.checkpoint} after {done:g} epochs" if saved else "untrained")
     for epoch in range(loader.state_dict()["epoch"], epochs):
+        if epoch >= 0.8 * epochs and loader.info.get("crop", {}).get("mosaic"):
+            loader.set_crop(mosaic=0)  # The last epochs show whole images, as evaluation does.
         losses = []
         for batch in loader:
             rate = options.learning_rate * schedule((step + 0.5) / (epochs * len(loader)))
