@@ -54,7 +54,9 @@ def main() -> None:
         draw_boxes(picture, found, names)
     elif "class_id" in found:
         print("best first:", ", ".join(names[number] for number in found["classes"]))
-        ImageDraw.Draw(picture).text((4, 4), names[found["class_id"]], "white", stroke_width=1, stroke_fill=0)
+        ImageDraw.Draw(picture).text(
+            (4, 4), names[found["class_id"]], "white", stroke_width=1, stroke_fill=0
+        )
     else:
         draw_labels(picture, found, names)
     picture.save(options.out)

@@ -112,6 +112,9 @@ class BoxesField(Field):
         return make
 
     def draw(self, value: Array, panel: "Panel") -> None:
+        if self.name == "ignore_boxes":
+            panel.add(self.name, replace(panel.ignored_boxes(value), joins="boxes"))
+            return
         names = panel.names("classes")
         named = self.name == "boxes" and self.classes == len(names)
         panel.add(self.name, panel.boxes(value, names if named else ()))

@@ -1,7 +1,7 @@
 """A class id labels a whole image."""
 
 from dataclasses import dataclass
-from typing import Annotated, Self
+from typing import TYPE_CHECKING, Annotated, Self
 
 import numpy as np
 from msgspec import Meta
@@ -13,6 +13,9 @@ from precomp.fields.members import Member, array_member
 from precomp.fields.mirroring import check_order
 from precomp.tiles.stored import refuse
 from precomp_schemas.manifest import Count, Layout
+
+if TYPE_CHECKING:
+    from precomp.reports.pictures.panels import Panel
 
 
 @dataclass(frozen=True)
@@ -56,3 +59,6 @@ class ClassField(Field):
         if tiles > 1:
             raise ValueError(f"a mosaic of several images has no one {self.name}")
         return self
+
+    def draw(self, value: Array, panel: "Panel") -> None:
+        panel.add(self.name, panel.image_class(int(value)))

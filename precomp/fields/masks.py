@@ -1,6 +1,9 @@
 """Instance masks are stored as runs, with one mask for each box."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from precomp.arrays import Array
 from precomp.fields.boxes import BoxesField
@@ -8,6 +11,9 @@ from precomp.fields.field import Field
 from precomp.fields.filling import Filler, FillerSetup
 from precomp.fields.members import ANY_ROWS, Member, rows_member
 from precomp_schemas.manifest import Layout, Name
+
+if TYPE_CHECKING:
+    from precomp.reports.pictures.panels import Panel
 
 
 @dataclass(frozen=True)
@@ -52,3 +58,12 @@ class MasksField(Field):
     def tile_filler(self, setup: FillerSetup) -> Filler:
         """The field `of` has moved the masks, since they give its boxes."""
         return lambda batch: batch.arrays[self.name]
+
+    def draw(self, value: Array, panel: "Panel") -> None:
+        """Draw a batch's runs, or a model's `(N, rows, columns)` flags."""
+        from precomp.kernels.mask_runs import instance_masks
+
+        masks = instance_masks({"masks": value}) if value.ndim == 2 else value
+        boxes = panel.sample.get(self.of)
+        classes = np.zeros(len(masks)) if boxes is None else boxes[:, 4]
+        panel.add(self.name, replace(panel.masks(masks, classes), joins=self.of))

@@ -98,4 +98,5 @@ class PointsField(Field):
 
     def draw(self, value: Array, panel: "Panel") -> None:
         named = self.name == "keypoints" and self.joints == len(panel.info["joints"])
-        panel.add(self.name, panel.people(value) if named else panel.skeletons(value))
+        layer = panel.people(value) if named else panel.skeletons(value)
+        panel.add(self.name, replace(layer, joins=self.of or ""))

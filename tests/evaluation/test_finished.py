@@ -84,7 +84,10 @@ def test_the_limit_counts_each_class_as_pycocotools_does(shapes_as):
 
 def test_a_model_that_finds_nothing_scores_zero(shapes_as, tmp_path):
     def nothing(batch):
-        return {"boxes": [np.full((1, 6), np.nan)] + [[]] * 4, "masks": [np.zeros((1, 8, 8))] + [[]] * 4}
+        return {
+            "boxes": [np.full((1, 6), np.nan)] + [[]] * 4,
+            "masks": [np.zeros((1, 8, 8))] + [[]] * 4,
+        }
 
     evaluator = evaluated(shapes_as("instances"), nothing, batch_size=5)
     evaluator.write_coco(tmp_path / "results.json")
@@ -172,7 +175,9 @@ def assert_framed_alike(shards, photos, **options):
 
 
 def test_new_photos_are_framed_as_in_evaluation_and_results_return_to_them(shapes, shapes_as):
-    preprocessor, ours, theirs, errors = assert_framed_alike(shapes_as("instances"), shapes.parents[1])
+    preprocessor, ours, theirs, errors = assert_framed_alike(
+        shapes_as("instances"), shapes.parents[1]
+    )
     assert errors[[0, 2, 4]].max() == 0 and errors.max() <= 2  # The others are enlarged.
     found = preprocessor.decode(ours, theirs)
     labels = [a for a in json.loads(shapes.read_bytes())["annotations"][:5] if not a["iscrowd"]]

@@ -38,6 +38,7 @@ def page_html(root: Root, manifest: Manifest, groups: list[list[Shown]]) -> byte
     for name, layer in layers:
         legends.setdefault(name, {}).update(layer.legend)
     switches = [*legends, *[_CLASS_NAMES] * any(layer.tags for _, layer in layers)]
+    firsts = {next((n for n, each in stack.items() if not each.joins), "") for stack in stacks}
     page = _template().render(
         title=f"{root}, with the recipe {manifest.recipe.name}",
         warnings=[each.text for each in all_warnings(manifest)],
@@ -48,7 +49,7 @@ def page_html(root: Root, manifest: Manifest, groups: list[list[Shown]]) -> byte
         legends=legends,
         # The ids go into the style sheet, where escaping would not make a user's name safe.
         switches={name: f"layer{n}" for n, name in enumerate(switches)},
-        shown={next(iter(stack), "") for stack in stacks} | {LOSS_MASK, _CLASS_NAMES},
+        shown=firsts | {name for name, layer in layers if layer.joins} | {LOSS_MASK, _CLASS_NAMES},
         dimming={name for name, layer in layers if layer.dims},
         class_names=_CLASS_NAMES,
     )
@@ -76,7 +77,9 @@ def _template() -> jinja2.Template:
 
 def _maps_first(picture: Picture) -> list[tuple[str, Layer]]:
     """Return a picture's layers in drawing order, with maps below lines."""
-    return sorted(picture.layers.items(), key=lambda i: not (i[1].dims or i[0] == LOSS_MASK))
+    return sorted(
+        picture.layers.items(), key=lambda i: not (i[1].dims or i[1].joins or i[0] == LOSS_MASK)
+    )
 
 
 def _data_url(pixels: Bytes) -> Markup:

@@ -1,6 +1,7 @@
 """`precomp.draw` turns a batch, and a network's outputs for it, into one picture."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from precomp.arrays import Bytes, as_array
 from precomp.errors import UsageError, whole_number
 from precomp.fields import Field, info_fields
-from precomp.reports.pictures.panels import LOSS_MASK, Info, Picture, Sample, pictures
+from precomp.reports.pictures.panels import Info, Picture, Sample, pictures
 from precomp.reports.pictures.predictions import channels_first, predictions
 from precomp.reports.pictures.sheet import Card, panels, sheet
 
@@ -22,9 +23,9 @@ def draw(
 ) -> Bytes:
     """Draw the first `samples` of a batch with their targets, as uint8 `(H, W, 3)` RGB.
 
-    `info` is `loader.info`. `outputs` are a network's raw outputs for the batch, as a dict keyed
-    like it, or one array where there is one output. Each is drawn beside its target. Tensors may
-    lie on any device. `size` is a panel's longer side, in pixels.
+    `info` is `loader.info`. `outputs` are a model's outputs for the batch, as the Evaluator takes
+    them. Each is drawn beside its target. Tensors may lie on any device. `size` is a panel's longer
+    side, in pixels.
     """
     if not (isinstance(batch, Mapping) and isinstance(info, Mapping) and "fields" in info):
         raise UsageError("draw(batch, info) takes a loader's batch, and then loader.info.")
@@ -35,10 +36,16 @@ def draw(
     if not keys:
         raise UsageError("The batch has no pixels or targets to draw. Check the Loader's fields.")
     length = len(batch[keys[0]])
+    scaled = len(info.get("sizes", ())) > 1 and "image" in batch
+    if scaled:  # In multi-scale training, `info` describes the largest size.
+        height, width = batch["image"].shape[1 + (info["layout"] == "nchw") :][:2]
+        info = {**info, "size": (width, height)}
     for key in keys:
-        if (shape := tuple(batch[key].shape)) != (length, *fields[key]["shape"]):
+        shape, wanted = tuple(batch[key].shape), (length, *fields[key]["shape"])
+        fits = all(a == b or scaled or not b for a, b in zip(shape, wanted, strict=False))
+        if len(shape) != len(wanted) or not fits:
             raise UsageError(
-                f'batch["{key}"] is {shape}, and info says {(length, *fields[key]["shape"])}. '
+                f'batch["{key}"] is {shape}, and info says {wanted}. '
                 "Pass the batch as its loader gave it, with that loader's info."
             )
     chosen = np.ones(length, np.bool_)
@@ -70,10 +77,10 @@ def _predicted_panels(sample: Sample, predicted: Sample, info: Info, size: int) 
 
 def _beside(targets: list[Picture], predicted: list[Picture]) -> Iterator[Picture]:
     left = {
-        each.name: Picture(f"predicted {each.name}", each.pixels, each.layers) for each in predicted
+        each.name.split(", ")[0]: replace(each, name=f"predicted {each.name}") for each in predicted
     }
     for panel in targets:
         yield panel
-        if (name := panel.name.removesuffix(f", {LOSS_MASK}")) in left:
+        if (name := panel.name.split(", ")[0]) in left:
             yield left.pop(name)
     yield from left.values()

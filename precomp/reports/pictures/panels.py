@@ -31,6 +31,7 @@ from precomp.reports.pictures.overlays import (
     Layer,
     Pen,
     Tag,
+    name_boxes,
     place_tags,
     shortened,
     tag_width,
@@ -63,7 +64,7 @@ def pictures(sample: Sample, info: Info, side: int) -> list[Picture]:
     """Return a sample's pictures in the order of its fields. The longer side of each is `side`."""
     scale = side / max(info["size"])
     width, height = (max(1, round(each * scale)) for each in info["size"])
-    panel = Panel((width, height), scale, info)
+    panel = Panel((width, height), scale, info, sample)
     for name, each in info_fields(info).items():
         if name in sample:
             each.draw(sample[name], panel)
@@ -73,8 +74,8 @@ def pictures(sample: Sample, info: Info, side: int) -> list[Picture]:
 class Panel:
     """A panel is `size` pixels large, and shows the batch's coordinates times `scale`."""
 
-    def __init__(self, size: Size, scale: float, info: Info) -> None:
-        self.size, self.scale, self.info = size, scale, info
+    def __init__(self, size: Size, scale: float, info: Info, sample: Sample | None = None) -> None:
+        self.size, self.scale, self.info, self.sample = size, scale, info, sample or {}
         self._pictures: dict[str, Picture] = {}
         self._blank = np.full((size[1], size[0], 3), GREY, np.uint8) // 2
 
@@ -157,16 +158,58 @@ class Panel:
 
     def boxes(self, rows: Array, names: Sequence[str] = ()) -> Layer:
         """Draw rows of `x1, y1, x2, y2, class`, and perhaps a score."""
-        pen, tags = self.pen(), []
-        legend: Legend = {}
         rows = rows[rows[:, 4] >= 0]
-        for row in rows[np.argsort(-(rows[:, 2:4] - rows[:, :2]).prod(axis=1), kind="stable")]:
-            name, colour = _name(names, int(row[4])), class_colour(int(row[4]) + 1)
+        rows = rows[np.argsort(-(rows[:, 2:4] - rows[:, :2]).prod(axis=1), kind="stable")]
+        pen, numbers = self.pen(), rows[:, 4].astype(int).tolist()
+        looks = [(_name(names, number), self.object_colour(number, names)) for number in numbers]
+        for row, (_, colour) in zip(rows, looks, strict=True):
             pen.box(row[:4], colour)
-            text = shortened(name) + "".join(f" {score:.2f}" for score in row[5:])
-            tags.append(Tag(row[0] * self.scale, row[1] * self.scale - TAG_HEIGHT, text, colour))
-            legend[name, colour] = None
-        return Layer(pen.over(), legend, place_tags(tags, self.size))
+        # Each class is named once before any is named twice.
+        firsts = np.unique(numbers, return_index=True)[1]
+        order = np.argsort(~np.isin(range(len(rows)), firsts), kind="stable").tolist()
+        texts = [
+            (
+                shortened(looks[n][0]) + "".join(f" {score:.2f}" for score in rows[n, 5:]),
+                looks[n][1],
+            )
+            for n in order
+        ]
+        tags = name_boxes(rows[order, :4] * self.scale, texts, self.size)
+        return Layer(pen.over(), dict.fromkeys(looks), tags)
+
+    def ignored_boxes(self, rows: Array) -> Layer:
+        """Draw rows of `x1, y1, x2, y2, class` as dashed outlines."""
+        pen, rows = self.pen(), rows[rows[:, 4] >= 0]
+        for row in rows:
+            pen.box(row[:4], MASKED)
+        pixels = pen.over()
+        pixels[np.indices(pixels.shape[:2]).sum(axis=0) % 10 < 4] = 0
+        return Layer(pixels, {("ignored, in dashes", MASKED): None} if len(rows) else {})
+
+    def masks(self, masks: Array, classes: Array) -> Layer:
+        """Draw `(N, h, w)` flags in their classes' colours, with edges, and small ones on top."""
+        pixels, names = np.zeros((*self.size[::-1], 4), np.uint8), self.names("classes")
+        legend: Legend = {}
+        for n in np.argsort([-np.count_nonzero(mask) for mask in masks], kind="stable").tolist():
+            shown = resize_nearest(masks[n].view(np.uint8), self.size)
+            colour = self.object_colour(int(classes[n]), names)
+            pixels[shown != 0] = (*colour, 100)
+            pixels[shown > cv2.erode(shown, np.ones((3, 3), np.uint8))] = (*colour, 255)
+            legend[_name(names, int(classes[n])), colour] = None
+        return Layer(pixels, legend)
+
+    def image_class(self, number: int) -> Layer:
+        """Name the class in the picture's corner."""
+        names, clear = self.names("classes"), self.pen().over()
+        if number < 0:
+            return Layer(clear)
+        name, colour = _name(names, number), self.object_colour(number, names)
+        return Layer(clear, {(name, colour): None}, [Tag(0, 0, shortened(name), colour)])
+
+    def object_colour(self, number: int, names: Sequence[str]) -> Colour:
+        """Return the dataset's own colour for a class, or else one by its number."""
+        own = self.info.get("palette", {}).get(_name(names, number))
+        return tuple(own) if own else class_colour(number + 1)
 
     def grid(self, slots: Floats, anchors: Sequence[Sequence[float]]) -> Layer:
         """Draw the cells that hold a box, and the boxes that those cells decode to."""
@@ -178,8 +221,9 @@ class Panel:
                 np.array([column + tx, row + ty]),
                 np.exp([tw, th]) * anchors[anchor] / 2,
             )
-            pen.box(np.concatenate([centre - reach, centre + reach]), class_colour(int(number) + 1))
-            pen.dot(centre, 2, class_colour(int(number) + 1))
+            colour = self.object_colour(int(number), self.names("classes"))
+            pen.box(np.concatenate([centre - reach, centre + reach]), colour)
+            pen.dot(centre, 2, colour)
         rows, columns = np.indices(slots.shape[2:])
         share = np.where(slots[:, 4].any(axis=0), 0.45, 0.06 * ((rows + columns) % 2))
         note = "a light cell of the grid holds a box's centre", None

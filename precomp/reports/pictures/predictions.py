@@ -8,8 +8,9 @@ import numpy as np
 from precomp.arrays import Array, Flags, as_array
 from precomp.errors import UsageError
 from precomp.fields import Field, info_fields
-from precomp.metrics.outputs import Outputs
+from precomp.metrics.outputs import OF_BOXES, Outputs, checked_output
 from precomp.reports.pictures.panels import Info, Sample
+from precomp.targets.target import output_keys
 from precomp.targets.target_set import TargetSet
 
 _USUAL = ("heatmaps", "pafs", "labels", "grid")
@@ -22,9 +23,15 @@ def channels_first(rows: Array, field: Field, info: Info) -> Array:
 
 def predictions(outputs: Any, info: Info, chosen: Flags) -> list[Sample]:
     """Return what to draw of the outputs, for each of the batch's `chosen` rows."""
-    fields, raw = info_fields(info), {}
+    fields, raw, targets = info_fields(info), {}, TargetSet.of_info(info)
+    finished = [key for each in targets.finished for key in output_keys(each)]
+    with_boxes = OF_BOXES if "boxes" in finished and _has(outputs, "boxes") else ()
     found: dict[str, Any] = {}
-    for key, array in _arrays(outputs, list(fields), len(chosen)).items():
+    for key, array in _arrays(outputs, list(fields), finished, len(chosen)).items():
+        if key in (*finished, *with_boxes):
+            places = np.flatnonzero(chosen).tolist()
+            raw[key] = [array[n] for n in places] if isinstance(array, list) else array[places]
+            continue
         raw[key] = channels_first(
             as_array(array[np.flatnonzero(chosen).tolist()]), fields[key], info
         )
@@ -41,13 +48,17 @@ def predictions(outputs: Any, info: Info, chosen: Flags) -> list[Sample]:
     given = Outputs(
         raw, np.ones(rows, np.bool_), np.arange(rows), unused, size, False, lambda _: size
     )
-    for target in TargetSet.of_info(info).built_in:
+    for target in (*targets.finished, *targets.built_in):
         found = target.objects_to_draw(given) | found
     return [{key: rows[n] for key, rows in found.items()} for n in range(chosen.sum())]
 
 
-def _arrays(outputs: Any, keys: list[str], length: int) -> dict[str, Any]:
-    usual = [key for key in _USUAL if key in keys]
+def _has(outputs: Any, key: str) -> bool:
+    return isinstance(outputs, Mapping) and key in outputs
+
+
+def _arrays(outputs: Any, keys: list[str], finished: list[str], length: int) -> dict[str, Any]:
+    usual = [key for key in _USUAL if key in keys] or finished
     if not isinstance(outputs, Mapping):
         outputs = {usual[0]: outputs} if len(usual) == 1 else {}
     arrays = {key: outputs[key] for key in keys if key in outputs}
@@ -55,13 +66,7 @@ def _arrays(outputs: Any, keys: list[str], length: int) -> dict[str, Any]:
         raise UsageError(
             f"outputs must be a dict keyed like the batch, with {' or '.join(usual or keys)}."
         )
-    for key, array in arrays.items():
-        if tuple(getattr(array, "shape", ()))[:1] != (length,):
-            raise UsageError(
-                f"{key} must be an array with the batch's {length} rows. Of a network with "
-                "several stages, pass the last."
-            )
-    return arrays
+    return {key: checked_output(key, value, length) for key, value in arrays.items()}
 
 
 def _check_stride(key: str, cells: tuple[int, ...], size: tuple[int, int]) -> None:

@@ -25,16 +25,23 @@ class Card:
 
 
 def panels(pictures: Iterable[Picture]) -> list[Picture]:
-    """Give each layer a panel. The loss mask goes under the first, and labels follow a photo."""
+    """Give each layer a panel, unless it joins another.
+
+    The loss mask goes under the first, and labels follow a photo.
+    """
     found = []
     for picture in pictures:
         layers = dict(picture.layers)
+        joined = {
+            name: layers.pop(name) for name, each in picture.layers.items() if each.joins in layers
+        }
         below = {}
         if LOSS_MASK in layers and len(layers) > 1:
             below[LOSS_MASK] = layers.pop(LOSS_MASK)
         if not layers or (picture.name == "image" and "labels" in layers):
             found.append(Picture(picture.name, picture.pixels))
         for name, layer in layers.items():
+            below |= {key: each for key, each in joined.items() if each.joins == name}
             title = name if picture.name in ("image", "") else picture.name
             found.append(Picture(", ".join([title, *below]), picture.pixels, below | {name: layer}))
             below = {}
