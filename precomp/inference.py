@@ -29,6 +29,7 @@ from precomp.targets.target import (
     merged,
     named_apart,
     one_each,
+    optional_keys,
     output_keys,
 )
 from precomp.targets.target_set import TargetSet
@@ -194,7 +195,8 @@ class Preprocessor:
             list(map(output_keys, targets)),
         )
         form = self._size, self._channels_last
-        taken, served = take_outputs(whole, outputs, wanted, *form, sizes.__getitem__)
+        optional = optional_keys(targets)
+        taken, served = take_outputs(whole, outputs, wanted, *form, sizes.__getitem__, optional)
         found: list[Result] = [{} for _ in sizes]
         if self._framing and self._framing.has_windows:
             taken = _with_windows(taken, self._framing, sizes)

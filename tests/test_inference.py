@@ -115,7 +115,8 @@ def assert_bit_equal(batch, stored):
 
 
 def test_every_recipe_is_bit_equal_to_its_split_without_torch_or_numba(export, shards, tmp_path):
-    assert {recipe for recipe, _ in RECIPES.values()} == set(built_in_names()) - {"cam2bev"}
+    elsewhere = {"cam2bev", "classify", "detect", "detect-pose", "instances"}
+    assert {recipe for recipe, _ in RECIPES.values()} == set(built_in_names()) - elsewhere
     jobs = []
     for name, path in shards.items():
         (tmp_path / name).mkdir()

@@ -21,7 +21,15 @@ from precomp.metrics.limits import most_objects
 from precomp.metrics.outputs import Outputs, Window, is_half, take_outputs
 from precomp.store.disk.files import write_file
 from precomp.store.members import TO_SOURCE
-from precomp.targets.target import DecodeOptions, Scores, merged, named_apart, one_each, output_keys
+from precomp.targets.target import (
+    DecodeOptions,
+    Scores,
+    merged,
+    named_apart,
+    one_each,
+    optional_keys,
+    output_keys,
+)
 from precomp.targets.target_set import TargetSet
 
 __all__ = ["Evaluator"]
@@ -106,7 +114,8 @@ class Evaluator:
         wanted = list(map(output_keys, self._targets))
         form = loader.info["size"], loader.info["layout"] == "nhwc"
         source_size = cache(lambda index: tuple(loader.source(index)["size"]))
-        taken, served = take_outputs(batch, outputs, wanted, *form, source_size)
+        optional = optional_keys(self._targets)
+        taken, served = take_outputs(batch, outputs, wanted, *form, source_size, optional)
         if not ((taken.index >= 0) & (taken.index < loader.num_samples)).all():
             raise UsageError("This batch is not from the split that the Evaluator was made for.")
         taken = self._framed(taken, is_half(batch["to_source"]))
@@ -123,7 +132,8 @@ class Evaluator:
             array = value[0] if isinstance(value, list) else value
             if getattr(array, "is_cuda", False):
                 self._gpu = array.device
-        keys, windows = frozenset(taken.arrays), taken.windows or [None] * len(results)
+        keys = frozenset(taken.arrays)
+        windows: Sequence[Window | None] = taken.windows or [None] * len(results)
         rows = (_Row(keys, *pair) for pair in zip(windows, results, strict=True))
         self._own += zip(taken.index.tolist(), rows, strict=True)
 

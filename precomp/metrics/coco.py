@@ -131,7 +131,7 @@ def _area(result: CocoResult) -> float:
     return float((max(x) - min(x)) * (max(y) - min(y)))
 
 
-def _indexed(entries: list[dict[str, Any]], images: Iterable[int]) -> Any:
+def _indexed(entries: list[dict[str, Any]], images: Iterable[Any]) -> Any:
     from pycocotools.coco import COCO
 
     for n, entry in enumerate(entries, 1):  # An id of 0 would read as no match.

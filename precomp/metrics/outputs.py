@@ -11,8 +11,8 @@ from precomp.errors import UsageError
 
 FINISHED = frozenset(("keypoints", "boxes", "masks", "class_id"))
 """These outputs are results already. They count only without a raw output, such as heatmaps."""
-OF_BOXES = "masks", "keypoints"
-"""These may come with `boxes`, and then have an entry for each box."""
+_LISTED = FINISHED - {"class_id"}
+"""These may be a list, with any number of objects for each image."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def is_half(values: Any) -> bool:
 
 def checked_output(key: str, value: Any, rows: int) -> Any:
     """Return an array or tensor with the batch's `rows`, or a list of each image's objects."""
-    if key in ("boxes", *OF_BOXES) and isinstance(value, list | tuple):
+    if key in _LISTED and isinstance(value, list | tuple):
         if len(value) == rows:
             return list(value)
         what = f"has {len(value)} entries"
@@ -109,8 +109,12 @@ def take_outputs(
     size: tuple[int, int],
     channels_last: bool,
     source_size: Callable[[int], tuple[int, int]],
+    optional: Sequence[str] = (),
 ) -> tuple[Outputs, list[int]]:
-    """Return the checked outputs, and which targets they serve, given the keys that each needs."""
+    """Return the checked outputs, and which targets they serve, given the keys that each needs.
+
+    The `optional` keys may come with finished results.
+    """
     if not (
         isinstance(batch, Mapping) and {"index", "valid", "flipped", "to_source"} <= set(batch)
     ):
@@ -140,7 +144,7 @@ def take_outputs(
 
     valid = as_array(batch["valid"]).astype(np.bool_)
     keys = [key for n in served for key in wanted[n]]
-    keys += [key for key in OF_BOXES if key in outputs and "boxes" in keys]
+    keys += [key for key in optional if key in outputs and served[0] not in raw]
     arrays = {key: checked_output(key, outputs[key], len(valid)) for key in keys}
     index = as_array(batch["index"]).astype(np.int64)
     to_source = as_array(batch["to_source"]).astype(np.float64)

@@ -1,6 +1,6 @@
 """These protocols say what a target is. docs/own-targets.md explains them."""
 
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, runtime_checkable
 
@@ -57,6 +57,11 @@ class Scores(Decodes, Protocol):
 
 def output_keys(target: Any) -> tuple[str, ...]:
     return tuple(getattr(target, "outputs", None) or (target.field.name,))
+
+
+def optional_keys(targets: Iterable[Any]) -> list[str]:
+    """Return the outputs that some targets read if they are given, such as the masks of boxes."""
+    return [key for target in targets for key in getattr(target, "optional_outputs", ())]
 
 
 def merged(target: Any, results: Sequence[Any], windows: Sequence[Window]) -> Any:

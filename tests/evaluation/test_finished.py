@@ -157,7 +157,10 @@ def test_classes_are_scored_by_top1_and_top5(classified):
         return -((np.arange(7) - batch["class_id"][:, None] + batch["index"][:, None]) % 7) * 1.0
 
     metrics = evaluated(classified[1], ranked).compute()
-    assert (metrics["top1"], metrics["top5"], metrics["top1/class0"]) == (2 / 9, 7 / 9, 0.5)
+    assert (metrics["top1"], metrics["top5"]) == (2 / 9, 7 / 9)
+    labels = next(iter(loader(classified[1], "val")))["class_id"]
+    for n in range(7):
+        assert metrics[f"top1/class{n}"] == (np.flatnonzero(labels == n) % 7 == 0).mean()
     by_id = evaluated(classified[1]).compute()
     assert by_id["top1"] == 1 and "top5" not in by_id
     with pytest.raises(UsageError, match=r"or \(batch, 7\) scores"):

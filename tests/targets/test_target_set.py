@@ -84,8 +84,10 @@ def test_a_recipe_with_no_target_stores_the_sources_annotations(centred, bare, t
         "image",
         "keypoints",
     ]
-    with pytest.raises(UsageError, match="pass targets="):
-        precomp.Evaluator(loader(out, "val"))
+    evaluator = precomp.Evaluator(batches := loader(out, "val"), sigmas=0.1)
+    for batch in batches:
+        evaluator.update(batch, [people[people[:, 0, 2] > 0] for people in batch["keypoints"]])
+    assert evaluator.compute()["pck"] == 100
 
 
 class Corners:

@@ -123,10 +123,10 @@ def name_boxes(corners: Array, names: Sequence[tuple[str, Colour]], size: Size) 
     room = _MOST_TAGGED * size[0] * size[1]
     for (left, top, right, bottom), (text, colour) in zip(corners.tolist(), names, strict=True):
         width = tag_width(text)
-        heights = [top - TAG_HEIGHT, bottom]
+        places = list(product((top - TAG_HEIGHT, bottom), (left, right - width)))
         if (right - left) * (bottom - top) > 5 * width * TAG_HEIGHT:
-            heights += [top + 2, bottom - 2 - TAG_HEIGHT]
-        for y, start in product(heights, (left, right - width)):
+            places += product((top + 2, bottom - 2 - TAG_HEIGHT), (left + 2, right - 2 - width))
+        for y, start in places:
             x = max(min(start, size[0] - width), 0)
             if not (0 <= y <= size[1] - TAG_HEIGHT and _is_free(x, y, width, placed)):
                 continue

@@ -8,9 +8,9 @@ import numpy as np
 from precomp.arrays import Array, Flags, as_array
 from precomp.errors import UsageError
 from precomp.fields import Field, info_fields
-from precomp.metrics.outputs import OF_BOXES, Outputs, checked_output
+from precomp.metrics.outputs import Outputs, checked_output
 from precomp.reports.pictures.panels import Info, Sample
-from precomp.targets.target import output_keys
+from precomp.targets.target import optional_keys, output_keys
 from precomp.targets.target_set import TargetSet
 
 _USUAL = ("heatmaps", "pafs", "labels", "grid")
@@ -23,12 +23,15 @@ def channels_first(rows: Array, field: Field, info: Info) -> Array:
 
 def predictions(outputs: Any, info: Info, chosen: Flags) -> list[Sample]:
     """Return what to draw of the outputs, for each of the batch's `chosen` rows."""
-    fields, raw, targets = info_fields(info), {}, TargetSet.of_info(info)
+    fields, targets = info_fields(info), TargetSet.of_info(info)
+    raw: dict[str, Any] = {}
     finished = [key for each in targets.finished for key in output_keys(each)]
-    with_boxes = OF_BOXES if "boxes" in finished and _has(outputs, "boxes") else ()
+    arrays = _arrays(outputs, list(fields), finished, len(chosen))
+    if arrays.keys() >= set(finished):
+        finished += optional_keys(targets.finished)
     found: dict[str, Any] = {}
-    for key, array in _arrays(outputs, list(fields), finished, len(chosen)).items():
-        if key in (*finished, *with_boxes):
+    for key, array in arrays.items():
+        if key in finished:
             places = np.flatnonzero(chosen).tolist()
             raw[key] = [array[n] for n in places] if isinstance(array, list) else array[places]
             continue
@@ -51,10 +54,6 @@ def predictions(outputs: Any, info: Info, chosen: Flags) -> list[Sample]:
     for target in (*targets.finished, *targets.built_in):
         found = target.objects_to_draw(given) | found
     return [{key: rows[n] for key, rows in found.items()} for n in range(chosen.sum())]
-
-
-def _has(outputs: Any, key: str) -> bool:
-    return isinstance(outputs, Mapping) and key in outputs
 
 
 def _arrays(outputs: Any, keys: list[str], finished: list[str], length: int) -> dict[str, Any]:

@@ -118,7 +118,7 @@ class _Reader:
 
 
 def _ranked(keys: list[int], samples: list[Sample], kind: AnnotationKind) -> list[int]:
-    """Order the keys of samples by how many new joints or classes each shows. Empty ones come last."""
+    """Order keys by how many new joints or classes each sample shows. Empty ones come last."""
     left = dict(zip(keys, map(kind.present, samples), strict=True))
     ranked: list[int] = []
     shown: set[int] = set()

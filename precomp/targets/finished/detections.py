@@ -33,7 +33,7 @@ class Detections:
     def result(self, size: tuple[int, int], rle: bool = False) -> Result:
         """Return what `Preprocessor.decode` gives. Boxes that lie wholly in the padding go."""
         corners = self.boxes[:, :4].clip(0, size * 2).astype(np.float32)
-        inside = (corners[:, 2:] > corners[:, :2]).all(axis=1)
+        inside = np.flatnonzero((corners[:, 2:] > corners[:, :2]).all(axis=1))
         kept = self[inside]
         result: Result = {
             "boxes": corners[inside],
@@ -49,14 +49,14 @@ class Detections:
 
 def best_rows(boxes: Doubles, limit: int | None = None) -> Array:
     """Return the used rows by falling score, with up to `limit` of a class, as COCO counts them."""
-    order = np.flatnonzero(boxes[:, 5] >= 0)
+    order: Array = np.flatnonzero(boxes[:, 5] >= 0)
     order = order[np.argsort(-boxes[order, 4], kind="stable")]
     if limit is None or len(order) <= limit:
         return order
     by_class = np.argsort(boxes[order, 5], kind="stable")
     classes = boxes[order[by_class], 5]
     ranks = np.arange(len(order)) - classes.searchsorted(classes)
-    return order[np.sort(by_class[ranks < limit])]
+    return np.asarray(order[np.sort(by_class[ranks < limit])])
 
 
 def _expanded(rles: list[Rle], size: tuple[int, int]) -> Array:

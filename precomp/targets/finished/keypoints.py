@@ -43,7 +43,7 @@ class KeypointsOfBoxes(PoseTarget):
 
     def _scorer_of(self, found: Sequence[Detections]) -> _Scorer:
         values = {each.name: getattr(self._scorer, each.name) for each in fields(PoseScorer)}
-        return _Scorer(**values | {"given": True}, found=found)
+        return replace(_Scorer(**values, found=found), given=True)
 
     def _poses(self, found: Detections) -> Poses:
         assert found.keypoints is not None

@@ -109,7 +109,7 @@ def _mask_ious(ours: Detections, theirs: Detections, region: Doubles, by_box: Do
     shared = coco_mask.iou(our_masks, their_masks, [1] * len(their_masks)) * our_areas
     ours_within = coco_mask.iou(our_masks, [window], [1]) * our_areas
     theirs_within = coco_mask.iou(their_masks, [window], [1]) * their_areas
-    union = ours_within + theirs_within.T - shared
+    union = ours_within + np.transpose(theirs_within) - shared
     return np.where(union > 0.5, shared / np.maximum(union, 1), by_box)
 
 
