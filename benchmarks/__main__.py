@@ -23,6 +23,7 @@ PARTS = (
     "growth",
     "cold",
     "stalls",
+    "first_batch",
     "formats",
     "http_reads",
     "build_speed",

@@ -26,12 +26,12 @@ def run(setup: Setup) -> Iterator[Row]:
         what = f"{image} pixels, over the sequential rate"
         rates = _rates(openpose_shards(setup, image))
         if rates is None:
-            yield Row(what, "the files cannot be dropped from the cache", None, at_least=0.7)
+            yield Row(what, "the files cannot be dropped from the cache", None, at_least=0.85)
             continue
         texts = {name: f"{size_text(rate)}/s" for name, rate in rates.items()}
         measured = f"{texts['loader']} and {texts['sequential']}"
         measured += f"; direct reads give {texts['direct']}" if "direct" in texts else ""
-        yield Row(what, measured, rates["loader"] / rates["sequential"], at_least=0.7)
+        yield Row(what, measured, rates["loader"] / rates["sequential"], at_least=0.85)
 
 
 def _rates(folder: Path) -> dict[str, float] | None:

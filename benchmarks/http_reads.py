@@ -5,6 +5,8 @@ The plain download writes one view's files to disk and checks nothing, over one 
 as many as the loader opens, whichever is faster. The epoch runs from `Loader(url)`
 to its last batch, with an empty cache a quarter of the dataset's size on the same disk. All are
 timed behind a link of 2 Gbit/s, and with no limit on the server, where the CPU sets the rate.
+As an epoch ends, the loader downloads the next one's first shards, which count as time but not as
+bytes. So one row times an epoch for each view, as a run would read them.
 """
 
 import multiprocessing
@@ -24,16 +26,19 @@ from urllib.request import urlopen
 
 from benchmarks.pagecache import warm
 from benchmarks.part import Row, Setup, turns
-from benchmarks.workload import openpose_shards
+from benchmarks.workload import VIEWS, openpose_shards
 from precomp import Loader
 from precomp.loading.shards.remote_feed import AHEAD
 from precomp.store.manifest import read_manifest
 
-LINKS = {"behind a link of 2 Gbit/s": 250e6, "on loopback, with no limit": None}
-"""The rates are in bytes a second."""
-ROUNDS = 5
+CASES = {
+    "one epoch behind a link of 2 Gbit/s": (250e6, 1),
+    "one epoch with no limit": (None, 1),
+    f"{VIEWS} epochs with no limit": (None, VIEWS),
+}
+"""Each case has its link's bytes a second, and its number of epochs."""
+ROUNDS = 3
 _PIECE = 2**20
-_WHAT = "A cold epoch over HTTP ÷ a plain download"
 
 
 class _Link:
@@ -55,7 +60,7 @@ class _Server(ThreadingHTTPServer):
 
 
 @contextmanager
-def _serving(folder: Path, rate: float | None) -> Iterator[str]:
+def serving(folder: Path, rate: float | None) -> Iterator[str]:
     link = _Link(rate) if rate else None
 
     class Handler(SimpleHTTPRequestHandler):
@@ -95,10 +100,10 @@ def _download(url: str, paths: list[str], folder: Path, connections: int) -> Non
         list(pool.map(save, paths))
 
 
-def _epoch(url: str, folder: Path, cache_size: int) -> None:
+def _epoch(url: str, folder: Path, cache_size: int, epochs: int = 1) -> None:
     with Loader(url, tensors="numpy", cache=folder, cache_size=cache_size) as loader:
-        samples = sum(len(batch["index"]) for batch in loader)
-    assert samples == loader.num_samples
+        samples = sum(len(batch["index"]) for _ in range(epochs) for batch in loader)
+    assert samples == epochs * loader.num_samples
 
 
 def prepare(setup: Setup) -> None:
@@ -109,34 +114,34 @@ def run(setup: Setup) -> Iterator[Row]:
     os.environ["no_proxy"] = "127.0.0.1"
     root, folder = warm(openpose_shards(setup, "raw")), setup.scratch / "http-downloads"
     split = read_manifest(root).splits["train"]
-    files = [file for shard in split.shards if shard.view == 0 for file in shard.files]
-    paths, megabytes = [file.path for file in files], sum(file.size for file in files) / 1e6
     largest = max(sum(file.size for file in shard.files) for shard in split.shards)
 
-    def rate(work: Callable[[], None]) -> float:
+    def seconds(work: Callable[[], None]) -> float:
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         start = time.perf_counter()
         work()
-        seconds = time.perf_counter() - start
+        taken = time.perf_counter() - start
         shutil.rmtree(folder)
-        return megabytes / seconds
+        return taken
 
-    for link, limit in LINKS.items():
-        with _serving(root, limit) as url:
+    for case, (limit, epochs) in CASES.items():
+        files = [file for shard in split.shards if shard.view < epochs for file in shard.files]
+        paths, megabytes = [file.path for file in files], sum(file.size for file in files) / 1e6
+        with serving(root, limit) as url:
             contenders: dict[str, Callable[[], None]] = {
-                "epoch": partial(_epoch, url, folder, max(split.size // 4, largest)),
+                "epoch": partial(_epoch, url, folder, max(split.size // 4, largest), epochs),
                 "one": partial(_download, url, paths, folder, 1),
                 "several": partial(_download, url, paths, folder, AHEAD),
             }
-            rate(contenders["epoch"])  # This loads the kernels and the libraries.
+            seconds(contenders["epoch"])  # This loads the kernels and the libraries.
             rates: dict[str, list[float]] = {name: [] for name in contenders}
             for name in turns(contenders, setup.scaled(ROUNDS)):
-                rates[name].append(rate(contenders[name]))
+                rates[name].append(megabytes / seconds(contenders[name]))
         epoch, plain, several = map(statistics.median, rates.values())
         yield Row(
-            f"{_WHAT}, {link}",
+            f"{case}, over a plain download",
             f"{epoch:,.0f} and {plain:,.0f} MB/s ({several:,.0f} over {AHEAD} connections)",
             epoch / max(plain, several),
-            at_least=0.7,
+            at_least=0.85,
         )
