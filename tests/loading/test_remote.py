@@ -287,7 +287,7 @@ def test_a_lasting_failure_names_the_object(local, serve, status, method):
     with pytest.raises(DataError, match=f"{server.url}/{path}: {status}"):
         list(loader(server.url, "val", 2))
     if method == "GET":
-        assert [r.method for r in server.requests if r.path == path] == ["HEAD", "GET"]
+        assert sorted(r.method for r in server.requests if r.path == path) == ["GET", "HEAD"]
 
 
 def test_a_damaged_object_is_named_however_it_is_read(local, serve, tmp_path):

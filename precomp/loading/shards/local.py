@@ -16,7 +16,7 @@ from precomp.loading.order.sampler import Order, Picks
 from precomp.loading.shards.addresses import Addresses, locate
 from precomp.loading.shards.readahead import Following, ReadAhead
 from precomp.store.disk import guard
-from precomp.store.disk.shard import SIZE, MappedShard
+from precomp.store.disk.shard import MappedShard
 from precomp.store.formats import STORES
 from precomp.store.manifest import check_files
 from precomp.store.members import SOURCE, TO_SOURCE, layout_members
@@ -91,11 +91,9 @@ class StoredSplit:
         self._most_mapped = _MOST_MAPS // len(self._store.read_files(split.shards[0]))
         self._mapped: dict[tuple[int, int], MappedShard] = {}
         self._checked: dict[tuple[int, int], MappedShard] = {}
-        self._next_check, self._world_size = 0.0, 1
+        self._next_check = 0.0
         self._lock = threading.Lock()
-        self._read_ahead = ReadAhead(
-            split.size / split.samples / split.views, split.size / split.views
-        )
+        self._read_ahead = ReadAhead(split.size / split.samples / split.views)
         check_files(self._root, [split])  # Now, and not hours into training.
 
     def column(self, member: str) -> int:
@@ -105,8 +103,6 @@ class StoredSplit:
         return True
 
     def planner(self, order: Order) -> Planner:
-        self._world_size = order.world_size
-
         def plan(epoch: int, position: int) -> Picks:
             self._next_check = 0.0
             return order.epoch(epoch, position)
@@ -114,10 +110,6 @@ class StoredSplit:
         return plan
 
     def prefetch(self, picks: Picks, columns: Sequence[int], following: Following) -> None:
-        if self._read_ahead.in_blocks is None:
-            shard = self._shards[picks.view][self._starts.searchsorted(picks.index[0], "right") - 1]
-            sizes = self._store.open_index(self._root, shard, self.members)[1][..., SIZE].sum(0)
-            self._read_ahead.choose(self._world_size, sizes[columns].sum() / max(sizes.sum(), 1))
         self._read_ahead.reach(picks, columns, self.locate, following)
 
     def fetch(self, picks: Picks, columns: Sequence[int], verify: bool) -> Addresses:
@@ -153,9 +145,7 @@ class StoredSplit:
         with self._lock:
             shard = self._mapped.pop(key, None)
             if not (shard and shard.is_current()):
-                index = self._store.open_index(self._root, self._shards[view][number], self.members)
-                huge_pages = bool(self._read_ahead.in_blocks)
-                shard = MappedShard(self._root, *index, self.members, huge_pages)
+                shard = self._store.open_shard(self._root, self._shards[view][number], self.members)
             if len(self._mapped) >= self._most_mapped:
                 oldest = next(iter(self._mapped))
                 del self._mapped[oldest]

@@ -96,12 +96,6 @@ class RemoteSplit:
             cast(_Plan, following()).feed.start(spare)
 
     def _plan(self, order: Order, interrupted: threading.Event, epoch: int, position: int) -> Picks:
-        if not self._checked:  # Now, and not hours into training. The ranks share the work.
-            shards = [shard for view in self._shards for shard in view]
-            own = map(self._store.read_files, shards[order.rank :: order.world_size])
-            with cancelled_by(interrupted):
-                check_sizes(self._root, [file for files in own for file in files])
-            self._checked = True
         picks = remote_epoch(order, self._starts, epoch, position)
         shards = self._shards[picks.view]
         ranks = _cache_users(order)
@@ -119,6 +113,13 @@ class RemoteSplit:
             feed.stop()
         plan = _Plan(**vars(picks), feed=feed)
         weakref.finalize(plan, feed.stop)
+        if not self._checked:  # Now, and not hours into training. The ranks share the work.
+            feed.start(AHEAD)
+            shards = [shard for view in self._shards for shard in view]
+            own = map(self._store.read_files, shards[order.rank :: order.world_size])
+            with cancelled_by(interrupted):
+                check_sizes(self._root, [file for files in own for file in files])
+            self._checked = True
         return plan
 
     def fetch(self, picks: Picks, columns: Sequence[int], verify: bool) -> Addresses:

@@ -86,10 +86,10 @@ class Feed:
         while self._settled < needed:
             self._pause(0.005)
             self._settle(batch, needed)
-        if self._settled == len(self._turns):
-            self.spare = max(self.spare, needed + AHEAD - self._settled)
         turns = [self._turns[self._places[shard]] for shard in rows]
         found = {turn.shard: self._loaded(turn.loading) for turn in turns}
+        if self._settled == len(self._turns) and self._downloads_ended(needed):
+            self.spare = max(self.spare, needed + AHEAD - self._settled)
         with self._counting:
             for turn in turns:
                 turn.left -= rows[turn.shard]
@@ -119,6 +119,11 @@ class Feed:
             self._pool.shutdown(wait=False)
             for turn in self._turns:
                 turn.loading = None
+
+    def _downloads_ended(self, first: int) -> bool:
+        """Return whether the next epoch's downloads would no longer slow this one's."""
+        loads = [turn.loading for turn in self._turns[first:]]
+        return all(load.done() for load in loads if load)
 
     def _pause(self, seconds: float) -> None:
         if self.cancel.wait(seconds):

@@ -40,11 +40,10 @@ def _unmap(address: int, size: int, unwatch: Callable[[], None]) -> None:
     _libc.munmap(address, size)
 
 
-def map_file(path: Path | str, huge_pages: bool = False) -> Bytes:
+def map_file(path: Path | str) -> Bytes:
     """Return a file's bytes, which stay mapped while the array or a view of it lives.
 
-    If the file is truncated meanwhile, they turn to zeros: see `guard`. With `huge_pages`, Linux
-    reads what is not in memory in blocks of 2 MiB.
+    If the file is truncated meanwhile, they turn to zeros: see `guard`.
     """
     from precomp.store.disk import guard
 
@@ -58,8 +57,6 @@ def map_file(path: Path | str, huge_pages: bool = False) -> Bytes:
     if address == _FAILED:
         code = ctypes.get_errno()
         raise OSError(code, os.strerror(code), str(path))
-    if huge_pages:
-        _libc.madvise(address, size, mmap.MADV_HUGEPAGE)
     # Its end is read first, and a fault there would bring in much else from the disk.
     end = max(size - 2 * mmap.PAGESIZE, 0) // mmap.PAGESIZE * mmap.PAGESIZE
     _libc.madvise(address + end, size - end, mmap.MADV_WILLNEED)

@@ -69,12 +69,7 @@ class MappedShard:
     """
 
     def __init__(
-        self,
-        root: Path,
-        files: Sequence[File],
-        table: Array,
-        members: Sequence[Member],
-        huge_pages: bool = False,
+        self, root: Path, files: Sequence[File], table: Array, members: Sequence[Member]
     ) -> None:
         self.table = np.ascontiguousarray(table, np.uint32)
         self._members = members
@@ -85,7 +80,7 @@ class MappedShard:
         self._sizes = dict(zip(self._paths, (file.size for file in files), strict=True))
         self._stamps = self._stamp_files()
         try:
-            maps = {path: map_file(path, huge_pages) for path in self._sizes}
+            maps = {path: map_file(path) for path in self._sizes}
         except OSError as error:
             if error.errno == errno.ENOMEM:
                 raise DataError(
