@@ -6,6 +6,11 @@ from precomp.recipes.checks import checked_crop
 from precomp_schemas.recipe import ViewSettings
 
 
+def test_segmentation_is_stored_once_with_the_scales_of_its_views():
+    crop, view = load_recipe("segmentation").crop, load_recipe("segmentation", ["crop=false"]).view
+    assert (crop.fit, crop.scale) == (view.fit, view.scale) == ("short", (0.75, 1.5))
+
+
 def test_a_crop_key_stores_yolov2_once_with_its_own_ranges():
     recipe = load_recipe("yolov2", ["crop.mosaic=0.5", "yolo.min_area=0.1"])
     assert (recipe.margin, recipe.view) == (0, ViewSettings())

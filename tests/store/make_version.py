@@ -9,7 +9,16 @@ import numpy as np
 from benchmarks.scenes import write_scenes
 from precomp.building.estimate import STORAGES
 from precomp_schemas.manifest import FORMAT_VERSION
-from tests.datasets import boxes_dataset, build, folders_dataset, loader, random_dataset
+from tests.datasets import (
+    boxes_dataset,
+    folders_dataset,
+    loader,
+    picture,
+    plain_batch,
+    random_dataset,
+    save,
+)
+from tests.stored import build_once, instances_dataset
 
 FOLDER = Path(__file__).with_name("versions")
 PASSES = (("train", 0), ("train", 1), ("val", 0))
@@ -19,6 +28,19 @@ KEPT = {
     "zarr": ("openpose", {"format": "zarr", "image": "packed", "views": 1}),
 }
 """Each dataset's recipe and further arguments."""
+KEPT_ONCE = {
+    "instances": ("instances", {"image": "packed"}),
+    "zarr": ("instances", {"format": "zarr"}),
+    "jpeg": ("detect-pose", {"image": "jpeg"}),
+    **{recipe: (recipe, {}) for recipe in ("segmentation", "classify")},
+}
+"""The same for version 2, whose images are stored once."""
+
+
+def plain_passes(path):
+    """Every array of both splits without augmentation, which shows all that is stored."""
+    batches = {split: plain_batch(path, split) for split in ("train", "val")}
+    return {f"{split}.{k}": value for split, batch in batches.items() for k, value in batch.items()}
 
 
 def passes(path):
@@ -49,12 +71,29 @@ def tiny_jobs(scratch, counts=(("train", 2), ("val", 1))):
     return {name: {"recipe": name, "views": 2, "set": small} | job for name, job in jobs.items()}
 
 
+def once_jobs(scratch, counts=(("train", 2), ("val", 1))):
+    """The arguments of `build_once` for each kind of label."""
+    for n, file in enumerate(("train/cat/1.png", "train/dog/1.png", "val/dog/1.png")):
+        save(scratch / "classes" / file, picture(n, (30, 20)))
+    jobs = {
+        "instances": {"src": instances_dataset(scratch / "instances", counts)},
+        "detect-pose": {"src": random_dataset(scratch / "people", dict(counts), seed=1)},
+        "segmentation": {
+            "src": folders_dataset(scratch / "maps", counts=counts),
+            "source": "folders",
+        },
+        "classify": {"src": scratch / "classes", "source": "imagefolder"},
+    }
+    small = {"size": "24x16", "eval.short_side": 16}
+    return {name: {"recipe": name, "set": small} | job for name, job in jobs.items()}
+
+
 if __name__ == "__main__":
     target = FOLDER / str(FORMAT_VERSION)
     target.mkdir(parents=True)
     with tempfile.TemporaryDirectory() as scratch:
-        jobs = tiny_jobs(Path(scratch))
-        for name, (recipe, options) in KEPT.items():
-            out = build(out=target / name, **jobs[recipe] | options)
+        jobs = once_jobs(Path(scratch))
+        for name, (recipe, options) in KEPT_ONCE.items():
+            out = build_once(out=target / name, **jobs[recipe] | options)
             shutil.rmtree(out / ".precomp")
-            np.savez_compressed(out.with_suffix(".npz"), **passes(out))
+            np.savez_compressed(out.with_suffix(".npz"), **plain_passes(out))

@@ -113,7 +113,7 @@ def test_a_jpeg_that_is_decoded_at_a_reduced_size_stays_in_place(tmp_path, turn)
 @pytest.mark.parametrize("format", STORES)
 def test_label_maps_are_stored_exactly(tmp_path, format):
     src = folders_dataset(tmp_path / "src")
-    out = build_once(src, tmp_path / "out", "folders", set={"crop.shift": 0}, format=format)
+    out = build_once(src, tmp_path / "out", "folders", format=format)
     samples = stored(out)
     assert len(samples) == 6
     for file, sample in samples.items():
