@@ -77,7 +77,7 @@ def test_the_schema_files_are_those_that_make_schemas_writes():
         ("cpm-mobile", "192x192", 32, 2, (0.95, 1.2), "keypoints"),
         ("hourglass", "256x256", 32, 4, (0.75, 1.25), "keypoints"),
         ("topdown", "192x256", 32, 4, (0.65, 1.35), "keypoints"),
-        ("segmentation", "512x512", 64, 1, (0.75, 1.5), "label maps"),
+        ("segmentation", "512x512", 0, 1, (0.75, 1.5), "label maps"),
         ("cam2bev", "512x256", 0, 1, (1, 1), "cameras"),
         ("yolov2", "416x416", 64, 32, (0.8, 1.4), "boxes"),
     ],
@@ -85,7 +85,7 @@ def test_the_schema_files_are_those_that_make_schemas_writes():
 def test_the_other_recipes_have_their_documented_numbers(name, size, margin, stride, scale, reads):
     recipe = load_recipe(name)
     assert (recipe.name, recipe.size, recipe.margin, recipe.stride) == (name, size, margin, stride)
-    assert (recipe.view.scale, recipe.flip) == (scale, name != "cam2bev")
+    assert (recipe.ranges.scale, recipe.flip) == (scale, name != "cam2bev")
     assert annotation_names(recipe) == (reads,)
 
 
