@@ -20,6 +20,7 @@ PARTS = (
     "online",
     "openpose",
     "recipes",
+    "tiles",
     "growth",
     "cold",
     "stalls",
@@ -91,6 +92,7 @@ def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("--src", type=Path, help="a dataset in COCO's layout; else the demo's figures")
+    add("--cityscapes", type=Path, help="the folder of leftImg8bit and gtFine, for the part tiles")
     add("--scratch", type=Path, default=Path("bench-data"), help="where prepared data is kept")
     add("--peers", type=Path, help="the environment that `make peers` made")
     add("--only", nargs="+", choices=PARTS, metavar="PART", help=", ".join(PARTS))
@@ -110,11 +112,12 @@ def _arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = _arguments()
-    src, peers = (path and path.resolve() for path in (arguments.src, arguments.peers))
+    paths = arguments.src, arguments.peers, arguments.cityscapes
+    src, peers, cityscapes = (path and path.resolve() for path in paths)
     key = f"{src.name}-{zlib.crc32(os.fsencode(src)):08x}" if src else "figures"
     scratch = arguments.scratch.resolve() / f"{key}-{arguments.scale:g}"
     scratch.mkdir(parents=True, exist_ok=True)
-    setup = Setup(src, scratch, arguments.scale, peers)
+    setup = Setup(src, scratch, arguments.scale, peers, cityscapes)
 
     names = [] if arguments.write else arguments.only or PARTS
     failed = [name for name in names if not _in_own_process(prepare, name, setup)]

@@ -9,11 +9,13 @@ bench: $(READY) $(PEERS)/.ready
 peers: $(PEERS)/.ready
 
 # A loader that does not install is reported as not run, so only the first two steps may fail.
-# litdata asks for torchvision and FFCV for OpenCV's GUI wheel, and neither needs them here.
+# FFCV and Ultralytics ask for OpenCV's GUI wheel, and litdata for more than it needs.
 $(PEERS)/.ready: benchmarks/peers/requirements.txt
 	test -x $(PEERS)/bin/pip || $(PYTHON) -m venv $(PEERS)
 	$(PEERS)/bin/pip install --quiet -r benchmarks/peers/requirements.txt
 	-$(PEERS)/bin/pip install --quiet spdl==0.8.0
 	-$(PEERS)/bin/pip install --quiet --no-deps litdata==0.2.76
 	-$(PEERS)/bin/pip install --quiet --no-deps --no-build-isolation ffcv==1.0.2
+	-$(PEERS)/bin/pip install --quiet torchvision==0.29.1 pycocotools==2.0.11 matplotlib polars pyyaml
+	-$(PEERS)/bin/pip install --quiet --no-deps ultralytics==8.4.190
 	touch $@

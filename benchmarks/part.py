@@ -53,6 +53,8 @@ class Setup:
     """This factor applies to every size and duration. Results count only at 1."""
     peers: Path | None = None
     """The other loaders are installed in this environment."""
+    cityscapes: Path | None = None
+    """This folder has Cityscapes' leftImg8bit and gtFine."""
 
     def scaled(self, count: int, least: int = 1) -> int:
         return max(least, round(count * self.scale))

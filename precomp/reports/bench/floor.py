@@ -95,7 +95,6 @@ def decode_steps(root: Path, manifest: Manifest, name: str, picks: list[tuple[in
     """Decode the `picks`' JPEG members into one reused buffer."""
     split = StoredSplit(root, manifest, name)
     column = split.column("image.jpg")
-    buffer = np.empty(3 * math.prod(manifest.splits[name].layout.canvas), np.uint8)
 
     def decode(members: list[Bytes]) -> int:
         for member in members:
@@ -106,6 +105,8 @@ def decode_steps(root: Path, manifest: Manifest, name: str, picks: list[tuple[in
     batches = [[at.read(n, column) for n in range(len(at.places))] for at in located]
     for member in chain(*batches):
         member[:: mmap.PAGESIZE].max()  # Maps its pages.
+    sides = (simplejpeg.decode_jpeg_header(member)[:2] for member in chain(*batches))
+    buffer = np.empty(3 * max(map(math.prod, sides)), np.uint8)
     return [partial(decode, members) for members in batches]
 
 

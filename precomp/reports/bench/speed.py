@@ -46,10 +46,18 @@ def measure(
     seconds: float = 3.0,
 ) -> Speed:
     """Time the loader and the floors in turns on the same data, and return their medians."""
-    open_loader = partial(Loader, root, split, batch_size, threads=threads, world_size=1)
     check_choice("split", split, manifest.splits)
     stored = manifest.splits[split]
     sample_bytes = stored.size / stored.samples / stored.views
+    part = None
+    if stored.layout.once and stored.size > _READ_AT_MOST:  # Or mosaics would read all of it.
+        count_read = max(1, int(_READ_AT_MOST / sample_bytes))
+        part = np.linspace(0, stored.samples - 1, count_read).astype(np.int64)
+    open_loader = partial(
+        Loader, root, split, batch_size, threads=threads, world_size=1, samples=part
+    )
+    with open_loader() as loader:  # A large image has a row for each of its windows.
+        sample_bytes *= len(np.unique(loader.samples)) / len(loader.samples)
     most = max(1, int(_READ_AT_MOST / sample_bytes / whole_number("batch_size", batch_size, 1)))
 
     def read(loader: Loader) -> Iterator[tuple[int, Ints]]:

@@ -10,7 +10,9 @@ import torch
 import precomp
 from precomp import UsageError
 from precomp.loading.batches import device
-from tests.datasets import loader
+from precomp.reports.bench.speed import measure
+from precomp.store.manifest import read_manifest
+from tests.datasets import loader, snippets
 from tests.loading.test_device import CPU, assert_same, through
 
 WINDOWS = {"size": 32, "crop": {"fit": "none"}}
@@ -173,3 +175,23 @@ def test_what_a_dataset_cannot_do_is_refused(once, built):
     assert not next(iter(loader(fixed)))["flipped"].any()
     with pytest.raises(UsageError, match="flip = false"):
         loader(fixed, crop={"flip_vertical": 0.5})
+
+
+def test_the_docs_python_runs(once, tmp_path, monkeypatch):
+    (tmp_path / "shards").symlink_to(once("instances"))
+    monkeypatch.chdir(tmp_path)
+    names = {"epochs": 2}
+    for code in snippets("docs/augmentation.md"):
+        exec(code, names)
+    assert names["masks"][0].shape[1:] == (96, 128)
+    assert (names["batch"]["tile_index"][:, 1:] == -1).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("image", ["raw", "jpeg"])
+def test_bench_times_mosaics(once, image):
+    speed = measure(
+        once("detect", image), read_manifest(once("detect", image)), "train", seconds=0.1
+    )
+    assert speed.samples == 45
+    assert (speed.decode is not None) == (image == "jpeg")

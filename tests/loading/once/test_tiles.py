@@ -251,3 +251,20 @@ def test_windows_cover_a_large_image_and_verify_only_what_they_read(large):
     assert np.array_equal(next(read)["image"][0], batch["image"][0])
     with pytest.raises(DataError, match=r"image.cells.npy of its sample 0 fails its checksum"):
         list(read)
+
+
+def test_a_class_follows_the_mirror_and_has_no_mosaic(tmp_path):
+    names = ["cup", "left hand", "right hand"]
+    for n in range(20):
+        save(tmp_path / f"src/train/{names[n % 3]}/{n}.png", picture(n))
+    options = {"recipe": "classify", "views": None, "set": {"size": "32x32"}}
+    path = build(tmp_path / "src", tmp_path / "out", "imagefolder", **options)
+    batches = loader(path, rank=2, world_size=3)
+    (batch,) = batches
+    files = [batches.source(index)["file"] for index in batch["index"][:-1]]
+    own = np.array([names.index(file.split("/")[-2]) for file in files])
+    expected = np.where(batch["flipped"][:-1], np.take([0, 2, 1], own), own)
+    assert batch["class_id"].tolist() == [*expected, -1]
+    assert (expected != own).any()
+    with pytest.raises(UsageError, match="has no one class_id"):
+        loader(path, crop={"area": None, "mosaic": 1})
