@@ -1,0 +1,1 @@
+"""This experiment trains Ultralytics' detector on its own loader and on precomp's."""
