@@ -264,7 +264,7 @@ def _build(data: dict[str, Any], out: Path, recipe: str, side: int, args: Any) -
                 src=_write_yaml(Path(folder), resolved | {"path": str(out.parent.parent)}),
                 out=out,
                 recipe=recipe,
-                set={"size": f"{side}x{side}"},
+                set={"size": f"{side}x{side}"} | ({"keep_empty": 1} if args.task == "pose" else {}),
                 split=list(dict.fromkeys(["train", args.split])),
                 quiet=not args.verbose,
             )
