@@ -1,7 +1,7 @@
 """Time batches onto a device, beside a stock DataLoader: `make bench-gpu`.
 
 Both loaders scale, shift and flip single images with their boxes, at 640x640. The stock one decodes
-JPEG files in worker processes. precomp is also timed on mosaics, instance masks and OpenPose's maps.
+JPEG files in worker processes. precomp is also timed on mosaics, instance masks and pose maps.
 The data is the demo's stick figures unless `--src` names a dataset, so no network is needed.
 """
 

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from precomp.kernels.mask_runs import instance_masks
 from precomp.loading.loader import Loader
 from precomp.store.remote import is_url
-from precomp.tiles.expansion import instance_masks
 
 Batch = dict[str, Any]
 
@@ -253,6 +253,8 @@ class ValidationBatches(_Batches):
             samples = batch["index"].tolist()
             sizes = self.dataset.sizes[samples]
             left, top = margins = self._margins(sizes)
+            if "masks" in batch:
+                self._restore_boxes(batch, samples)
             yield self._convert(batch, margins) | {
                 "im_file": [self._files[sample] for sample in samples],
                 "ori_shape": [(height, width) for width, height in sizes.tolist()],
@@ -261,6 +263,14 @@ class ValidationBatches(_Batches):
                     for (across, _, x), (_, down, y) in batch["to_source"].tolist()
                 ],
             }
+
+    def _restore_boxes(self, batch: Batch, samples: list[int]) -> None:
+        """Score against the labelled boxes, and not the masks' bounds, which lose sharp tips."""
+        for boxes, matrix, sample in zip(batch["boxes"], batch["to_source"], samples, strict=True):
+            corners = boxes.new_tensor(self.dataset.index.source_boxes(sample)[:, :4]).view(
+                -1, 2, 2
+            )
+            boxes[: len(corners), :4] = ((corners - matrix[:, 2]) / matrix.diagonal()).flatten(1)
 
     def _margins(self, sizes: Any) -> tuple[int, int]:
         """Return what each side of the square gains, or loses, in becoming the rectangle."""

@@ -73,7 +73,7 @@ def by_file(batches, overlap=True):
     return found
 
 
-def assert_alike(found, expected):
+def assert_alike(found, expected, pixels):
     assert found.keys() == expected.keys()
     shared = either = 0
     for name, theirs in expected.items():
@@ -81,9 +81,8 @@ def assert_alike(found, expected):
         assert mine["img"].shape == theirs["img"].shape
         assert abs(mine["img"] - theirs["img"]).mean() < 5
         assert mine["cls"].tolist() == theirs["cls"].tolist()
-        # They round a resized side up, and a mask's box is on whole pixels.
         for key in {"boxes", "points"} & theirs.keys():
-            np.testing.assert_allclose(mine[key], theirs[key], atol=2)
+            np.testing.assert_allclose(mine[key], theirs[key], atol=pixels)
         if "masks" in theirs:
             both = mine["masks"] & theirs["masks"]
             shared, either = shared + both.sum(), either + (mine["masks"] | theirs["masks"]).sum()
@@ -113,7 +112,8 @@ def test_batches_equal_those_of_its_own_loader(data, task, settings):
         a, b = getattr(mine, name), getattr(theirs, name)
         assert (len(a), len(a.dataset), len(a.sampler)) == (len(b), len(b.dataset), len(b.sampler))
         found, expected = by_file(a, overlap), by_file(b, overlap)
-        assert_alike(found, expected)
+        # They round a resized side up. In training, our box is the bounds of its mask's pixels.
+        assert_alike(found, expected, 3 if (task, name) == ("segment", "train_loader") else 1.1)
         rows = [
             sorted(np.vstack([np.c_[x["cls"], x["bboxes"]] for x in each.dataset.labels]).tolist())
             for each in (a, b)
