@@ -103,6 +103,11 @@ class DetectionTrainer(yolo.detect.DetectionTrainer):
     _validator: ClassVar[Any] = DetectionValidator
     model: Any
     world_size: int
+    save_dir: Path
+    wdir: Path
+    last: Path
+    best: Path
+    csv: Path
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
@@ -130,6 +135,12 @@ class DetectionTrainer(yolo.detect.DetectionTrainer):
         if self.args.single_cls and not _is_shards(self.args.data):
             with override_configs(self.args, {"single_cls": False}):  # The build needs all names.
                 data = self.get_dataset()
+        if distributed.is_initialized():
+            # Under torchrun, only rank 0 numbers a new run's folder. The others would take the
+            # final checkpoint from an earlier run.
+            places = [self.save_dir, self.wdir, self.last, self.best, self.csv]
+            distributed.broadcast_object_list(places)
+            self.save_dir, self.wdir, self.last, self.best, self.csv = places
         self.shards = _shards(self.args.data, data, self.args)
         if self._cpu_ranks:  # Ultralytics wraps a model only for GPUs, so it must not do it here.
             self.world_size = 1
