@@ -71,7 +71,7 @@ def measure(step: Step, count: int, folder: Path) -> tuple[float, int]:
     (folder / "source").mkdir(exist_ok=True)
     annotations, out = folder / "source" / "train.json", folder / "shards"
     annotations.write_text(json.dumps(_edited(step, count, folder)))
-    command = [sys.executable, "-m", "precomp_cli", "build", "coco", f"--src={annotations}"]
+    command = [sys.executable, "-m", "precomp_cli", "build", "coco", f"--src={annotations.parent}"]
     command += [f"--images={folder / 'images'}", f"--out={out}", f"--views={VIEWS}"]
     command += ["--recipe=openpose", "--image=packed", f"--set=heatmaps.sigma={step.sigma}"]
     command += ["--overwrite"] * (step.what == "sigma")

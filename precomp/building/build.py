@@ -1,9 +1,10 @@
 """`precomp.build` checks its arguments, makes a plan, runs it, and reports the result."""
 
+import gc
 import os
 import time
-from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from numbers import Real
@@ -141,6 +142,19 @@ def build(
     return destination.root if isinstance(destination.root, Path) else str(destination)
 
 
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Pause the collector, which would scan a plan's millions of objects again and again."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_without_garbage_collection()
 def _plan(
     reading: ReadOptions, writing: WriteOptions, schedule: Schedule, console: Console
 ) -> Plan:

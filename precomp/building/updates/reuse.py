@@ -16,7 +16,7 @@ from precomp.store.remote import RemoteError, Root
 from precomp_schemas.manifest import Shard
 
 _MOST_READERS = 64
-"""Each holds a few megabytes that it has read ahead."""
+"""Each holds some megabytes that it has read ahead."""
 
 
 class Reuse(NamedTuple):

@@ -12,9 +12,8 @@ from precomp.store.disk.shard import OFFSET, SIZE, damaged, first_misfit
 from precomp.store.remote import Root
 from precomp_schemas.manifest import File
 
-_PIECE = 2**19
-"""About this many bytes are checked and copied at once, while they are in the CPU's cache."""
-_READ_AHEAD = 2**22
+_PIECE = 2**21
+"""Runs of samples are copied in pieces of about this many bytes. Small reads fetch as many."""
 
 
 class ShardReader:
@@ -63,7 +62,8 @@ class ShardReader:
     def _bytes(self, file: File, start: int, stop: int) -> Bytes:
         first, data = self._buffers.get(file.path, (0, np.empty(0, np.uint8)))
         if start < first or stop > first + len(data):
-            path, end = self._root / file.path, min(max(stop, start + _READ_AHEAD), file.size)
+            end = stop if stop - start > _PIECE // 2 else min(start + _PIECE, file.size)
+            path = self._root / file.path
             if isinstance(path, Path):
                 try:
                     data = read_uncached(path, start, end)
