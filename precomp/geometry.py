@@ -90,28 +90,38 @@ class Draw:
     """This number in [0, 1) chooses a person."""
     place: tuple[float, float] = (0.5, 0.5)
     """The view lies on this point, in shares of the image's sides."""
+    shift: tuple[float, float] = (0.0, 0.0)
+    """A person's window moves by these shares of its sides before `scale`."""
 
 
 def draw_view(settings: ViewSettings, draws: Sequence[float], plain: bool) -> Draw:
     """Return a draw from `VIEW_DRAWS` numbers in [0, 1). A plain view has only the middle scale."""
     if plain:
-        return Draw(_between(settings.scale, 0.5), choice=draws[0])
-    degrees = _between((-settings.rotation, settings.rotation), draws[4], settings.rotation_sigma)
+        return Draw(quantile(settings.scale, 0.5), choice=draws[0])
+    angles, truncate = (-settings.rotation, settings.rotation), settings.truncate
+    degrees = quantile(angles, draws[4], settings.rotation_sigma, truncate)
     return Draw(
-        _between(settings.scale, draws[1], settings.scale_sigma),
-        (_between(settings.stretch, draws[2]), _between(settings.stretch, draws[3])),
+        quantile(settings.scale, draws[1], settings.scale_sigma, truncate),
+        (quantile(settings.stretch, draws[2]), quantile(settings.stretch, draws[3])),
         math.radians(degrees) if draws[5] < settings.rotation_share else 0.0,
         draws[0],
         (draws[6], draws[7]),
     )
 
 
-def person_view(box: Box, padding: float, output: Size, canvas: Size, draw: Draw) -> Doubles:
-    """Return the matrix that centres the box, grown by `padding`, the draw and the aspect."""
+def person_view(
+    box: Box, padding: float, output: Size, canvas: Size, draw: Draw, inset: int = 0
+) -> Doubles:
+    """Return the matrix that centres the box, grown by `padding`, the draw and the aspect.
+
+    That window fills the output, but for `inset` pixels of each side's length.
+    """
     x, y, width, height = box
     scale = min(output[0] / width, output[1] / height) / (padding * draw.scale)
     cos, sin = math.cos(draw.angle), math.sin(draw.angle)
-    turn = np.array([[cos, -sin, canvas[0] / 2], [sin, cos, canvas[1] / 2], [0, 0, 1]])
+    across, down = (1 - inset / side for side in output)
+    left, top = (canvas[n] / 2 - draw.shift[n] * output[n] / draw.scale for n in (0, 1))
+    turn = np.array([[cos * across, -sin * across, left], [sin * down, cos * down, top], [0, 0, 1]])
     zoom = affine(scale * draw.stretch[0], scale * draw.stretch[1])
     matrix: Doubles = turn @ zoom @ affine(1, 1, -x - width / 2, -y - height / 2)
     return matrix
@@ -159,6 +169,8 @@ def largest_scale(
     """Return the most that any training view enlarges the image, along either axis."""
     view = recipe.view
     stretch = (max(view.stretch[1], 1.0),) * 2
+    if view.half_body:  # Half of a body may be of any size.
+        return math.inf
     if view.fit == "crop":
         views = [centre_crop(image, canvas)]
     elif boxes and recipe.person:
@@ -169,12 +181,20 @@ def largest_scale(
     return float(max(max(each[0, 0], each[1, 1]) for each in views))
 
 
-def _between(bounds: tuple[float, float], share: float, sigma: float = 0.0) -> float:
-    """Return a uniform value or, with a `sigma`, a normal one about the middle, within `bounds`."""
+def quantile(
+    bounds: tuple[float, float], share: float, sigma: float = 0.0, truncate: bool = False
+) -> float:
+    """Return a quantile of the uniform distribution or, with a `sigma`, of a normal one.
+
+    The normal one lies about the middle of `bounds`, and is clipped to them or truncated at them.
+    """
     low, high = bounds
     if not sigma:
         return low + share * (high - low)
-    return min(max(NormalDist((low + high) / 2, sigma).inv_cdf(max(share, 1e-12)), low), high)
+    normal = NormalDist((low + high) / 2, sigma)
+    if truncate:
+        share = 0.5 + (share - 0.5) * (1 - 2 * normal.cdf(low))
+    return min(max(normal.inv_cdf(min(max(share, 1e-12), 1 - 1e-16)), low), high)
 
 
 def _within(value: float, reach: float) -> float:
@@ -204,8 +224,8 @@ def shrinking(image: Size, matrix: Doubles) -> tuple[Size, Doubles]:
     return (width, height), matrix @ affine(image[0] / width, image[1] / height)
 
 
-def warp(image: Bytes, matrix: Doubles, canvas: Size) -> Bytes:
-    """Warp an `(H, W, 3)` image through `matrix` onto a grey canvas. This needs no numba."""
+def warp(image: Bytes, matrix: Doubles, canvas: Size, padding: Sequence[int] = GREY) -> Bytes:
+    """Warp an `(H, W, 3)` image through `matrix` onto a canvas. This needs no numba."""
     whole = image.shape[1], image.shape[0]
     size, matrix = shrinking(whole, matrix)
     source = image if size == whole else cv2.resize(image, size, interpolation=cv2.INTER_AREA)
@@ -213,7 +233,7 @@ def warp(image: Bytes, matrix: Doubles, canvas: Size) -> Bytes:
     centred = matrix[:2].copy()
     centred[:, 2] += (centred[:, 0] + centred[:, 1] - 1) / 2
     warped: Array = cv2.warpAffine(
-        source, centred, canvas, flags=cv2.INTER_LINEAR, borderValue=GREY
+        source, centred, canvas, flags=cv2.INTER_LINEAR, borderValue=padding
     )
     return warped
 

@@ -153,9 +153,10 @@ class Preprocessor:
                 self._framing.inputs(photo, inputs[part])
                 to_source[part] = self._framing.to_source(sizes[n])
         else:
+            padding = self._recipe.view.padding
             for row, (n, box) in enumerate(rows):
                 matrix = evaluation_view(self._recipe, sizes[n], box)
-                inputs[row] = geometry.warp(photos[n], matrix, self._size)
+                inputs[row] = geometry.warp(photos[n], matrix, self._size, padding)
                 to_source[row] = geometry.inverse(matrix)[:2]
         to_source[:, :, 2] += 0  # Which makes -0 into 0, as adding a crop does in the loader.
         return {

@@ -20,7 +20,15 @@ from precomp.store.members import layout_members
 from precomp_schemas.manifest import Job, Layout
 from precomp_schemas.vocabulary import Vocabulary
 
-_TRAINING_ONLY = ("seed", "margin", "keep_empty", "view.rotation", "view.stretch", "view.scale")
+_TRAINING_ONLY = (
+    "seed",
+    "margin",
+    "keep_empty",
+    "view.rotation",
+    "view.stretch",
+    "view.scale",
+    *("view.shift", "view.half_body", "view.truncate", "view.spread", "view.fresh"),
+)
 """Evaluation splits do not depend on the settings whose names start like these."""
 _TARGETS_ONLY = (
     *("recipe", "source", "format", "val_", "the hash of", "stride", "flip", "joints", "limbs"),

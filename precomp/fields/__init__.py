@@ -19,7 +19,8 @@ from precomp.fields.masks import MasksField
 from precomp.fields.members import Member, array_member, bytes_member, rows_member
 from precomp.fields.pixels import PixelsField
 from precomp.fields.points import PointsField
-from precomp.fields.weights import WeightsField
+from precomp.fields.pose.heatmaps import PersonHeatmapsField
+from precomp.fields.pose.weights import WeightsField
 
 __all__ = [
     "BoxesField",
@@ -49,6 +50,7 @@ KINDS: dict[str, type[Field]] = {
         LabelsField,
         BoxesField,
         WeightsField,
+        PersonHeatmapsField,
         GridField,
         MasksField,
         ClassField,

@@ -1,14 +1,15 @@
 """Points, such as keypoints, come in sets that each have the same joints."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from msgspec import UNSET, UnsetType
 
 from precomp.arrays import Array
+from precomp.errors import UsageError
 from precomp.fields.boxes import BoxesField
-from precomp.fields.field import Field, Size
+from precomp.fields.field import Field, Info, Size
 from precomp.fields.filling import Filler, FillerSetup, PartialBatch
 from precomp.fields.members import Member, rows_member
 from precomp.fields.mirroring import check_order
@@ -95,6 +96,34 @@ class PointsField(Field):
             return place_points(batch.tiles, *stored, origins, partners)
 
         return make
+
+    def flip_back(self, output: Any, info: Info) -> Any:
+        """Mirror `(B, joints, 2 or 3)` or `(B, sets, joints, 2 or 3)`, in input pixels."""
+        assert self.flip
+        if not self._fits(output):
+            raise UsageError(f"{self.name} must be {self._shapes}, not {tuple(output.shape)}.")
+        points = output[..., np.argsort(self.flip).tolist(), :]
+        points[..., 0] = info["size"][0] - points[..., 0]
+        if points.shape[-1] == 3:
+            points[points[..., 2] == 0] = 0
+        return points
+
+    def prediction(self, output: Array, info: Info) -> Array:
+        if not self._fits(output):
+            raise ValueError(self._shapes)
+        sets = output if output.ndim == 4 else output[:, None]
+        points = np.ones((*sets.shape[:3], 3), np.float32)
+        points[..., : sets.shape[3]] = np.nan_to_num(sets)
+        return points
+
+    def _fits(self, output: Any) -> bool:
+        return (
+            output.ndim in (3, 4) and output.shape[-2] == self.joints and output.shape[-1] in (2, 3)
+        )
+
+    @property
+    def _shapes(self) -> str:
+        return f"(batch, {self.joints}, 2 or 3) or (batch, objects, {self.joints}, 2 or 3)"
 
     def draw(self, value: Array, panel: "Panel") -> None:
         named = self.name == "keypoints" and self.joints == len(panel.info["joints"])

@@ -27,7 +27,8 @@ def evaluation_view(recipe: Recipe, image: Size, box: Box | None) -> Doubles:
     if recipe.view.fit == "crop":
         return geometry.centre_crop(image, size)
     if box and recipe.person:
-        return geometry.person_view(box, recipe.person.padding, size, size, geometry.Draw())
+        padding, inset = recipe.person.padding, recipe.window_inset
+        return geometry.person_view(box, padding, size, size, geometry.Draw(), inset)
     if recipe.version == 1:  # Those datasets centred the image exactly, even between pixels.
         scale = min(size[0] / image[0], size[1] / image[1])
         left, top = ((room - scale * side) / 2 for room, side in zip(size, image, strict=True))

@@ -18,7 +18,7 @@ from precomp.kernels.lanes import Lanes, vector_code
 _RUN = 16
 """This many pixels are warped at once."""
 _BORDER = 1, 2, 1, 3
-"""Grey rows and columns pad the top, bottom, left and right. A load takes 8 bytes of two rows."""
+"""Rows and columns pad the top, bottom, left and right. A load takes 8 bytes of two rows."""
 
 _Axis = tuple[float, float, float]
 """An axis gives a bordered window's column or row, as factors of the canvas's x, y and 1."""
@@ -34,8 +34,10 @@ class _Window(NamedTuple):
     v: _Axis
 
 
-def warp_planes(image: Bytes, matrices: Sequence[Doubles], canvas: Size) -> list[Bytes]:
-    """Warp an `(H, W, 3)` image through each matrix, onto a grey `(3, height, width)`.
+def warp_planes(
+    image: Bytes, matrices: Sequence[Doubles], canvas: Size, padding: Sequence[int] = geometry.GREY
+) -> list[Bytes]:
+    """Warp an `(H, W, 3)` image through each matrix, onto a `(3, height, width)` of `padding`.
 
     The kernel reads a copy with a border, so that it need only clamp its coordinates. Views share
     that copy, but the pixels of one do not depend on the others.
@@ -45,13 +47,13 @@ def warp_planes(image: Bytes, matrices: Sequence[Doubles], canvas: Size) -> list
     if unfiltered := [each for each in windows if each.size == size]:
         top, bottom = _extent([each.rows for each in unfiltered])
         left, right = _extent([each.columns for each in unfiltered])
-        shared = _bordered(image[top:bottom, left:right])
+        shared = _bordered(image[top:bottom, left:right], padding)
     views = []
     for shrunk, columns, u, rows, v in windows:
         if shrunk == size:
             source, corner = shared, (columns.start - left, rows.start - top)
         else:
-            source, corner = _bordered(shrunk_part(image, shrunk, rows, columns)), (0, 0)
+            source, corner = _bordered(shrunk_part(image, shrunk, rows, columns), padding), (0, 0)
         planes = np.empty((3, canvas[1], width), np.uint8)
         _warp(source, corner, (len(columns) + 1, len(rows) + 1), u, v, planes)
         views.append(planes[..., : canvas[0]])
@@ -77,8 +79,8 @@ def _extent(spans: Sequence[range]) -> tuple[int, int]:
     return min(span.start for span in spans), max(span.stop for span in spans)
 
 
-def _bordered(image: Bytes) -> Array:
-    return cv2.copyMakeBorder(image, *_BORDER, cv2.BORDER_CONSTANT, value=geometry.GREY)
+def _bordered(image: Bytes, padding: Sequence[int]) -> Array:
+    return cv2.copyMakeBorder(image, *_BORDER, cv2.BORDER_CONSTANT, value=padding)
 
 
 @kernel

@@ -32,18 +32,6 @@ def move_points(
 
 
 @kernel
-def weigh_joints(
-    points: Floats, size: tuple[int, int], occluded: float, valid: Flags, out: Floats
-) -> None:
-    """Fill `(B, K)` loss weights from the first person of `(B, P, K, 3)` keypoints."""
-    for n in range(len(out)):
-        for joint in range(out.shape[1]):
-            x, y, v = points[n, 0, joint, 0], points[n, 0, joint, 1], points[n, 0, joint, 2]
-            counts = valid[n] and v > 0 and 0 <= x < size[0] and 0 <= y < size[1]
-            out[n, joint] = (1.0 if v >= 2 else occluded) if counts else 0.0
-
-
-@kernel
 def clip_boxes(
     addresses: Ints,
     sizes: Ints,

@@ -49,6 +49,7 @@ def checked_recipe(values: dict[str, Any]) -> Recipe:
         raise UsageError("pixels.longest_side is for images that are stored once, with a [crop].")
     recipe = check_annotations(recipe)
     _check_fixed_view(recipe)
+    _check_person_views(recipe)
     _check_classes(recipe.classes)
     _check_skeleton(recipe.skeleton)
     return recipe
@@ -85,6 +86,14 @@ def _check_fixed_view(recipe: Recipe) -> None:
             'view.fit = "crop" stores one fixed view, so it takes margin = 0, no [person], and no '
             "other key of [view]."
         )
+
+
+def _check_person_views(recipe: Recipe) -> None:
+    for key in ("shift", "half_body"):
+        if getattr(recipe.view, key) and not recipe.person:
+            raise UsageError(
+                f"view.{key} is for one person a sample. Leave it out, or use --recipe hrnet."
+            )
 
 
 def _check_classes(classes: ClassSettings) -> None:

@@ -41,7 +41,8 @@ def flip_back(outputs: Any, info: Mapping[str, Any]) -> Any:
 
     if isinstance(outputs, Mapping):
         return {key: flipped(key, value) for key, value in outputs.items()}
-    keys = [key for key in _USUAL_OUTPUTS if key in known] or known
+    keys = [key for key in _USUAL_OUTPUTS if key in known]
+    keys = keys or [key for key in known if key != "keypoints"] or known
     if len(keys) != 1:
         raise UsageError("outputs must be a dict keyed like the batch, to say which is which.")
     return flipped(keys[0], outputs)

@@ -1,14 +1,16 @@
 """The peaks of heatmaps are located to a fraction of a cell."""
 
 import math
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from precomp.arrays import Doubles, Floats, Ints
-from precomp.errors import UsageError, whole_number
+from precomp.errors import UsageError, check_choice, whole_number
 from precomp.kernels.jit import kernel
+from precomp.targets.builtin.mmpose_peaks import decode_peaks
 from precomp.targets.checks import checked_maps
+from precomp_schemas.recipe import Grid
 
 _ROUNDING = 0.001
 """float16 leaves this relative error in a product of cells."""
@@ -21,16 +23,30 @@ _MOST_NEIGHBOURS = 16
 _STEPS = 8
 
 
-def decode(heatmaps: Any, *, stride: int, background: bool = False) -> Floats:
+def decode(
+    heatmaps: Any,
+    *,
+    stride: int,
+    background: bool = False,
+    grid: Grid = "centred",
+    sigma: float | None = None,
+) -> Floats:
     """Return the highest peak of each map in `(B, joints + background, rows, columns)`.
 
     Returns `(B, joints, 3)`: x and y in input pixels, and the highest cell's value as the score.
     The place is exact for a Gaussian whose centre is inside the image, and noise is averaged over
     the peak's width. Cells that are not finite are passed over.
+
+    Another `grid` is decoded as mmpose does it. "dark" and "udp" blur the maps by their targets'
+    `sigma`, which is in input pixels, and by default two cells.
     """
+    check_choice("grid", grid, get_args(Grid))
     maps, joints = checked_heatmaps(heatmaps, background)
+    stride = whole_number("stride", stride, 1)
+    if grid != "centred":
+        return decode_peaks(maps[:, :joints], stride, grid, sigma / stride if sigma else 2)
     keypoints = np.zeros((len(maps), joints, 3), np.float32)
-    _highest(maps, whole_number("stride", stride, 1), keypoints)
+    _highest(maps, stride, keypoints)
     return keypoints
 
 

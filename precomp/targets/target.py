@@ -120,6 +120,9 @@ class BuiltInTarget(Reporter):
     def needs(self) -> tuple[str, ...]:
         return ("keypoints",)
 
+    def check(self) -> None:
+        """Raise UsageError if the table does not go with the rest of the recipe."""
+
     @property
     def field(self) -> Field:
         raise NotImplementedError

@@ -138,6 +138,8 @@ def check_annotations(recipe: Recipe) -> Recipe:
         if not (kind.stored_as_views or recipe.crop):
             raise UsageError(f"{kind.name} cannot be stored as views, so it needs a [crop] table.")
         recipe = kind.checked_recipe(recipe)
+    for target in TargetSet(Setup(recipe)).built_in:
+        target.check()
     return recipe
 
 

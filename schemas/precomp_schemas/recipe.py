@@ -20,6 +20,7 @@ Value = Annotated[float, Meta(ge=-1e38, le=1e38)]
 Area = Annotated[float, Meta(ge=0.0001, le=1)]
 Level = Annotated[int, Meta(ge=0, le=255)]
 JointPairs = tuple[tuple[str | int, str | int], ...]
+Grid = Literal["centred", "msra", "dark", "udp"]
 
 Reads = Literal["keypoints", "boxes", "masks", "label maps", "cameras", "image classes"]
 """Targets are made from these kinds of annotation."""
@@ -52,7 +53,13 @@ class Section(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class ViewSettings(Section, frozen=True):
-    """Each stored view of a training sample is drawn from these ranges."""
+    """Each stored view of a training sample is drawn from these ranges.
+
+    A draw with a sigma is normal, and is clipped to its range or, with `truncate`, drawn within it.
+    `spread` deals the ranges' quarters out among each four views of a sample. `shift` is in shares
+    of a person's window. A share `half_body` of the views shows half of a person who has at least
+    `half_body_joints`. `padding` is the colour outside the image, in evaluation too.
+    """
 
     fit: Literal["short", "long", "crop"] = "short"
     scale: tuple[Factor, Factor] = (1.0, 1.0)
@@ -61,6 +68,14 @@ class ViewSettings(Section, frozen=True):
     rotation: Degrees = 0.0
     rotation_sigma: Degrees = 0.0
     rotation_share: Share = 1.0
+    shift: Share = 0.0
+    shift_sigma: Share = 0.0
+    shift_share: Share = 1.0
+    half_body: Share = 0.0
+    half_body_joints: Annotated[int, Meta(ge=2, le=65535)] = 9
+    truncate: bool = False
+    spread: bool = False
+    padding: tuple[Level, Level, Level] = (128, 128, 128)
 
 
 class CropSettings(Section, frozen=True):
@@ -94,10 +109,14 @@ class CropSettings(Section, frozen=True):
 
 
 class PersonSettings(Section, frozen=True):
-    """Each person becomes a sample, in a window on that person's box."""
+    """Each person becomes a sample, in a window on that person's box.
+
+    `joint_weights` multiplies each joint's loss weight by that of the known skeleton.
+    """
 
     padding: Factor = 1.25
     occluded_weight: Share = 1.0
+    joint_weights: bool = False
 
 
 class EvalSettings(Section, frozen=True):
@@ -131,12 +150,13 @@ class PixelSettings(Section, frozen=True):
 
 
 class HeatmapSettings(Section, frozen=True):
-    """Heatmaps have a Gaussian channel for each joint."""
+    """Heatmaps have a Gaussian channel for each joint. Any `grid` but "centred" is mmpose's."""
 
     sigma: Pixels = 8.0
     cutoff: Annotated[float, Meta(ge=0, le=0.99)] = 0.01
     sampling: Literal["area", "centre"] = "area"
     background: bool = False
+    grid: Grid = "centred"
 
 
 class PafSettings(Section, frozen=True):
@@ -232,6 +252,11 @@ class Recipe(Section, frozen=True, kw_only=True):
     def ranges(self) -> CropSettings | ViewSettings:
         """Return the table that has the `fit` and `scale` of training."""
         return self.crop or self.view
+
+    @property
+    def window_inset(self) -> int:
+        """Return the pixels by which a person's window is smaller than the output."""
+        return int(bool(self.heatmaps and self.heatmaps.grid == "udp"))
 
     @property
     def crop_step(self) -> int:

@@ -15,7 +15,7 @@ from precomp import geometry
 from precomp.annotations.sample import Sample, Scene, SceneWithoutPixels
 from precomp.arrays import Array, Bytes, Doubles
 from precomp.building.rendering.sample import KnownPhoto, load_samples
-from precomp.draws import uniform
+from precomp.building.rendering.views import TrainingViews
 from precomp.fields import Field, PixelsField
 from precomp.images.framing import evaluation_size, evaluation_view, stored_pixels, stored_size
 from precomp.images.photos import Photo, naming_memory_errors
@@ -142,37 +142,24 @@ class Renderer:
     def _pixels(self, photo: Photo, matrices: list[Doubles], canvas: geometry.Size) -> list[Bytes]:
         if self.layout.once:
             return [stored_pixels(photo, canvas, self.training)]
+        padding = self.targets.recipe.view.padding
         if not self.training:  # As the Preprocessor does it, which has no kernels.
-            return [geometry.warp(photo.pixels, matrix, canvas) for matrix in matrices]
+            return [geometry.warp(photo.pixels, matrix, canvas, padding) for matrix in matrices]
         if (factor := photo.reduction) > 1:
             left, top = photo.overhang
             matrices = [each @ geometry.affine(factor, factor, -left, -top) for each in matrices]
-        return [planes.transpose(1, 2, 0) for planes in warp_planes(photo.pixels, matrices, canvas)]
+        warped = warp_planes(photo.pixels, matrices, canvas, padding)
+        return [planes.transpose(1, 2, 0) for planes in warped]
 
     def _matrices(self, sample: Sample, views: Sequence[int]) -> list[Doubles]:
-        recipe, subject = self.targets.recipe, sample.subject
-        size, canvas = self.layout.size, self.layout.canvas
-        if not self.training:
-            box = subject.box if subject else None
-            return [evaluation_view(recipe, sample.size, box)] * len(views)
-        if recipe.view.fit == "crop":
-            return [geometry.centre_crop(sample.size, canvas)] * len(views)
-        draws = [self._draw(sample, view) for view in views]
-        if subject and recipe.person:
-            padding = recipe.person.padding
-            return [geometry.person_view(subject.box, padding, size, canvas, d) for d in draws]
-        points = [point for kind in self.targets.kinds for point in kind.focus_points(sample)]
-        return [
-            geometry.window_view(sample.size, size, canvas, recipe.view.fit, points, draw)
-            for draw in draws
-        ]
+        if self.training:
+            return self._views.matrices(sample, views)
+        box = sample.subject.box if sample.subject else None
+        return [evaluation_view(self.targets.recipe, sample.size, box)] * len(views)
 
-    def _draw(self, sample: Sample, view: int) -> geometry.Draw:
-        record, subject = sample.record, sample.subject
-        image = record.file if record.image_id is None else str(record.image_id)
-        identity = (self.split, image, subject.place) if subject else (self.split, image)
-        draws = uniform(geometry.VIEW_DRAWS, "view", self.seed, view, *identity)
-        return geometry.draw_view(self.targets.recipe.view, draws.tolist(), plain=view == 0)
+    @cached_property
+    def _views(self) -> TrainingViews:
+        return TrainingViews(self.targets, self.layout, self.seed)
 
 
 def _source(sample: Sample) -> bytes:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from msgspec.structs import asdict
-
 from precomp.annotations.sample import Scene
 from precomp.arrays import Floats
-from precomp.fields import MapsField, MapsFlip
+from precomp.errors import UsageError
+from precomp.fields import Field, MapsField, MapsFlip
+from precomp.fields.pose.heatmaps import PersonHeatmapsField
 from precomp.metrics.outputs import Outputs
 from precomp.targets.builtin.poses import People, PoseTarget, lone_people
 from precomp_schemas.recipe import HeatmapSettings
@@ -18,20 +18,41 @@ class Heatmaps(PoseTarget):
         assert self.recipe.heatmaps
         return self.recipe.heatmaps
 
+    def check(self) -> None:
+        table = self._table
+        plain = table.sampling == "centre" and not table.background and not self.recipe.pafs
+        if table.grid != "centred" and not (self.recipe.person and plain):
+            raise UsageError(
+                f'heatmaps.grid = "{table.grid}" takes a [person] table, heatmaps.sampling = '
+                '"centre", and no background or PAFs. Start from --recipe hrnet.'
+            )
+
     @property
-    def field(self) -> MapsField:
+    def field(self) -> Field:
+        table, stride = self._table, self.recipe.stride
+        if table.grid != "centred":
+            settings = stride, table.sigma, table.cutoff, table.grid
+            return PersonHeatmapsField("heatmaps", "keypoints", *settings)
         joints, partners = len(self.skeleton.joints), self.setup.joint_partners
-        fill = (0.0,) * joints + (1.0,) * self._table.background
+        fill = (0.0,) * joints + (1.0,) * table.background
         flip = (
             MapsFlip((*partners, joints)[: len(fill)], tuple(1 for _ in fill)) if partners else None
         )
-        return MapsField("heatmaps", self.recipe.stride, fill, flip)
+        return MapsField("heatmaps", stride, fill, flip)
 
     def render(self, scene: Scene) -> Floats:
         from precomp.targets.heatmaps import encode
 
-        stride = self.recipe.stride
-        return encode(scene.keypoints, scene.canvas, stride=stride, **asdict(self._table))
+        table = self._table
+        return encode(
+            scene.keypoints,
+            scene.canvas,
+            stride=self.recipe.stride,
+            sigma=table.sigma,
+            cutoff=table.cutoff,
+            sampling=table.sampling,
+            background=table.background,
+        )
 
     @property
     def outputs(self) -> tuple[str, ...]:
@@ -44,7 +65,10 @@ class Heatmaps(PoseTarget):
         maps, stride = outputs.maps("heatmaps", joints, joints + 1)
         background = maps.shape[1] > joints
         if "pafs" not in self.outputs or "pafs" not in outputs.arrays:
-            return lone_people(heatmaps.decode(maps, stride=stride, background=background))
+            grid, sigma = self._table.grid, self._table.sigma
+            return lone_people(
+                heatmaps.decode(maps, stride=stride, background=background, grid=grid, sigma=sigma)
+            )
         fields, _ = outputs.maps("pafs", 2 * len(limbs))
         people = max(self.options.most_objects, self.options.max_detections or 0)
         most = max(2 * people, paf_people.MAX_PEOPLE)
@@ -54,8 +78,9 @@ class Heatmaps(PoseTarget):
 
     def describe(self) -> list[str]:
         cells = self._table.sigma / self.recipe.stride
+        name = "heatmaps" if self._table.grid == "centred" else f"{self._table.grid} heatmaps"
         return [
-            f"heatmaps with sigma {self._table.sigma:g} px = {cells:.3g} cell{'s' * (cells != 1)}"
+            f"{name} with sigma {self._table.sigma:g} px = {cells:.3g} cell{'s' * (cells != 1)}"
         ]
 
     def recipe_warnings(self) -> Iterator[str]:
