@@ -20,6 +20,7 @@ from precomp.fields.members import Member, array_member, bytes_member, rows_memb
 from precomp.fields.pixels import PixelsField
 from precomp.fields.points import PointsField
 from precomp.fields.pose.heatmaps import PersonHeatmapsField
+from precomp.fields.pose.simcc import SimccField
 from precomp.fields.pose.weights import WeightsField
 
 __all__ = [
@@ -51,6 +52,7 @@ KINDS: dict[str, type[Field]] = {
         BoxesField,
         WeightsField,
         PersonHeatmapsField,
+        SimccField,
         GridField,
         MasksField,
         ClassField,

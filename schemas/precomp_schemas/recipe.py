@@ -159,6 +159,16 @@ class HeatmapSettings(Section, frozen=True):
     grid: Grid = "centred"
 
 
+class SimccSettings(Section, frozen=True):
+    """SimCC has a row of bins along x and one along y for each joint, with `bins` to a pixel.
+
+    `sigma` is that of the Gaussian along x and along y, in bins.
+    """
+
+    bins: Annotated[float, Meta(ge=0.25, le=16)] = 2.0
+    sigma: tuple[Pixels, Pixels] = (4.9, 5.66)
+
+
 class PafSettings(Section, frozen=True):
     """Part affinity fields have two channels for each limb."""
 
@@ -242,6 +252,7 @@ class Recipe(Section, frozen=True, kw_only=True):
     eval: EvalSettings = EvalSettings()
     person: PersonSettings | None = None
     heatmaps: HeatmapSettings | None = None
+    simcc: SimccSettings | None = None
     pafs: PafSettings | None = None
     loss_mask: bool = False
     keep_empty: Share = 0.0
