@@ -19,6 +19,7 @@ from precomp.images.framing import evaluation_size, evaluation_view
 from precomp.images.photos import BadSample, naming_memory_errors, stored_photo
 from precomp.loading.order.cropping import Changes, Sizes, crop_changes, read_cropping
 from precomp.metrics.limits import most_objects
+from precomp.metrics.oks_nms import OKS_NMS, check_threshold
 from precomp.metrics.outputs import Outputs, is_half, take_outputs
 from precomp.store.disk.files import write_file
 from precomp.store.manifest import MANIFEST, find_dataset, pretty_json, read_manifest
@@ -126,6 +127,7 @@ class Preprocessor:
         `(H, W)` or `(H, W, bands)` values.
 
         One-person recipes take `boxes`: for each image, one `x1, y1, x2, y2` or `(N, 4)` of them.
+        A fifth value is the box's score, with which `decode` rescores people and drops duplicates.
         The batch then has a row for each box. `index` is the image that a row shows, and
         `source_sizes` has each image's width and height. With `crop.fit = "none"`, the batch has a
         row for each of the overlapping windows that cover an image.
@@ -137,7 +139,7 @@ class Preprocessor:
             return self._targets.kinds[0].frame_inputs(images, self._size, self._channels_last)
         photos = _checked_photos(images, self._recipe.pixels)
         sizes = [(photo.shape[1], photo.shape[0]) for photo in photos]
-        rows = self._rows(len(photos), boxes)
+        rows, scores = self._rows(len(photos), boxes)
         if self._framing:
             rows = [
                 (n, None) for n, size in enumerate(sizes) for _ in self._framing.to_source(size)
@@ -164,7 +166,7 @@ class Preprocessor:
             "to_source": to_source,
             "index": index,
             "source_sizes": np.array(sizes, np.int64).reshape(-1, 2),
-        }
+        } | ({"box_scores": np.array(scores, np.float32)} if scores is not None else {})
 
     def decode(
         self,
@@ -173,6 +175,7 @@ class Preprocessor:
         *,
         conf: float = 0.14,
         nms: float = 0.5,
+        oks_nms: float = OKS_NMS,
         rle: bool = False,
     ) -> list[dict[str, Array]]:
         """Return what the network found in each image of a batch, in that image's own pixels.
@@ -187,7 +190,10 @@ class Preprocessor:
             raise UsageError("decode(batch, outputs) takes this Preprocessor's whole batch first.")
         if is_half(batch["to_source"]):
             raise UsageError('batch["to_source"] has lost its precision. Cast only the image.')
-        options = DecodeOptions(conf, nms, most_objects=self._settings.most_objects, rle=rle)
+        check_threshold(oks_nms)
+        options = DecodeOptions(
+            conf, nms, most_objects=self._settings.most_objects, rle=rle, oks_nms=oks_nms
+        )
         targets = TargetSet(self._targets.setup, (), options).able_to(Decodes, self._own)
         sizes = list(map(tuple, checked_numbers("source_sizes", batch["source_sizes"]).tolist()))
         every = np.ones(len(batch["index"]), np.bool_)
@@ -209,24 +215,45 @@ class Preprocessor:
             results = one_each(target, target.decode(taken), taken)
             for image, own in enumerate(found):
                 rows = [results[row] for row in np.flatnonzero(taken.index == image).tolist()]
-                own |= named_apart(target, _joined(rows or [getattr(target, "no_result", {})]), own)
+                result = _joined(rows or [getattr(target, "no_result", {})])
+                if "box_scores" in batch and hasattr(target, "without_duplicates"):
+                    result = target.without_duplicates(result, *self._boxes_of(batch, taken, image))
+                own |= named_apart(target, result, own)
         return found
+
+    def _boxes_of(
+        self, batch: Mapping[str, Any], taken: Outputs, image: int
+    ) -> tuple[Array, Array]:
+        """Return the scores of an image's boxes, and the areas of their windows."""
+        rows, (width, height) = (
+            taken.index == image,
+            np.subtract(self._size, self._recipe.window_inset),
+        )
+        areas = abs(np.linalg.det(taken.to_source[rows, :, :2])) * width * height
+        return checked_numbers("box_scores", batch["box_scores"], np.float32)[rows], areas
 
     def _rows(
         self, images: int, boxes: Iterable[Any] | None
-    ) -> list[tuple[int, geometry.Box | None]]:
+    ) -> tuple[list[tuple[int, geometry.Box | None]], list[float] | None]:
+        """Return each row's image and box, and the boxes' scores if they have any."""
         name = self._recipe.name
         if not self._recipe.person:
             if boxes is not None:
                 raise UsageError(f"The recipe {name} shows whole images, so leave out boxes=.")
-            return [(n, None) for n in range(images)]
+            return [(n, None) for n in range(images)], None
         given = list(boxes) if isinstance(boxes, Iterable) else None
         if given is None or len(given) != images:
             raise UsageError(
                 f"The recipe {name} shows one person a row, so boxes= must have an entry for each "
                 f"of the {images} images, as in boxes=[[x1, y1, x2, y2]], or (N, 4) for several."
             )
-        return [(n, box) for n, entry in enumerate(given) for box in _checked_boxes(n, entry)]
+        arrays = [_checked_boxes(n, entry) for n, entry in enumerate(given)]
+        scored = any(each.shape[1] == 5 for each in arrays)
+        if scored and any(each.shape[1] == 4 and len(each) for each in arrays):
+            raise UsageError("Only some of the boxes have scores. Give all of them one, or none.")
+        rows = [(n, row) for n, each in enumerate(arrays) for row in each.tolist()]
+        scores = [row[4] for _, row in rows] if scored else None
+        return [(n, (x, y, x2 - x, y2 - y)) for n, (x, y, x2, y2, *_) in rows], scores
 
 
 def _framing(recipe: Recipe, changes: Changes) -> tuple[Framing | None, dict[str, Any]]:
@@ -326,18 +353,23 @@ def _as_rgb(name: str, values: Array, settings: PixelSettings) -> Bytes:
         raise UsageError(f"{name} {error}") from error
 
 
-def _checked_boxes(image: int, entry: Any) -> list[geometry.Box]:
-    corners = checked_numbers(f"boxes[{image}]", entry, np.float64)
-    if corners.shape != (0,) and (corners.ndim > 2 or corners.shape[-1:] != (4,)):
-        raise UsageError(f"boxes[{image}] must be x1, y1, x2, y2 or (N, 4), not {corners.shape}.")
-    boxes = []
-    for x1, y1, x2, y2 in corners.reshape(-1, 4).tolist():
+def _checked_boxes(image: int, entry: Any) -> Array:
+    """Return an image's boxes as `(N, 4)` or, with scores, `(N, 5)`."""
+    boxes = checked_numbers(f"boxes[{image}]", entry, np.float64)
+    if boxes.shape != (0,) and (boxes.ndim > 2 or boxes.shape[-1:] not in ((4,), (5,))):
+        raise UsageError(
+            f"boxes[{image}] must be x1, y1, x2, y2 or (N, 4), perhaps with a score as a fifth "
+            f"value, not {boxes.shape}."
+        )
+    boxes = boxes.reshape(-1, boxes.shape[-1] or 4)
+    for x1, y1, x2, y2, *score in boxes.tolist():
         if not (0 < x2 - x1 < np.inf and 0 < y2 - y1 < np.inf):
             raise UsageError(
                 f"boxes[{image}] has {[x1, y1, x2, y2]}, which as x1, y1, x2, y2 is no box. If it "
                 "is COCO's x, y, width, height, add x and y to the last two."
             )
-        boxes.append((x1, y1, x2 - x1, y2 - y1))
+        if score and not 0 <= score[0] <= 1:
+            raise UsageError(f"boxes[{image}] has the score {score[0]}. Scores are from 0 to 1.")
     return boxes
 
 

@@ -21,6 +21,12 @@ import precomp
     "--classes", metavar="FILE|voc|cityscapes", help="The class table, for folders, voc and yolo."
 )
 @click.option("--cameras", metavar="DIR", help="Where the camera files are, for cam2bev.")
+@click.option(
+    "--person-boxes",
+    metavar="FILE",
+    help="A detector's COCO results file. One-person recipes cut the evaluation split from its "
+    "boxes, as papers do. [default: the labelled boxes]",
+)
 @click.option("--recipe", metavar="NAME|FILE.toml", help="What to render. [default: by the data]")
 @click.option("--set", multiple=True, metavar="KEY=VALUE", help="Change a key of the recipe.")
 @click.option("--split", multiple=True, metavar="NAME", help="Build only the splits named.")

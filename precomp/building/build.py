@@ -53,6 +53,7 @@ def build(
     labels: PathLike | None = None,
     classes: PathLike | None = None,
     cameras: PathLike | None = None,
+    person_boxes: PathLike | None = None,
     recipe: PathLike | None = None,
     set: Changes = (),
     targets: Iterable[Target] = (),
@@ -122,6 +123,7 @@ def build(
         limit=None if limit is None else whole_number("limit", limit, 1),
         val_fraction=None if val_fraction is None else _fraction(val_fraction),
         val_group=val_group,
+        person_boxes=None if person_boxes is None else _local("person-boxes", person_boxes),
         strict=on_error == "fail",
         needs_views="a target of your own" if own else "--views" if views else "",
     )

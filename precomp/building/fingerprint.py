@@ -21,12 +21,7 @@ from precomp_schemas.manifest import Job, Layout
 from precomp_schemas.vocabulary import Vocabulary
 
 _TRAINING_ONLY = (
-    "seed",
-    "margin",
-    "keep_empty",
-    "view.rotation",
-    "view.stretch",
-    "view.scale",
+    *("seed", "margin", "keep_empty", "view.rotation", "view.stretch", "view.scale"),
     *("view.shift", "view.half_body", "view.truncate", "view.spread", "view.fresh"),
 )
 """Evaluation splits do not depend on the settings whose names start like these."""
@@ -44,6 +39,7 @@ _TARGETS_ONLY = (
         "eval.sigmas",
     ),
     *("person.occluded_weight", "keep_empty", "crop.", "skeleton."),
+    *("person.joint_weights", "simcc"),
 )
 """A view's pixels do not depend on these, given its matrix. Any other setting is assumed to."""
 _ENCODER = msgspec.json.Encoder(enc_hook=lambda value: value.tolist())

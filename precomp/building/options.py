@@ -27,6 +27,8 @@ class ReadOptions:
     limit: int | None = None
     val_fraction: float | None = None
     val_group: str | None = None
+    person_boxes: Path | None = None
+    """An evaluation split's samples are cut from the boxes of this COCO results file."""
     strict: bool = False
     """The first bad sample stops the build."""
     needs_views: str = ""

@@ -18,6 +18,7 @@ from precomp.evaluation.passes import repeats, whole_pass
 from precomp.loading.loader import Loader
 from precomp.loading.order.ranks import group_rank
 from precomp.metrics.limits import most_objects
+from precomp.metrics.oks_nms import OKS_NMS, check_threshold
 from precomp.metrics.outputs import Outputs, Window, is_half, take_outputs
 from precomp.store.disk.files import write_file
 from precomp.store.members import TO_SOURCE
@@ -56,6 +57,7 @@ class Evaluator:
         pckh_threshold: float = 0.5,
         conf: float = 0.005,
         nms: float = 0.5,
+        oks_nms: float = OKS_NMS,
         max_detections: int | None = None,
         resolution: Literal["source", "network"] = "source",
         targets: Iterable[Scores] = (),
@@ -76,6 +78,7 @@ class Evaluator:
             )
         if not (0 <= conf <= 1 and 0 <= nms <= 1):
             raise UsageError(f"conf and nms must be from 0 to 1, not {conf} and {nms}.")
+        check_threshold(oks_nms)
         check_choice("resolution", resolution, ("source", "network"))
         if max_detections is not None:
             max_detections = whole_number("max_detections", max_detections, 1)
@@ -92,7 +95,7 @@ class Evaluator:
 
         limits = max_detections, most_objects([layout])
         options = DecodeOptions(
-            conf, nms, sigmas, pck_threshold, pckh_threshold, *limits, resolution
+            conf, nms, sigmas, pck_threshold, pckh_threshold, *limits, resolution, oks_nms=oks_nms
         )
         self._targets = replace(stored, options=options).able_to(Scores, targets)
         self._kind = stored.kinds[0]

@@ -36,6 +36,18 @@ class Annotation(msgspec.Struct, frozen=True, gc=False):
     """Scoring masks sets this to the checked `segmentation`."""
 
 
+class PersonBox(msgspec.Struct, frozen=True, gc=False):
+    """A detector found this x, y, width and height, in the labels' coordinates.
+
+    One without a score only stands for an image in which nothing was found, so that its people
+    count as missed.
+    """
+
+    bbox: tuple[float, float, float, float]
+    score: float | None
+    category_id: int | str | None = None
+
+
 class _Labels(msgspec.Struct):
     size: tuple[int, int]
     annotations: tuple[Annotation, ...]
@@ -46,6 +58,7 @@ class _Source(msgspec.Struct):
     image_id: int | str | None
     size: tuple[int, int]
     annotation: int | None = None
+    person_box: PersonBox | None = None
 
 
 @dataclass(frozen=True)
@@ -61,6 +74,8 @@ class Truth:
     annotations: tuple[Annotation, ...]
     person: Annotation | None
     """A one-person sample shows this annotation."""
+    person_box: PersonBox | None = None
+    """A sample that was cut from a detector's box has this in place of `person`."""
 
 
 def read_truth(read: Reader, index: int) -> Truth:
@@ -72,6 +87,7 @@ def read_truth(read: Reader, index: int) -> Truth:
         np.divide(labels.size, source.size),
         labels.annotations,
         None if source.annotation is None else labels.annotations[source.annotation],
+        source.person_box,
     )
 
 

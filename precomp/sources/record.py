@@ -11,6 +11,7 @@ from precomp.arrays import Doubles
 from precomp.camera.rig import Rig
 from precomp.geometry import Box
 from precomp.images.photos import BadSample as BadSample
+from precomp.metrics.truth import PersonBox
 from precomp.sources.classes.table import ClassTable
 from precomp.sources.context import ReadContext
 from precomp_schemas.manifest import Problem
@@ -36,6 +37,8 @@ class Subject(Struct, frozen=True, gc=False):
     """This is the person's index among the annotations of the image."""
     annotation_id: int | str | None
     box: Box
+    detected: PersonBox | None = None
+    """If a detector found the box, `place` counts among the image's boxes."""
 
 
 class LabelFile(Struct, frozen=True, gc=False):

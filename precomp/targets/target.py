@@ -10,6 +10,7 @@ from precomp.annotations.statistics import Reporter
 from precomp.arrays import Array
 from precomp.errors import UsageError
 from precomp.fields import Field
+from precomp.metrics.oks_nms import OKS_NMS
 from precomp.metrics.outputs import Outputs, Window
 from precomp_schemas.recipe import Recipe
 
@@ -105,6 +106,7 @@ class DecodeOptions:
     """No sample has more objects than this, and the limits on detections follow it."""
     resolution: str = "source"
     rle: bool = False
+    oks_nms: float = OKS_NMS
 
 
 class BuiltInTarget(Reporter):

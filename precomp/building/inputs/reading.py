@@ -11,6 +11,7 @@ import msgspec
 from precomp.annotations.setup import Setup
 from precomp.building.inputs.image_settings import Images, fit_to_images
 from precomp.building.inputs.parts import Part, also_needed, read_present, sort_parts
+from precomp.building.inputs.person_boxes import use_person_boxes
 from precomp.building.inputs.selection import Selection, select
 from precomp.building.options import ReadOptions
 from precomp.building.rendering.renderer import Renderer
@@ -76,6 +77,10 @@ def read(options: ReadOptions, earlier: Recipe | None = None) -> BuildInputs:
             f"--val-fraction holds out images from {TRAIN}, and there are only {', '.join(parts)}. "
             "Name the file to train on with --src, or put train in its name or its folder's."
         )
+    about_boxes: list[str] = []
+    if options.person_boxes:
+        about_boxes, more = use_person_boxes(options.person_boxes, parts, recipe, vocabulary)
+        warnings += more
     splits = {
         name: select(parts[name], options.request.images, recipe, options.limit, options.strict)
         for name in sorted(parts, key=train_first)
@@ -90,6 +95,7 @@ def read(options: ReadOptions, earlier: Recipe | None = None) -> BuildInputs:
     fitted = fit_to_images(recipe, _images(splits, parts), all_images)
     recipe = fitted.recipe
     remarks = [*(r for source in sources for r in source.remarks), *fitted.remarks, *kept]
+    remarks += about_boxes
     warnings += fitted.warnings
     context.unused += fitted.unused
     for split in splits.values():

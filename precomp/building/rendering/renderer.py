@@ -166,7 +166,9 @@ def _source(sample: Sample) -> bytes:
     """Return the member that says where a sample comes from."""
     record, subject = sample.record, sample.subject
     values: dict[str, Any] = {"file": record.file, "image_id": record.image_id, "size": sample.size}
-    if subject:
+    if subject and subject.detected:
+        values["person_box"] = subject.detected
+    elif subject:
         values |= {"annotation_id": subject.annotation_id, "annotation": subject.place}
     if (origins := sample.objects.get("origins")) is not None:
         values |= {"annotation_ids": origins[:, 0].tolist(), "annotations": origins[:, 1].tolist()}

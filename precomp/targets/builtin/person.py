@@ -29,14 +29,14 @@ class Person(PoseTarget):
         return WeightsField("keypoint_weights", "keypoints", person.occluded_weight, factors)
 
     def find_people(self, outputs: Outputs) -> People:
-        given, joints = outputs.arrays["keypoints"], len(self.skeleton.joints)
-        shape = tuple(given.shape)
+        given = checked_numbers("keypoints", outputs.arrays["keypoints"], np.float32)
+        shape, joints = given.shape, len(self.skeleton.joints)
         if shape[1:-1] not in ((joints,), (1, joints)) or shape[-1] not in (2, 3):
             raise UsageError(
                 f"keypoints must be (batch, {joints}, 2) of x and y in the input's pixels, or have "
                 f"a confidence as a third value. It is {shape}."
             )
-        rows = checked_numbers("keypoints", outputs.unpadded(given), np.float32)
+        rows = outputs.unpadded(given)
         people = np.ones((len(rows), joints, 3), np.float32)
         people[..., : shape[-1]] = rows.reshape(-1, joints, shape[-1])
         people[~np.isfinite(people).all(axis=2)] = 0

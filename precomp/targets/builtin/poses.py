@@ -7,15 +7,19 @@ import numpy as np
 
 from precomp.annotations.setup import Setup
 from precomp.arrays import Array
+from precomp.images.framing import evaluation_size
 from precomp.metrics.coco import CocoResult
 from precomp.metrics.limits import COCO_PEOPLE, detection_limit
+from precomp.metrics.oks_nms import oks_nms
 from precomp.metrics.outputs import Outputs
 from precomp.metrics.poses import Poses, PoseScorer
 from precomp.metrics.truth import Truth
 from precomp.skeletons.layout import joint_layout
+from precomp.skeletons.roles import joint_roles
 from precomp.skeletons.sigmas import oks_constants
 from precomp.targets.target import MOST_DRAWN, BuiltInTarget, DecodeOptions, Result, output_keys
 from precomp_schemas.manifest import Skeleton
+from precomp_schemas.recipe import SkeletonSettings
 
 _SURE = 0.2
 """Only joints above this count towards a lone person's score, as in SimpleBaseline and HRNet."""
@@ -45,6 +49,13 @@ class PoseTarget(BuiltInTarget):
         """An image that was given no person's box has this result."""
         people = np.empty((0, len(self.skeleton.joints), 3), np.float32)
         return {"keypoints": people, "scores": np.empty(0, np.float32)}
+
+    def without_duplicates(self, result: Result, box_scores: Array, areas: Array) -> Result:
+        """Rescore one image's people by their boxes, and return those that OKS-NMS keeps."""
+        scorer, people, scores = self._scorer, result["keypoints"], result["scores"] * box_scores
+        kept = oks_nms(people[:, scorer.channels], scores, areas, scorer.oks.sigmas, scorer.nms)
+        rows = np.array(kept, np.int64)
+        return {"keypoints": people[rows], "scores": scores[rows], "box_index": rows}
 
     def measure(self, outputs: Outputs, truths: Sequence[Truth]) -> list[Poses]:
         return list(map(self._scorer.as_source_joints, self._in_source(outputs)))
@@ -84,6 +95,9 @@ class PoseTarget(BuiltInTarget):
             (options.pck_threshold, options.pckh_threshold),
             options.max_detections or detection_limit(options.most_objects, COCO_PEOPLE),
             options.max_detections is not None,
+            joint_roles(joints, SkeletonSettings()).parts,
+            (recipe.person.padding if recipe.person else 1, evaluation_size(recipe)),
+            options.oks_nms,
         )
 
 
