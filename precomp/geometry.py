@@ -174,7 +174,7 @@ def largest_scale(
     if view.fit == "crop":
         views = [centre_crop(image, canvas)]
     elif boxes and recipe.person:
-        draw = Draw(view.scale[0], stretch)
+        draw = Draw(1.0 if view.fresh else view.scale[0], stretch)
         views = [person_view(box, recipe.person.padding, output, canvas, draw) for box in boxes]
     else:
         views = [window_view(image, output, canvas, view.fit, (), Draw(view.scale[1], stretch))]

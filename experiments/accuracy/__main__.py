@@ -12,11 +12,15 @@ from experiments.accuracy.results import Result, Run, add_result, read_results, 
 from experiments.accuracy.training import score, train
 from precomp import PrecompError
 
-PLAN = {
-    (2000, 100): dict.fromkeys(ARMS, 3) | {"default": 6, "fresh": 6},
-    (500, 160): dict.fromkeys(["crop-and-flip", "16-views", "default", "fresh"], 3),
+_DRAWS = ["4-spread", "4-rotations"]
+PLANS = {
+    "views": {
+        (2000, 100): {arm: 3 for arm in ARMS if arm not in _DRAWS} | {"default": 6, "fresh": 6},
+        (500, 160): dict.fromkeys(["crop-and-flip", "16-views", "default", "fresh"], 3),
+    },
+    "draws": {(500, 160): dict.fromkeys(["4-views", *_DRAWS, "fresh"], 3)},
 }
-"""This gives each arm's number of seeds, for each number of images and epochs."""
+"""A plan gives each arm's number of seeds, for each number of images and epochs."""
 
 
 def run_all(runs: Sequence[Run], source: Path, work: Path) -> list[Result]:
@@ -46,10 +50,16 @@ def main() -> None:
         default=Path("accuracy-work"),
         help="for the shards and results.jsonl, from which a second run resumes",
     )
+    parser.add_argument(
+        "--plan",
+        choices=PLANS,
+        default="views",
+        help="compare numbers of views, or ways to draw four of them",
+    )
     options = parser.parse_args()
     runs = [
         Run(arm, images, epochs, seed)
-        for (images, epochs), arms in PLAN.items()
+        for (images, epochs), arms in PLANS[options.plan].items()
         for arm, seeds in arms.items()
         for seed in range(seeds)
     ]

@@ -254,7 +254,9 @@ def _job(
         for name, split in splits.items()
     }
     return Job(
-        FORMAT_VERSION if inputs.targets.recipe.crop else VIEWS_VERSION,
+        FORMAT_VERSION
+        if inputs.targets.recipe.crop or inputs.targets.recipe.view.fresh
+        else VIEWS_VERSION,
         options.format,
         read.source,
         inputs.targets.recipe,

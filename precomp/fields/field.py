@@ -56,6 +56,8 @@ class Field(FieldEntry):
     """This says whether the last two axes are rows and columns, which "nhwc" puts first."""
     ragged: ClassVar[bool] = False
     """This says whether a sample has runs of masks, whose number differs from batch to batch."""
+    can_zoom: ClassVar[bool] = False
+    """This says whether `filler` can follow the scaled windows in `batch.tiles`."""
     padding: ClassVar[float] = 0
     """The default `filler` gives this value to unused rows, and to samples that pad a batch."""
 
@@ -244,7 +246,7 @@ class DerivedField(Field):
 
     of: Name
 
-    can_flip = True
+    can_flip = can_zoom = True
 
     def members(self, canvas: Size) -> tuple[Member, ...]:
         return ()

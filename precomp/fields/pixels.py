@@ -36,7 +36,7 @@ class PixelsField(Field):
 
     kind = "pixels"
     dtype = "uint8"
-    planar = can_flip = True
+    planar = can_flip = can_zoom = True
 
     def shape(self, layout: Layout) -> tuple[int, ...]:
         return 3, *layout.size[::-1]
@@ -77,6 +77,9 @@ class PixelsField(Field):
             f"{self.name}.sums", "u4", ANY_ROWS, {}, sums
         )
 
+    def stored_members(self, layout: Layout) -> tuple[Member, ...]:
+        return self.tile_members() if layout.zoom else super().stored_members(layout)
+
     def check_value(self, value: Array, canvas: Size) -> None:
         if value.shape != (shape := (*canvas[::-1], 3)) or value.dtype != np.uint8:
             raise ValueError(f"uint8 {shape}")
@@ -99,6 +102,8 @@ class PixelsField(Field):
         return cells, piece_sums(cells)
 
     def filler(self, setup: FillerSetup) -> Filler:
+        if setup.layout.zoom:
+            return self.tile_filler(setup)
         from precomp.kernels.crop_pixels import crop_decoded, crop_packed, crop_planes
 
         canvas, colours, column = setup.layout.canvas, np.arange(3), setup.columns[0]

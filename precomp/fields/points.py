@@ -32,6 +32,7 @@ class PointsField(Field):
     of: Name | UnsetType = UNSET
 
     kind = "points"
+    can_zoom = True
 
     def shape(self, layout: Layout) -> tuple[int, ...]:
         return self.rows, self.joints, 3
@@ -68,10 +69,14 @@ class PointsField(Field):
             raise ValueError(f"up to {self.rows} of {(self.joints, 3)}")
 
     def filler(self, setup: FillerSetup) -> Filler:
-        from precomp.kernels.crop_labels import move_points
+        from precomp.kernels.crop_labels import move_points, zoom_points
 
         (column,), width = setup.columns, setup.layout.size[0]
         partners = np.array(self.flip or range(self.joints), np.int64)
+        if setup.layout.zoom:
+            return setup.filler(
+                lambda batch, out: zoom_points(*batch.rows(column), batch.tiles.maps, partners, out)
+            )
         return setup.filler(
             lambda batch, out: move_points(*batch.rows(column), width, partners, out)
         )

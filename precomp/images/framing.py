@@ -13,6 +13,17 @@ from precomp.images.photos import Photo
 from precomp_schemas.recipe import MAX_CANVAS, MAX_SIDE, Recipe, parse_size
 
 
+def training_canvas(recipe: Recipe) -> Size:
+    """Return the size of a stored view. With `view.fresh`, it holds the widest window."""
+    width, height = parse_size(recipe.size)
+    if recipe.view.fresh:
+        widest, down = max(recipe.view.scale[1], 1), recipe.crop_step
+        across = math.lcm(down, 32)  # Its pixels are stored in cells of this width.
+        width = math.ceil(round(width * widest, 6) / across) * across
+        height = math.ceil(round(height * widest, 6) / down) * down
+    return width + recipe.margin, height + recipe.margin
+
+
 def evaluation_size(recipe: Recipe) -> Size:
     size = recipe.eval.size
     return parse_size(size if size and size != "auto" else recipe.size)

@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 
-from precomp.arrays import Bytes, Flags, Floats, Ints
+from precomp.arrays import Bytes, Doubles, Flags, Floats, Ints
 from precomp.kernels import simd
 from precomp.kernels.jit import kernel
 
@@ -28,6 +28,28 @@ def move_points(
                         x, to = width - x, partners[joint]
                     out[n, row, to, 0] = x
                     out[n, row, to, 1] = points[row, joint, 1] - crops[n, 1]
+                    out[n, row, to, 2] = points[row, joint, 2]
+
+
+@kernel
+def zoom_points(
+    addresses: Ints, sizes: Ints, crops: Ints, maps: Doubles, partners: Ints, out: Floats
+) -> None:
+    """Fill `(B, P, K, 3)` through scaled windows. `maps` is as in `Tiles`, and has the mirror."""
+    zeros = numba.carray(simd.pointer(simd.address(out)), out.size, np.float32)
+    for at in range(len(zeros)):
+        zeros[at] = 0
+    joints = out.shape[2]
+    for n in range(len(out)):
+        shape = sizes[n] // (12 * joints), joints, 3
+        points = numba.carray(simd.pointer(addresses[n]), shape, np.float32)
+        for row in range(len(points)):
+            for joint in range(joints):
+                if points[row, joint, 2] > 0:
+                    to = partners[joint] if crops[n, 2] else joint
+                    for axis in range(2):
+                        step, origin = maps[n, 0, axis, 0], maps[n, 0, axis, 1]
+                        out[n, row, to, axis] = (points[row, joint, axis] - origin) / step
                     out[n, row, to, 2] = points[row, joint, 2]
 
 

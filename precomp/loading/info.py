@@ -20,6 +20,8 @@ def describe(
         shown = batch_layout(split.layout, cropping.largest, order.tiles)
         split = msgspec.structs.replace(split, layout=shown)
         crops = {"sizes": list(cropping.sizes), "crop": cropping.describe()}
+    elif order.zooming:
+        crops = {"zoom": order.zooming.describe()}
     fields = {field.name: field for field in split.layout.fields}
     return {
         "fields": {

@@ -59,7 +59,8 @@ class Loader:
 
     `samples` restricts the epochs to those sample numbers, in that order unless they are shuffled.
     `colour` jitters the image. Where images are stored once, `size` is `(W, H)` or, for multi-scale
-    training, a list of sizes, and `crop` changes keys of the recipe's [crop] table.
+    training, a list of sizes, and `crop` changes keys of the recipe's [crop] table. Where views
+    were built with `view.fresh`, `crop` takes `scale` and `shift`.
     """
 
     def __init__(
@@ -241,7 +242,7 @@ class Loader:
         self._set_draws(draws)
 
     def _set_draws(self, draws: Order) -> None:
-        if draws.cropping != self._draws.cropping:
+        if draws.crop_changes != self._draws.crop_changes:
             self.info.update(self._opened.info(draws))
         self._draws = draws
 
@@ -260,7 +261,7 @@ class Loader:
         cursor, draws = self._epochs.cursor, self._cursor_draws()
         if not stream.batches_left(cursor.position, draws.length):
             cursor, draws = Cursor(cursor.epoch + 1), self._draws
-        crop, next_crop = (o.cropping.changes if o.cropping else None for o in (draws, self._draws))
+        crop, next_crop = draws.crop_changes, self._draws.crop_changes
         return State(
             self._opened.fingerprint,
             self._opened.name,
@@ -284,10 +285,10 @@ class Loader:
         first = self._draws
         if saved.seed != first.seed:
             first = replace(first, seed=saved.seed)
-        if saved.crop and first.cropping:
+        if saved.crop and first.crop_changes is not None:
             first = self._opened.recropped(first, saved.crop)
         later = first
-        if saved.next_crop and first.cropping:
+        if saved.next_crop and first.crop_changes is not None:
             later = self._opened.recropped(first, saved.next_crop)
         self._resume(saved, strict, self._current(), first)
         self._set_draws(later)

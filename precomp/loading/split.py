@@ -22,6 +22,7 @@ from precomp.loading.info import describe
 from precomp.loading.order.cropping import Changes, read_colour, read_cropping
 from precomp.loading.order.rows import chosen_samples, numbered_rows, windowed
 from precomp.loading.order.sampler import Order
+from precomp.loading.order.zooming import read_zooming
 from precomp.loading.shards.local import ShardSource, StoredSplit
 from precomp.store.formats import STORES
 from precomp.store.manifest import JOB, MANIFEST, find_dataset, read_manifest
@@ -122,8 +123,9 @@ class OpenSplit:
 
     def recropped(self, order: Order, changes: Changes) -> Order:
         """Return an order with further changes to its size and crop, and the rows that follow."""
-        earlier = order.cropping.changes if order.cropping else {}
-        cropping = read_cropping(self.manifest.recipe, order.layout, {**earlier, **changes})
+        recipe, changes = self.manifest.recipe, {**(order.crop_changes or {}), **changes}
+        zooming = read_zooming(recipe.view, order.layout, changes) if order.layout.zoom else None
+        cropping = None if zooming else read_cropping(recipe, order.layout, changes)
         index = order.chosen
         if index is not None and order.shuffle:
             index = np.sort(index)  # A remote epoch shuffles shards, and then their samples.
@@ -131,7 +133,7 @@ class OpenSplit:
             index = np.arange(order.samples) if index is None else index
             index = windowed(index, self.source_sizes, cropping, order.augment)
         listed = None if index is None else numbered_rows(index, order.samples)
-        return replace(order, cropping=cropping, listed=listed)
+        return replace(order, cropping=cropping, zooming=zooming, listed=listed)
 
     def shards(
         self, cache: str | os.PathLike[str] | None, cache_size: int | str | None

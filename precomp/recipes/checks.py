@@ -11,6 +11,7 @@ import msgspec
 from msgspec import inspect as types
 
 from precomp.errors import UsageError, suggest
+from precomp.images.framing import training_canvas
 from precomp.skeletons.known import SKELETONS
 from precomp.targets.target_set import check_annotations
 from precomp.text.formatting import tidy_name
@@ -89,11 +90,16 @@ def _check_fixed_view(recipe: Recipe) -> None:
 
 
 def _check_person_views(recipe: Recipe) -> None:
-    for key in ("shift", "half_body"):
+    for key in ("shift", "half_body", "fresh"):
         if getattr(recipe.view, key) and not recipe.person:
             raise UsageError(
                 f"view.{key} is for one person a sample. Leave it out, or use --recipe hrnet."
             )
+    if max(canvas := training_canvas(recipe)) > MAX_CANVAS and recipe.view.fresh:
+        raise UsageError(
+            f"view.fresh needs a canvas of {canvas[0]}x{canvas[1]} for this size and view.scale, "
+            f"past the limit of {MAX_CANVAS} a side. Lower one of them, or set view.fresh=false."
+        )
 
 
 def _check_classes(classes: ClassSettings) -> None:

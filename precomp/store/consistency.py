@@ -34,7 +34,8 @@ def check_manifest(manifest: Manifest) -> None:
     for name, split in manifest.splits.items():
         check_layout(split.layout)
         once = split.layout.once
-        if once != bool(manifest.recipe.crop) or (once and split.views > 1):
+        zoom = split.layout.zoom and (once or not manifest.recipe.view.fresh)
+        if once != bool(manifest.recipe.crop) or (once and split.views > 1) or zoom:
             raise ValueError(f"the split {name} is not stored as its recipe says")
         _check_runs(split)
         _check_files(manifest, name, split)

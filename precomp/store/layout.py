@@ -34,6 +34,11 @@ def check_layout(layout: Layout) -> None:
             raise ValueError(f"{field.name} must come after {', '.join(field.needs)}")
         if step % field.crop_step:
             raise ValueError(f"the crop's step is not a multiple of the stride of {field.name}")
+        if layout.zoom and not field.can_zoom:
+            raise ValueError(
+                f"{field.name} cannot follow a scale that the loader draws, so add --set "
+                "view.fresh=false, and --set margin=32 for a random crop in its place"
+            )
         field.check(layout)
         if layout.flip:
             field.with_flip(layout.flip_axis)

@@ -78,7 +78,8 @@ class Layout(Struct, frozen=True, omit_defaults=True):
     """What every sample of a split looks like. Sizes are width, height.
 
     A flip reverses `flip_axis` of the coordinates that `to_source` starts from. With `once`, each
-    image is stored at its own shape, and `canvas` only repeats `size`.
+    image is stored at its own shape, and `canvas` only repeats `size`. With `zoom`, the
+    loader takes a scaled window of the canvas, whose pixels are stored as with `once`.
     """
 
     size: tuple[Side, Side]
@@ -89,6 +90,7 @@ class Layout(Struct, frozen=True, omit_defaults=True):
     fields: tuple[Field, ...]
     members: tuple[str, ...]
     once: bool = False
+    zoom: bool = False
 
 
 class Split(Struct, frozen=True):

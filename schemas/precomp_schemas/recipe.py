@@ -59,6 +59,9 @@ class ViewSettings(Section, frozen=True):
     `spread` deals the ranges' quarters out among each four views of a sample. `shift` is in shares
     of a person's window. A share `half_body` of the views shows half of a person who has at least
     `half_body_joints`. `padding` is the colour outside the image, in evaluation too.
+
+    With `fresh`, views are stored at a scale of 1 on a larger canvas, and the loader draws `scale`
+    and `shift` in every epoch.
     """
 
     fit: Literal["short", "long", "crop"] = "short"
@@ -75,6 +78,7 @@ class ViewSettings(Section, frozen=True):
     half_body_joints: Annotated[int, Meta(ge=2, le=65535)] = 9
     truncate: bool = False
     spread: bool = False
+    fresh: bool = False
     padding: tuple[Level, Level, Level] = (128, 128, 128)
 
 

@@ -34,10 +34,10 @@ def test_draws_are_truncated_normals(spread):
 
 
 def test_the_first_four_views_cover_the_ranges():
-    scales, angles = draws((1, 2, 3), 200)
+    scales, angles = draws((1, 2, 3))
     assert ((scales < 0.9).any(axis=0) & (scales > 1.1).any(axis=0)).all()
     assert (abs(angles) > 40).any(axis=0).all()
-    assert (angles != 0).sum() / (4 * 200) == pytest.approx(0.6, abs=0.04)
+    assert (angles != 0).sum() / (4 * 600) == pytest.approx(0.6, abs=0.04)
     # No view has the strong draws of every sample, since an epoch reads one view.
     assert np.ptp(abs(angles).mean(axis=1)) < 8
     assert abs(np.corrcoef(abs(scales - 1).ravel(), abs(angles).ravel())[0, 1]) < 0.15
@@ -86,7 +86,7 @@ def test_built_views_show_halves_in_windows_of_one_and_a_half_extents(made):
 
 
 def test_stored_shifts_are_shares_of_the_unscaled_window(made):
-    path = made("hrnet", "view.half_body=0", "view.rotation=0")
+    path = made("hrnet", "view.fresh=false", "view.half_body=0", "view.rotation=0")
     train = loader(path, augment=False, shuffle=False)
     plain, *others = (next(iter(train))["to_source"].astype(float) for _ in range(4))
     shifts = (np.array(others) - plain) @ (24, 32, 1) / (plain[:, :1, 0] * (48, 64))

@@ -17,7 +17,13 @@ from precomp.arrays import Array, Bytes, Doubles
 from precomp.building.rendering.sample import KnownPhoto, load_samples
 from precomp.building.rendering.views import TrainingViews
 from precomp.fields import Field, PixelsField
-from precomp.images.framing import evaluation_size, evaluation_view, stored_pixels, stored_size
+from precomp.images.framing import (
+    evaluation_size,
+    evaluation_view,
+    stored_pixels,
+    stored_size,
+    training_canvas,
+)
 from precomp.images.photos import Photo, naming_memory_errors
 from precomp.images.warp import warp_planes
 from precomp.sources.record import Record
@@ -64,13 +70,13 @@ class Renderer:
     def layout(self) -> Layout:
         recipe, kind = self.targets.recipe, self.targets.kinds[0]
         size = parse_size(recipe.size) if self.training else evaluation_size(recipe)
-        margin = recipe.margin if self.training else 0
-        canvas = size[0] + margin, size[1] + margin
+        canvas = training_canvas(recipe) if self.training else size
         fields = tuple(field for field, _ in self._fields)
         step = math.lcm(recipe.crop_step, *(field.crop_step for field in fields))
         for_scoring = () if self.training else (kind.truth_member,)
         flip, once = self.targets.setup.flip, recipe.crop is not None
-        layout = Layout(size, canvas, step, flip, kind.flip_axis, fields, for_scoring, once)
+        zoom = self.training and recipe.view.fresh
+        layout = Layout(size, canvas, step, flip, kind.flip_axis, fields, for_scoring, once, zoom)
         members = tuple(member.name for member in layout_members(layout))
         return msgspec.structs.replace(layout, members=members)
 
@@ -112,7 +118,7 @@ class Renderer:
     @cached_property
     def _encoders(self) -> list[tuple[Callable[[Array], Any], Callable[[Scene], Array]]]:
         return [
-            (field.encode_tile if self.layout.once else field.encode, render)
+            (field.encode_tile if self.layout.once or self.layout.zoom else field.encode, render)
             for field, render in self._fields
             if field.stored_members(self.layout)
         ]

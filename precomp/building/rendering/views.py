@@ -61,7 +61,9 @@ class TrainingViews:
             joints, upper = sample.objects["keypoints"][0], numbers[_UPPER] < _UPPER_SHARE
             if half := half_body_box(joints, self._roles, view.half_body_joints, upper):
                 box, padding = half, _HALF_PADDING
-        if numbers and view.shift and numbers[_SHIFTS] < view.shift_share:
+        if view.fresh:
+            draw = replace(draw, scale=1.0)
+        elif numbers and view.shift and numbers[_SHIFTS] < view.shift_share:
             x, y = (
                 geometry.quantile((-view.shift, view.shift), share, view.shift_sigma, view.truncate)
                 for share in (numbers[_SHIFT_X], numbers[_SHIFT_Y])

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from precomp.arrays import Array
-from precomp.errors import check_choice
+from precomp.errors import DataError, check_choice
 from precomp.fields import Field
 from precomp.fields.filling import Filler, FillerSetup, PartialBatch, Placing
 from precomp.kernels.crop_labels import chain_matrices
 from precomp.loading.batches.buffers import Allocate, Buffers, pageable
-from precomp.loading.batches.tiles import batch_tiles, tile_keys
+from precomp.loading.batches.tiles import batch_tiles, tile_keys, tiles_to_source, window_tiles
 from precomp.loading.order.sampler import Picks
 from precomp.loading.shards.addresses import Addresses
 from precomp.store.keys import ALWAYS, ALWAYS_ONCE, batch_keys, batch_layout
@@ -24,6 +24,7 @@ from precomp.tiles.colour import draw_colours
 from precomp.tiles.stored import BadTileError
 from precomp.tiles.tiling import Size
 from precomp_schemas.manifest import Layout
+from precomp_schemas.recipe import CropSettings
 
 Batch = dict[str, Any]
 
@@ -93,7 +94,8 @@ class BatchMaker:
         if order.colour and "image" in self._keys:
             colours = draw_colours(order.colour, picks.size, order.seed, picks.epoch, picks.keys)
         batch = PartialBatch(at, picks.crops, picks.valid, picks.padded, {}, colours)
-        arrays = self._place(batch, picks) if self._layout.once else self._crop(batch, picks)
+        make = self._place if self._layout.once else self._zoom if self._layout.zoom else self._crop
+        arrays = make(batch, picks)
         at.check_whole()
         arrays |= {"index": picks.index, "valid": picks.valid}
         return {key: arrays[key] for key in self._keys}
@@ -107,20 +109,37 @@ class BatchMaker:
         return batch.arrays | {"flipped": flipped, "to_source": to_source}
 
     def _place(self, batch: PartialBatch, picks: Picks) -> Batch:
-        order, stored, each = picks.order, batch.stored, picks.images.shape[1]
+        order, stored = picks.order, batch.stored
         assert order.cropping
-        member = SIZES
         try:
             tiles = batch_tiles(picks, stored.addresses[self._sizes])
-            placing = Placing(tiles, order.cropping.crop, order.augment)
-            batch = replace(batch, placing=placing)
-            for name, make in self._tile_fillers(picks.size, each):
-                member = name
-                batch.arrays[name] = make(batch)
         except BadTileError as error:
-            column = self._damaged_column(member, error.member)
-            raise stored.damage(error.sample * each + error.tile, column, error.cause) from None
-        return batch.arrays | tile_keys(picks, tiles, stored.addresses[self._to_source])
+            raise self._damage(batch, picks, SIZES, error) from None
+        arrays = self._fill_tiles(batch, picks, Placing(tiles, order.cropping.crop, order.augment))
+        return arrays | tile_keys(picks, tiles, stored.addresses[self._to_source])
+
+    def _zoom(self, batch: PartialBatch, picks: Picks) -> Batch:
+        order, tiles = picks.order, window_tiles(picks)
+        assert order.zooming
+        crop = CropSettings(padding=order.zooming.view.padding)
+        arrays = self._fill_tiles(batch, picks, Placing(tiles, crop, order.augment))
+        to_source = tiles_to_source(tiles, batch.stored.addresses[self._to_source])
+        return arrays | {"flipped": tiles.mirrored, "to_source": to_source[:, 0].astype(np.float32)}
+
+    def _fill_tiles(self, batch: PartialBatch, picks: Picks, placing: Placing) -> Batch:
+        batch = replace(batch, placing=placing)
+        for name, make in self._tile_fillers(picks.size, picks.images.shape[1]):
+            try:
+                batch.arrays[name] = make(batch)
+            except BadTileError as error:
+                raise self._damage(batch, picks, name, error) from None
+        return batch.arrays
+
+    def _damage(
+        self, batch: PartialBatch, picks: Picks, field: str, bad: BadTileError
+    ) -> DataError:
+        row, column = bad.sample * picks.images.shape[1], self._damaged_column(field, bad.member)
+        return batch.stored.damage(row + bad.tile, column, bad.cause)
 
     def _tile_fillers(self, size: Size, tiles: int) -> list[tuple[str, Filler]]:
         if (size, tiles) not in self._fillers:

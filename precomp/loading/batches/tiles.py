@@ -1,8 +1,8 @@
-"""A batch of images that are stored once starts from its tiles, which also give it some keys."""
+"""A batch of scaled images starts from its tiles, which also give it some keys."""
 
 import numpy as np
 
-from precomp.arrays import Array, Ints
+from precomp.arrays import Array, Doubles, Ints
 from precomp.loading.order.sampler import Picks
 from precomp.tiles.objects import gather
 from precomp.tiles.placement import draw_tiles, frame_tiles
@@ -28,10 +28,29 @@ def batch_tiles(picks: Picks, sizes: Ints) -> Tiles:
     return tiles
 
 
+def window_tiles(picks: Picks) -> Tiles:
+    """Return one tile for each sample: its scaled window on a stored view."""
+    windows, layout, rows = picks.windows, picks.order.layout, len(picks.index)
+    assert windows is not None
+    shapes, rects = np.empty((rows, 1, 2), np.int64), np.zeros((rows, 1, 4), np.int64)
+    maps, flips = np.empty((rows, 1, 2, 2)), np.zeros((rows, 2), bool)
+    shapes[:], rects[..., 2:], flips[:, 0] = layout.canvas, layout.size, picks.crops[:, 2]
+    maps[:, 0, :, 0], maps[:, 0, :, 1] = windows[:, 2:], windows[:, :2]
+    mirrored = windows[:, 2] * flips[:, 0]
+    maps[:, 0, 0] += mirrored[:, None] * (-2, layout.size[0])
+    return Tiles(layout.size, shapes, rects, maps, flips)
+
+
+def tiles_to_source(tiles: Tiles, matrices: Ints) -> Doubles:
+    """Return `(B, T, 2, 3)` from the output to each source, given their matrices' addresses."""
+    stored = gather(matrices, 48).view(np.float64)
+    return tiles.to_source(stored.reshape(*tiles.rects.shape[:2], 2, 3))
+
+
 def tile_keys(picks: Picks, tiles: Tiles, matrices: Ints) -> dict[str, Array]:
     """Return the keys that say where the tiles are. `matrices` has each `to_source`'s address."""
     rows, count = picks.images.shape
-    moved = tiles.to_source(gather(matrices, 48).view(np.float64).reshape(rows, count, 2, 3))
+    moved = tiles_to_source(tiles, matrices)
     index = np.full((rows, MOST_TILES), -1)
     rects = np.zeros((rows, MOST_TILES, 4), np.int64)
     to_source = np.zeros((rows, MOST_TILES, 2, 3), np.float32)

@@ -64,7 +64,9 @@ def read_cropping(recipe: Recipe, layout: Layout, changes: Changes) -> Cropping 
         return None
     for key in changes:
         check_choice("crop key", key, ("size", *_keys(CropSettings), "short_side", "overlap"))
-    table = {key: _plain(value) for key, value in changes.items() if key in _keys(CropSettings)}
+    table = {
+        key: plain_values(value) for key, value in changes.items() if key in _keys(CropSettings)
+    }
     crop = checked_crop(recipe.crop, table)
     if crop.area and table.get("mosaic"):
         raise UsageError("A crop with an area is one window. For a mosaic, also set area=None.")
@@ -110,9 +112,9 @@ def _keys(table: type[msgspec.Struct]) -> tuple[str, ...]:
     return table.__struct_fields__
 
 
-def _plain(value: Any) -> Any:
+def plain_values(value: Any) -> Any:
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [plain_values(item) for item in value]
     return value.tolist() if hasattr(value, "tolist") else value
 
 
@@ -144,7 +146,7 @@ def _read_sizes(value: Any) -> tuple[Size, ...]:
 def _read_size(value: Any) -> Size:
     if isinstance(value, str) and re.fullmatch(r"[0-9]{1,9}x[0-9]{1,9}", value):
         value = parse_size(value)
-    sides = _plain(value)
+    sides = plain_values(value)
     sides = [sides] * 2 if isinstance(sides, numbers.Number) else sides
     if not (isinstance(sides, list) and len(sides) == 2):
         raise UsageError(f"A size is a width and a height, as in (640, 480), not {value!r}.")

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from precomp.arrays import Flags, Ints
+from precomp.arrays import Doubles, Flags, Ints
 from precomp.draws import bits_at, random_bits
 from precomp.loading.order.cropping import Cropping
 from precomp.loading.order.rows import Rows
+from precomp.loading.order.zooming import Zooming, centred_windows
 from precomp.tiles.tiling import Colour, Size, draw_partners, tile_count
 from precomp_schemas.manifest import Layout
 
@@ -43,6 +45,8 @@ class Picks:
     """This is `(rows, tiles)`: each row's own sample, and then the others of its mosaic."""
     order: "Order"
     size: Size
+    windows: Doubles | None = None
+    """Scaled windows have these in place of the crops' left and top. See `Zooming.windows`."""
     whole: "Picks | None" = None
     """A batch's rows were taken from these, which also say what comes next."""
     start: int = 0
@@ -61,9 +65,8 @@ class Picks:
         part = slice(start, start + count)
         own = self.index[part].copy(), self.valid[part].copy()
         drawn = self.crops[part], self.keys[part], self.images[part]
-        return Picks(
-            self.epoch, self.view, *own, *drawn, self.order, size or self.size, self, start
-        )
+        windows, size = None if self.windows is None else self.windows[part], size or self.size
+        return Picks(self.epoch, self.view, *own, *drawn, self.order, size, windows, self, start)
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,13 @@ class Order:
     """The user restricted the epochs to these samples."""
     listed: Rows | None = None
     """These are the epoch's rows, unless each sample has one."""
+    zooming: Zooming | None = None
+
+    @property
+    def crop_changes(self) -> dict[str, Any] | None:
+        """Return what the user changed of the crop, or None if the stored views fix it."""
+        settings = self.cropping or self.zooming
+        return settings.changes if settings else None
 
     @property
     def length(self) -> int:
@@ -131,7 +141,12 @@ class Order:
             others = samples[np.reshape(first, (-1, 1)) + drawn]
             images = np.hstack([images, np.where((drawn < 0) | ~valid[:, None], images, others)])
         view, crops = view_of(epoch, self.views), self._crops(epoch, keys)
-        return Picks(epoch, view, index, valid, crops, keys, images, self, size)
+        windows = None
+        if self.zooming and self.augment:
+            windows = self.zooming.windows(self.layout, self.seed, epoch, keys)
+        elif self.zooming:
+            windows = centred_windows(self.layout, len(keys))
+        return Picks(epoch, view, index, valid, crops, keys, images, self, size, windows)
 
     def size_at(self, epoch: int, step: int) -> Size | None:
         """Return the size of an epoch's batch `step` in multi-scale training, or else None."""

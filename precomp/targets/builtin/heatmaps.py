@@ -21,16 +21,21 @@ class Heatmaps(PoseTarget):
     def check(self) -> None:
         table = self._table
         plain = table.sampling == "centre" and not table.background and not self.recipe.pafs
-        if table.grid != "centred" and not (self.recipe.person and plain):
+        if self._filled_in_loader and not (self.recipe.person and plain):
+            key = "view.fresh" if table.grid == "centred" else f'heatmaps.grid = "{table.grid}"'
             raise UsageError(
-                f'heatmaps.grid = "{table.grid}" takes a [person] table, heatmaps.sampling = '
-                '"centre", and no background or PAFs. Start from --recipe hrnet.'
+                f'{key} takes a [person] table, heatmaps.sampling = "centre", and no background '
+                "or PAFs. Start from --recipe hrnet."
             )
+
+    @property
+    def _filled_in_loader(self) -> bool:
+        return self._table.grid != "centred" or self.recipe.view.fresh
 
     @property
     def field(self) -> Field:
         table, stride = self._table, self.recipe.stride
-        if table.grid != "centred":
+        if self._filled_in_loader:
             settings = stride, table.sigma, table.cutoff, table.grid
             return PersonHeatmapsField("heatmaps", "keypoints", *settings)
         joints, partners = len(self.skeleton.joints), self.setup.joint_partners
