@@ -140,7 +140,7 @@ def main() -> None:
         precomp.Loader(
             shards, "train", size, device=device, fields=fields, colour=COLOUR
         ) as loader,
-        precomp.Loader(shards, "val", size, device=device, fields=["image"]) as validation,
+        precomp.Loader(shards, "val", size, device=device, fields=fields) as validation,
     ):
         torch.manual_seed(0)
         network = PoseNetwork(loader.info).to(device)

@@ -59,6 +59,8 @@ class _Settings(_Version, frozen=True):
     camera_inputs: CameraInputs | None = None
     crop: dict[str, Any] = {}
     """These are the changes to the recipe's size and crop."""
+    source_joints: tuple[str, ...] = ()
+    """OKS is taken over these. Settings from 0.1.0 lack them, and use the skeleton's."""
 
 
 class Preprocessor:
@@ -83,7 +85,10 @@ class Preprocessor:
         self._framing, changes = _framing(settings.recipe, settings.crop | crop_changes(size, crop))
         self._settings = msgspec.structs.replace(settings, crop=changes)
         self._recipe = recipe = settings.recipe
-        words = Vocabulary(**{key: getattr(settings, key) for key in _WORDS})
+        source = settings.skeleton and Skeleton(
+            settings.source_joints or settings.skeleton.joints, ()
+        )
+        words = Vocabulary(source, **{key: getattr(settings, key) for key in _WORDS})
         setup = Setup(recipe, words, settings.skeleton)
         self._targets, self._own = TargetSet(setup), tuple(targets)
         self._size = self._framing.size if self._framing else evaluation_size(recipe)
@@ -298,7 +303,7 @@ def _load(path: str | os.PathLike[str] | Mapping[str, Any]) -> _Settings:
     if not isinstance(file, Path) or file.is_dir() or not (file.exists() or file.suffix == ".json"):
         manifest = read_manifest(file)
         most = most_objects(split.layout for split in manifest.splits.values())
-        words = {key: getattr(manifest, key) for key in _WORDS}
+        words = {key: getattr(manifest, key) for key in (*_WORDS, "source_joints")}
         return _Settings(_VERSION, manifest.recipe, manifest.skeleton, most_objects=most, **words)
     try:
         return _parsed(str(file), file.read_bytes())

@@ -282,7 +282,9 @@ def _keys(kind: types.StructType, prefix: str = "") -> list[str]:
 def _nearest_key(wrong: str) -> str:
     keys = _keys(_recipe_type())
     misplaced = [key for key in keys if key.rpartition(".")[2] == wrong.rpartition(".")[2]]
-    return suggest(wrong, keys) if len(misplaced) != 1 else f"Did you mean {misplaced[0]}?"
+    if len(misplaced) > 1 and "." in wrong:  # The table's name is misspelt, and tells them apart.
+        return suggest(wrong, misplaced)
+    return f"Did you mean {' or '.join(misplaced)}?" if misplaced else suggest(wrong, keys)
 
 
 def _checked_number(value: Any, kind: types.IntType | types.FloatType, key: str) -> float:

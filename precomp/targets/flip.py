@@ -35,7 +35,8 @@ def flip_back(outputs: Any, info: Mapping[str, Any]) -> Any:
 
     def flipped(key: str, value: Any) -> Any:
         if key not in known:
-            raise UsageError(f"flip_back has no rule for {key!r}. {suggest(key, known)}")
+            way_out = suggest(key, known) if known else "Name it in the Loader's fields too."
+            raise UsageError(f"flip_back has no rule for {key!r}. {way_out}")
         array = value if hasattr(value, "detach") else checked_numbers(key, value)
         return fields[key].flip_back(array, info)
 

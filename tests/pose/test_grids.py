@@ -18,10 +18,12 @@ def inner(batch, border=12):
     return inside.all(axis=2) & (points[..., 2] > 0)
 
 
-@GRIDS
-def test_maps_and_weights_are_those_of_the_batchs_own_keypoints(made, grid):
+@pytest.mark.parametrize(
+    ("grid", "more"), [("msra", ()), ("dark", ()), ("udp", ()), ("udp", ("view.fresh=true",))]
+)
+def test_maps_and_weights_are_those_of_the_batchs_own_keypoints(made, grid, more):
     outside = 0
-    for batch in training_batches(loader(made("hrnet", f"heatmaps.grid={grid}"))):
+    for batch in training_batches(loader(made("hrnet", f"heatmaps.grid={grid}", *more))):
         assert 0 < batch["flipped"].mean() < 1
         outside += (batch["keypoint_weights"].astype(bool) & ~inner(batch, 0)).sum()
         for n, (joints,) in enumerate(batch["keypoints"]):
@@ -29,6 +31,13 @@ def test_maps_and_weights_are_those_of_the_batchs_own_keypoints(made, grid):
             np.testing.assert_allclose(batch["heatmaps"][n], maps, atol=0.006)
             np.testing.assert_array_equal(batch["keypoint_weights"][n], weights)
     assert outside > 20
+
+
+def test_centred_maps_of_a_scaled_window_equal_a_fresh_render(made):
+    (batch,) = loader(made("topdown", "view.fresh=true"))
+    for people, maps in zip(batch["keypoints"], batch["heatmaps"], strict=True):
+        fresh = heatmaps.encode(people, SIZE, stride=4, sigma=8, sampling="centre")
+        np.testing.assert_allclose(maps, fresh, atol=1e-5)
 
 
 def test_channels_last_has_the_same_maps(made):

@@ -86,7 +86,7 @@ def test_built_views_show_halves_in_windows_of_one_and_a_half_extents(made):
 
 
 def test_stored_shifts_are_shares_of_the_unscaled_window(made):
-    path = made("hrnet", "view.fresh=false", "view.half_body=0", "view.rotation=0")
+    path = made("hrnet", "view.half_body=0", "view.rotation=0")
     train = loader(path, augment=False, shuffle=False)
     plain, *others = (next(iter(train))["to_source"].astype(float) for _ in range(4))
     shifts = (np.array(others) - plain) @ (24, 32, 1) / (plain[:, :1, 0] * (48, 64))

@@ -35,7 +35,7 @@ def test_a_printed_recipe_saved_by_any_editor_is_the_same(tmp_path, encoding, ne
     [
         ("heatmaps.sigmaa=6", "Did you mean heatmaps.sigma?"),
         ("heatmap.sigma=6", "Did you mean heatmaps.sigma?"),
-        ("sigma=6", "Did you mean heatmaps.sigma?"),
+        ("sigma=6", "Did you mean heatmaps.sigma or simcc.sigma?"),
         ("heatmaps.sampling=center", "Did you mean centre?"),
         ("flip=flase", "Did you mean false?"),
         ("size=370x368", "The nearest is 368x368"),

@@ -103,7 +103,8 @@ def test_yolos_output_flips_back_to_the_mirrored_boxes(gloves, layout):
     [
         (np.ones((1, 6, 4, 4)), "must be a dict"),
         ({"heatmap": np.ones((1, 6, 4, 4))}, "Did you mean heatmaps"),
-        ({"keypoints": np.ones((1, 1, 5, 3))}, "no rule"),
+        ({"image": np.ones((1, 3, 4, 4))}, "no rule"),
+        ({"keypoints": np.ones((1, 1, 4, 3))}, r"\(batch, 5, 2 or 3\)"),
         ({"heatmaps": np.ones((1, 4, 4, 6))}, r"\(batch, 6, rows, columns\)"),
     ],
 )

@@ -1,6 +1,7 @@
 """A target that decodes to keypoints only finds people in the input, and gets the rest here."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +14,7 @@ from precomp.metrics.limits import COCO_PEOPLE, detection_limit
 from precomp.metrics.oks_nms import oks_nms
 from precomp.metrics.outputs import Outputs
 from precomp.metrics.poses import Poses, PoseScorer
-from precomp.metrics.truth import Truth
+from precomp.metrics.truth import Annotation, Truth
 from precomp.skeletons.layout import joint_layout
 from precomp.skeletons.roles import joint_roles
 from precomp.skeletons.sigmas import oks_constants
@@ -61,7 +62,10 @@ class PoseTarget(BuiltInTarget):
         return list(map(self._scorer.as_source_joints, self._in_source(outputs)))
 
     def score(self, results: Sequence[Poses], truths: Sequence[Truth]) -> dict[str, float]:
-        return self._scorer.score(results, list(truths))
+        # An image may have a hundred boxes, which share one copy of its labels.
+        labels: dict[int | str, tuple[Annotation, ...]] = {}
+        shared = [replace(t, annotations=labels.setdefault(t.image, t.annotations)) for t in truths]
+        return self._scorer.score(results, shared)
 
     def coco_results(self, results: Sequence[Poses], truths: Sequence[Truth]) -> list[CocoResult]:
         return self._scorer.results(results, truths)
