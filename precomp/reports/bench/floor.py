@@ -37,9 +37,8 @@ def copy_steps(
     split = manifest.splits[name]
     layout = split.layout
     (width, height), canvas = layout.size, layout.canvas
-    sizes = [
-        (field.dtype, math.prod(field.shape(layout))) for field in layout.fields if field.planar
-    ]
+    dense = [field for field in layout.fields if field.planar or not field.stored_members(layout)]
+    sizes = [(field.dtype, math.prod(field.shape(layout))) for field in dense]
     copied = sum(count for dtype, count in sizes if dtype == "uint8")
     zeroed = sum(count * np.dtype(dtype).itemsize for dtype, count in sizes if dtype != "uint8")
     planes = copied // (width * height)
