@@ -32,7 +32,8 @@ def test_the_docs_python_runs(page, figures, monkeypatch):
     model = torch.nn.Conv2d(3, 57, 8, 8)
     names = {"model": model, "optimizer": torch.optim.SGD(model.parameters(), 1e-4), "epochs": 2}
     for code in snippets(page):
-        exec(code.replace('"cuda"', '"cpu"'), names)
+        if code not in snippets("docs/trainers.md"):  # `make test-trainers` runs those.
+            exec(code.replace('"cuda"', '"cpu"'), names)
     assert names["batch"]["image"].shape == (4, 3, 368, 368)
 
 

@@ -1,4 +1,4 @@
-"""The code that serves a GPU, on the CPU's device. Those that need a GPU skip without one."""
+"""The code that serves a GPU, on the CPU's device. test_gpu.py has the tests that need one."""
 
 import contextlib
 import threading
@@ -16,7 +16,6 @@ from tests.datasets import build
 from tests.loading.test_damage import SHARD, copy, overwrite  # noqa: F401
 
 CPU = torch.device("cpu")
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
 
 def through(to, monkeypatch, *arguments, **options):
@@ -194,15 +193,3 @@ def test_a_gather_over_nccl_runs_on_the_ranks_own_gpu(monkeypatch, chosen, given
     )
     assert gather_objects("mine", given and torch.device(given)) == ["mine"]
     assert entered == [expected]
-
-
-@needs_gpu
-@pytest.mark.parametrize("layout", ["nchw", "nhwc"])
-def test_batches_on_a_busy_gpu_equal_those_on_the_cpu(built, layout):
-    options = {"batch_size": 3, "rank": 2, "world_size": 3, "layout": layout}
-    found, work = [], torch.ones(4096, 4096, device="cuda")
-    for batch in Loader(built["raw"], device="cuda", **options):
-        work @ work  # The clones below wait for it, while the batch itself is dropped.
-        assert all(value.is_cuda for value in batch.values())
-        found.append({key: value.clone() for key, value in batch.items()})
-    assert_same(found, Loader(built["raw"], **options))
