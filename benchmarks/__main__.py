@@ -32,6 +32,7 @@ PARTS = (
     "updates",
     "large_photos",
     "scale",
+    "full_size",
     "yolo_decode",
     "cam2bev",
 )
