@@ -33,7 +33,7 @@ def write_shapes(folder: Path, task: str, splits: dict[str, int], side: int = 16
 
 
 def _scene(random: np.random.Generator, side: int) -> tuple[Image.Image, list[tuple[int, Any]]]:
-    size = random.permutation([side, random.integers(side // 2, side)])
+    size = random.permutation([side, int(random.integers(side // 2, side))])
     coarse = random.integers(0, 90, (5, 5, 3), np.uint8)
     picture = Image.fromarray(coarse).resize(size.tolist(), Image.Resampling.BICUBIC)
     shapes = []
