@@ -22,8 +22,8 @@ from precomp.recipes import built_in_names
 from precomp.store.disk import files
 from precomp.store.formats import STORES
 from precomp.store.manifest import read_manifest
-from precomp.store.members import layout_members, sample_members
-from precomp_schemas.manifest import Shard
+from precomp.store.members import layout_members
+from precomp_schemas.manifest import Layout, Shard
 from tests.datasets import build, digests, document, loader, plain_batch, write
 from tests.store.make_version import passes
 from tests.store.stock import canvases, listed_files, member_bytes
@@ -46,7 +46,7 @@ def random_shard(seed):
         BoxesField("boxes", 4000, 2, None),
     )
     canvas = tuple((4 * random.integers(4, 50, 2)).tolist())
-    members = sample_members(fields, canvas, ["annotations.json"])
+    members = layout_members(Layout(canvas, canvas, 4, False, "x", fields, ("annotations.json",)))
     longest = random.choice([0, 3, 4000], len(members))
 
     def value(member, most):

@@ -8,7 +8,8 @@ import zarr
 
 from precomp.fields import LabelsField
 from precomp.store.formats import STORES
-from precomp.store.members import sample_members
+from precomp.store.members import layout_members
+from precomp_schemas.manifest import Layout
 from tests.datasets import manifest, snippets
 
 
@@ -55,7 +56,8 @@ def test_stock_zarr_reads_a_dataset_without_precomp_or_a_warning(tiny):
 
 def test_a_task_writes_more_files_at_once_than_the_soft_limit_allows(tmp_path):
     fields = tuple(LabelsField(f"map{n}", 2, None) for n in range(8))
-    members, store = sample_members(fields, (256, 256), ()), STORES["zarr"]
+    layout = Layout((256, 256), (256, 256), 4, False, "x", fields, ())
+    members, store = layout_members(layout), STORES["zarr"]
     axes = {member.name: len(member.axes) for member in members}
     values = [*[np.ones((256, 256), np.uint8)] * 8, np.eye(2, 3), b"{}"]
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
