@@ -85,8 +85,8 @@ def check_sharing(world_size: int, detected: bool) -> None:
             raise UsageError(
                 f"precomp shares each epoch among {world_size} ranks, and accelerate would share "
                 "one rank's part out again, so most samples would never be seen. Do not give "
-                "accelerator.prepare() a DataLoader around it. Iterate over it directly, as in "
-                "Loader(path, device=accelerator.device)."
+                "accelerator.prepare() a DataLoader around it. Give the Loader itself to the "
+                "prepare() of precomp.integrations.accelerate.Accelerator."
             )
     if detected and (names := _task_variables()):
         warnings.warn(
