@@ -94,7 +94,16 @@ def wrong_import_paths(lines, spans):
     paths = re.findall(r"(?<![\w./-])precomp(?:\.\w+)+", text)
     for module, names in re.findall(r"from (precomp[\w.]*) import ([\w, ]+)", text):
         paths += [f"{module}.{name.split()[0]}" for name in names.split(",")]
-    return {path for path in paths if resolve(path) is None}
+    return {path for path in paths if not (is_integration(path) or resolve(path) is not None)}
+
+
+def is_integration(path):
+    """Look in the source, since importing these needs other projects' trainers."""
+    found = re.fullmatch(r"precomp\.integrations\.(\w+)(?:\.(\w+))?", path)
+    if not (found and (file := ROOT / f"precomp/integrations/{found[1]}.py").exists()):
+        return False
+    exported = re.search(r"__all__ = \[(.*?)\]", file.read_text(encoding="utf-8"), re.DOTALL)
+    return not found[2] or bool(exported and f'"{found[2]}"' in exported[1])
 
 
 def wrong_members_and_arguments(lines, spans):
