@@ -16,6 +16,6 @@ $(PEERS)/.ready: benchmarks/peers/requirements.txt
 	-$(PEERS)/bin/pip install --quiet spdl==0.8.0
 	-$(PEERS)/bin/pip install --quiet --no-deps litdata==0.2.76
 	-$(PEERS)/bin/pip install --quiet --no-deps --no-build-isolation ffcv==1.0.2
-	-$(PEERS)/bin/pip install --quiet torchvision==0.29.1 pycocotools==2.0.11 matplotlib polars pyyaml
+	-$(PEERS)/bin/pip install --quiet -c $< torchvision pycocotools==2.0.11 matplotlib polars pyyaml
 	-$(PEERS)/bin/pip install --quiet --no-deps ultralytics==8.4.190
 	touch $@

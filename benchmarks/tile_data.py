@@ -21,7 +21,7 @@ _STOCK_IMAGES = 600
 
 
 def build(source: str, src: Path, out: Path, recipe: str, **options: Any) -> Path:
-    options = {"image": "packed", "quiet": True, "split": "train"} | options
+    options = {"image": "packed", "quiet": True, "split": "train", **options}
     precomp.build(source, src=src, out=out, recipe=recipe, **options)
     return out
 

@@ -1,7 +1,8 @@
-"""Vector operations on 32 bytes that LLVM does not derive from portable code.
+"""LLVM does not derive these operations on vectors of 32 bytes from portable code.
 
 Each is one AVX2 instruction where the CPU has it, and else portable code with the same result.
-Like those instructions, they treat the two halves of a vector separately.
+Like those instructions, they treat each 16 bytes separately. Those that colour needs also take
+`widest()` bytes.
 """
 
 from collections.abc import Callable
@@ -14,12 +15,29 @@ from numpy.typing import DTypeLike
 
 from precomp.kernels.lanes import Lanes
 
-VECTOR = 32
-"""The bytes of a vector."""
+VECTOR, WIDE = 32, 64
+"""These are the bytes of an AVX2 vector, and of an AVX-512 one."""
+
+
+def _has(feature: str) -> bool:
+    return feature in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 
 
 def _has_avx2() -> bool:
-    return "+avx2" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+    return _has("+avx2")
+
+
+def widest() -> int:
+    """Return the bytes of the best vector. CPUs from before VBMI slow down under AVX-512."""
+    return WIDE if _has("+avx512vbmi") else VECTOR
+
+
+def _size(values: Lanes) -> int:
+    return len(values) * values.dtype.itemsize
+
+
+def _x86(name: str, values: Lanes) -> str:
+    return f"llvm.x86.avx512.{name}.512" if _size(values) == WIDE else f"llvm.x86.avx2.{name}"
 
 
 def _call(name: str, dtype: DTypeLike, a: Lanes, b: Lanes) -> Lanes:
@@ -28,9 +46,9 @@ def _call(name: str, dtype: DTypeLike, a: Lanes, b: Lanes) -> Lanes:
     return Lanes(a.builder, a.builder.call(function, [a.value, b.value]), np.dtype(dtype))
 
 
-def repeat(value: Lanes, dtype: DTypeLike) -> Lanes:
+def repeat(value: Lanes, dtype: DTypeLike, size: int = VECTOR) -> Lanes:
     """Return a whole vector of one integer."""
-    return value.astype(dtype).take([0] * (VECTOR // np.dtype(dtype).itemsize))
+    return value.astype(dtype).take([0] * (size // np.dtype(dtype).itemsize))
 
 
 def shuffle(values: Lanes, order: Lanes) -> Lanes:
@@ -55,14 +73,15 @@ def dot_pairs(values: Lanes, weights: Lanes) -> Lanes:
 def multiply_rounded(a: Lanes, b: Lanes) -> Lanes:
     """Return `a * b / 32768` of int16, rounded."""
     if _has_avx2():
-        return _call("llvm.x86.avx2.pmul.hr.sw", np.int16, a, b)
+        return _call(_x86("pmul.hr.sw", a), np.int16, a, b)
     return (a.astype(np.int32) * b.astype(np.int32) + 16384 >> 15).astype(np.int16)
 
 
 def interleave(a: Lanes, b: Lanes) -> list[Lanes]:
     """Return two vectors of pairs of bytes, in the order that `narrow` undoes."""
-    places = [[n + half + part for half in (0, 16) for n in range(8)] for part in (0, 8)]
-    return [a.take((n + other for n in each for other in (0, VECTOR)), b) for each in places]
+    size = _size(a)
+    places = [[n + at for at in range(half, size, 16) for n in range(8)] for half in (0, 8)]
+    return [a.take((n + other for n in each for other in (0, size)), b) for each in places]
 
 
 def widen(values: Lanes) -> list[Lanes]:
@@ -71,19 +90,19 @@ def widen(values: Lanes) -> list[Lanes]:
 
 
 def narrow(low: Lanes, high: Lanes) -> Lanes:
-    """Clip int16 to bytes. Each half of the result has eight of `low`, then eight of `high`."""
+    """Clip int16 to bytes. Each 16 of the result have eight of `low`, then eight of `high`."""
     if _has_avx2():
-        return _call("llvm.x86.avx2.packuswb", np.uint8, low, high)
+        return _call(_x86("packuswb", low), np.uint8, low, high)
     a, b = (each.clip(0, 255).astype(np.uint8) for each in (low, high))
     return a.take((n + start for start in (0, 16, 8, 24) for n in range(8)), b)
 
 
 def add_clipped(a: Lanes, b: Lanes) -> Lanes:
-    return _call("llvm.uadd.sat.v32i8", np.uint8, a, b)
+    return _call(f"llvm.uadd.sat.v{_size(a)}i8", np.uint8, a, b)
 
 
 def subtract_clipped(a: Lanes, b: Lanes) -> Lanes:
-    return _call("llvm.usub.sat.v32i8", np.uint8, a, b)
+    return _call(f"llvm.usub.sat.v{_size(a)}i8", np.uint8, a, b)
 
 
 def sum_terms(count: Lanes, term: Callable[[Lanes], list[Lanes]]) -> list[Lanes]:

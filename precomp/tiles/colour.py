@@ -13,13 +13,14 @@ from precomp.draws import uniform_rows
 from precomp.kernels import simd
 from precomp.kernels.lanes import Lanes, vector_code
 from precomp.kernels.vectors import (
-    VECTOR,
+    WIDE,
     add_clipped,
     multiply_rounded,
     narrow,
     repeat,
     subtract_clipped,
     widen,
+    widest,
 )
 from precomp.tiles.jit import kernel
 from precomp.tiles.tiling import Colour, Size
@@ -62,7 +63,7 @@ def recolour(images: Bytes, colours: Doubles, fill: tuple[int, int, int]) -> Non
     if channels != 3 or images.dtype != np.uint8 or not images.flags.carray:
         raise ValueError("images must be contiguous bytes of (B, 3, H, W)")
     rows = fixed_point(colours, count, (width, height))
-    _recolour(images.reshape(count, 3, -1), rows, np.zeros((3, VECTOR), np.uint8))
+    _recolour(images.reshape(count, 3, -1), rows, np.zeros((3, WIDE), np.uint8))
     for image, (left, top, right, bottom) in zip(images, rows[:, HOLE:].tolist(), strict=True):
         image[:, top:bottom, left:right] = np.reshape(fill, (3, 1, 1))
 
@@ -70,12 +71,12 @@ def recolour(images: Bytes, colours: Doubles, fill: tuple[int, int, int]) -> Non
 @kernel
 def _recolour(images: Bytes, colours: Ints, rest: Bytes) -> None:
     length = images.shape[2]
-    whole = length - length % VECTOR
+    whole = length - length % WIDE
     for n in range(len(images)):
         recolour_run(simd.address(images[n]), length, whole, simd.address(colours[n]))
         for channel, at in np.ndindex(3, length - whole):
             rest[channel, at] = images[n, channel, whole + at]
-        recolour_run(simd.address(rest), VECTOR, VECTOR, simd.address(colours[n]))
+        recolour_run(simd.address(rest), WIDE, WIDE, simd.address(colours[n]))
         for channel, at in np.ndindex(3, length - whole):
             images[n, channel, whole + at] = rest[channel, at]
 
@@ -86,14 +87,14 @@ def recolour_run(red: Lanes, plane: Lanes, count: Lanes, colour: Lanes) -> None:
     thirds, hue, saturation, value, gain, offset = (
         (colour + 8 * n).load(np.int64, 1) for n in range(HOLE)
     )
-    zero = count * 0
+    zero, size = count * 0, widest()
 
     def change(
         needed: Lanes, reads: list[Lanes], writes: list[Lanes], how: _Change, *by: Lanes
     ) -> None:
-        gains = [repeat(each, np.int16) for each in by]
-        for x in zero.until(needed.choose("!=", 0, count, 0), VECTOR):
-            pixels = [(red + plane * n + x).load(np.uint8, VECTOR) for n in reads]
+        gains = [repeat(each, np.int16, size) for each in by]
+        for x in zero.until(needed.choose("!=", 0, count, 0), size):
+            pixels = [(red + plane * n + x).load(np.uint8, size) for n in reads]
             for n, result in zip(writes, how(pixels, *gains), strict=True):
                 (red + plane * n + x).store(result)
 

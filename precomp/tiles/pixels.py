@@ -165,7 +165,7 @@ def _place(
     colours: Ints,
     out: Bytes,
 ) -> None:
-    """Tiles go from left to right, because each write may run up to a vector past its end."""
+    """Tiles go from left to right, because each write may run up to a cache line past its end."""
     height, width = out.shape[2:]
     plane = (_ROWS * width + 2 * LINE) & -LINE
     block, plans = np.empty(3 * plane + LINE, np.uint8), np.empty(order.shape[1], _PLAN)
