@@ -204,7 +204,7 @@ def pixels(setup: Setup) -> Iterator[Row]:
     shutil.rmtree(out)
     decibels, scale = min(worst)
     what = "the worst PSNR against torch's antialiased resize at scales 0.1 to 2, over 38 dB"
-    yield Row(what, f"{decibels:.1f} dB, at a scale of {scale:g}", decibels / 38, at_least=1)
+    yield Row(what, f"{decibels:.1f} dB, at a scale of {scale:g}", float(decibels) / 38, at_least=1)
 
 
 def _size(path: Path) -> str:
