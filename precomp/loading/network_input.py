@@ -40,11 +40,14 @@ def normalize(
         pixels = np.asarray(pixels)
     device = None if isinstance(pixels, np.ndarray) else pixels.device
     channels = (3, 1, 1) if shape[-3] == 3 else (1, 1, 3)
+    # Every step works in place, since mapping a fresh array costs more than the arithmetic.
+    result = pixels.astype(np.float32) if device is None else pixels.float()
     if gain:
         draws = _uniform((*shape[:-3], *channels), device, generator)
-        pixels = (pixels * (draws * (2 * gain) + (1 - gain))).clip(0, 255)
+        result *= draws * (2 * gain) + (1 - gain)
+        result = result.clip(0, 255, out=result) if device is None else result.clamp_(0, 255)
     scale, shift = _coefficients(tuple(map(float, mean)), tuple(map(float, std)), device)
-    result = pixels * scale.reshape(channels)
+    result *= scale.reshape(channels)
     result += shift.reshape(channels)
     return cast(Images, result)
 

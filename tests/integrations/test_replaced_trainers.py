@@ -163,10 +163,10 @@ class TfDataset:
         self.make = make
 
     @classmethod
-    def from_generator(cls, generator, types, shapes):
+    def from_generator(cls, generator, *, output_signature):
         def checked():
             for values in generator():
-                for value, dtype, shape in zip(values, types, shapes, strict=True):
+                for value, (shape, dtype) in zip(values, output_signature, strict=True):
                     assert value.dtype == dtype
                     assert all(a in (None, b) for a, b in zip(shape, value.shape, strict=True))
                 yield values
@@ -188,6 +188,7 @@ class TfDataset:
 
 TF = SimpleNamespace(
     data=SimpleNamespace(Dataset=TfDataset),
+    TensorSpec=lambda shape, dtype: (shape, dtype),
     float32=np.float32,
     uint8=np.uint8,
     one_hot=lambda ids, depth: (ids[..., None] == np.arange(depth)).astype(np.float32),
