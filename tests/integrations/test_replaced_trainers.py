@@ -3,18 +3,22 @@
 A stand-in asks of its data what the real trainer asks, and is as strict about it.
 """
 
+import contextlib
 import itertools
 import json
 import re
+import shlex
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from benchmarks.scenes import write_scenes
 from precomp import UsageError
 from precomp.integrations.pytorch_pose import PoseLoader
+from precomp_cli.main import commands
 from tests.datasets import (
     ROOT,
     SMALL,
@@ -33,8 +37,8 @@ from tests.datasets import (
 PAGES = sorted(page.stem for page in (ROOT / "docs" / "replacing").glob("*.md"))
 
 
-def run(page, folder, **names):
-    code = snippets(f"docs/replacing/{page}.md")[0]
+def run(page, folder, number=0, **names):
+    code = snippets(f"docs/replacing/{page}.md")[number]
     exec(code.replace('"shards/"', repr(str(folder))), names)
     return SimpleNamespace(**names)
 
@@ -47,7 +51,8 @@ def test_no_snippet_names_a_device(page):
 @pytest.fixture(scope="module")
 def mpii(tmp_path_factory):
     """The two people of 4.png are apart in the file."""
-    folder, random = tmp_path_factory.mktemp("mpii"), np.random.default_rng(0)
+    top, random = tmp_path_factory.mktemp("mpii"), np.random.default_rng(0)
+    folder = top / "data" / "mpii"
     people = [
         {
             "img_paths": f"{image}.png",
@@ -61,8 +66,9 @@ def mpii(tmp_path_factory):
     for n in range(1, 6):
         save(folder / "images" / f"{n}.png", picture(n))
     (folder / "mpii_annotations.json").write_text(json.dumps(people))
-    out = build(folder, folder / "out", "mpii", set={"person.occluded_weight": 0})
-    return out, people[3:]
+    with contextlib.chdir(top):
+        commands([*page_command("pytorch-pose"), "--views=2", "--workers=1"], standalone_mode=False)
+    return top / "shards", people[3:]
 
 
 def test_pytorch_poses_validation_gets_each_joint_back_in_the_files_order(
@@ -116,6 +122,84 @@ def test_pytorch_poses_sigma_decays_and_its_maps_follow_the_crop_and_flip(mpii, 
 def test_pytorch_pose_is_refused_whole_images(built):
     with pytest.raises(UsageError, match="--recipe hourglass"):
         PoseLoader(built["raw"], mean=(0, 0, 0))
+
+
+def page_command(page):
+    text = (ROOT / "docs" / "replacing" / f"{page}.md").read_text(encoding="utf-8")
+    return shlex.split(re.search(r"(?ms)^precomp (build .*?)```", text)[1].replace("\\\n", ""))
+
+
+@pytest.fixture(scope="module")
+def voc(tmp_path_factory):
+    """Each black image of 200x100 has a white cat, and before it a difficult dog."""
+    folder, image = tmp_path_factory.mktemp("voc"), np.zeros((100, 200, 3), np.uint8)
+    image[30:70, 80:140] = 255
+    objects = "".join(
+        f"<object><name>{name}</name><difficult>{hard}</difficult><bndbox><xmin>{x + 1}</xmin>"
+        f"<ymin>31</ymin><xmax>{x + 60}</xmax><ymax>70</ymax></bndbox></object>"
+        for name, hard, x in (("dog", 1, 20), ("cat", 0, 80))
+    )
+    for year, split, count in ((2007, "trainval", 12), (2012, "trainval", 11), (2007, "test", 3)):
+        root, stems = folder / f"VOCdevkit/VOC{year}", [f"{year}{split}{n}" for n in range(count)]
+        for name in ("Annotations", "ImageSets/Main"):
+            (root / name).mkdir(parents=True, exist_ok=True)
+        (root / f"ImageSets/Main/{split}.txt").write_text("\n".join(stems))
+        for stem in stems:
+            save(root / f"JPEGImages/{stem}.jpg", Image.fromarray(image))
+            xml = f"<annotation><folder>VOC{year}</folder>{objects}</annotation>"
+            (root / f"Annotations/{stem}.xml").write_text(xml)
+    with contextlib.chdir(folder):
+        commands([*page_command("netharn-yolov2"), "--workers", "1"], standalone_mode=False)
+    return folder / "shards"
+
+
+def test_netharns_harness_gets_its_labels_at_several_sizes(voc):
+    resize = SimpleNamespace(Resize=lambda size, mode: mode)
+    nh = SimpleNamespace(data=SimpleNamespace(transforms=resize))
+    setup = run("netharn-yolov2", voc, nh=nh, batch_size=2)
+    train, dataset = setup.loaders["train"], setup.datasets["train"]
+    assert isinstance(train, torch.utils.data.DataLoader)
+    assert (len(train), train.batch_sampler.batch_size, train.num_workers) == (11, 2, 0)
+    assert (len(dataset), dataset.num_classes, dataset.letterbox) == (23, 20, "letterbox")
+    assert dataset.input_id != setup.datasets["test"].input_id
+
+    cat, dog = map(dataset.label_names.index, ("cat", "dog"))
+    sides = set()
+    for images, labels in (*train, *train):
+        side = images.shape[-1]
+        sides.add(side)
+        assert labels["orig_sizes"].tolist() == [[200, 100]] * 2
+        for image, rows, weights in zip(
+            images, labels["targets"], labels["gt_weights"], strict=True
+        ):
+            assert (rows[:2, 0].tolist(), weights[:2].tolist()) == ([cat, dog], [1, 0])
+            assert (rows[2:] == -1).all()
+            y, x = np.nonzero(image[0].numpy() > 0.9 * image[0].numpy().max())
+            box = [(x.min() + x.max()) / 2, (y.min() + y.max()) / 2, np.ptp(x), np.ptp(y)]
+            np.testing.assert_allclose(rows[0, 1:], np.divide(box, side), atol=0.02)
+    assert len(sides) > 1 and sides <= set(range(320, 577, 32))
+
+    (images, labels), _ = setup.loaders["test"]
+    assert (images.shape, labels["indices"].tolist()) == ((2, 3, 416, 416), [0, 1])
+    expected = [[cat, 0.55, 0.5, 0.3, 0.2], [dog, 0.25, 0.5, 0.3, 0.2]]
+    np.testing.assert_allclose(labels["targets"][0, :2], expected, atol=1e-3)
+
+
+def test_netharns_network_is_decoded_and_scored(voc):
+    class Network(torch.nn.Linear):
+        def forward(self, images):
+            """Find the cat in the cell that holds its centre, with an anchor of about its size."""
+            outputs = torch.full((len(images), 5, 25, 13, 13), -20.0)
+            outputs[:, 1, :5, 6, 7] = torch.tensor([-1.7, 0, 0.2, -0.43, 9])
+            outputs[:, 1, 5 + 7, 6, 7] = 9
+            return outputs
+
+    model, anchors = Network(1, 1), loader(voc, "test").info["anchors"]
+    names = {"torch": torch, "model": model, "outputs": model([0]), "anchors": anchors}
+    for number in (1, 2):
+        names = vars(run("netharn-yolov2", voc, number, **names | {"batch_size": 2}))
+    np.testing.assert_allclose(names["found"], [[[0.55, 0.5, 0.3, 0.2, 1, 7]]], atol=0.005)
+    assert (names["scores"]["voc_map"], names["scores"]["voc07_map"]) == (1, 1)
 
 
 def bgr(batch):
