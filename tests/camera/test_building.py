@@ -144,6 +144,6 @@ def test_a_rerun_notices_every_file_that_a_made_image_depends_on(config, tmp_pat
         edit(tmp_path / FILES / "right.yaml", "pitch: 5", "pitch: 25")
     else:
         Image.new("RGB", (96, 60), (255, 0, 0)).save(tmp_path / "data/train/right/t_00001.png")
-    after = plain_batch(cam2bev(config, tmp_path / "out", overwrite=True))["inputs"]
+    after = plain_batch(cam2bev(config, tmp_path / "out"))["inputs"]
     assert (before != after).any()
     np.testing.assert_array_equal(after, plain_batch(cam2bev(config, tmp_path / "new"))["inputs"])
