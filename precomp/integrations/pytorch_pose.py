@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -91,14 +91,13 @@ class PoseLoader:
         )
         # The half cell keeps the joint's own cell, however far sigma has decayed.
         columns, rows = ((d.abs() <= 3 * sigma + 0.5) & (joints[..., 2:] > 0) for d in (dx, dy))
-        maps: Tensor
         if self._cauchy:
             maps = (dy**2 + sigma**2)[..., None] + (dx**2)[..., None, :]
             maps.rsqrt_().pow_(3).mul_(sigma * rows[..., None]).mul_(columns[..., None, :])
         else:
             across, down = (torch.exp(d**2 / (-2 * sigma**2)) for d in (dx, dy))
             maps = (down * rows)[..., None] * (across * columns)[..., None, :]
-        return maps
+        return cast(Tensor, maps)
 
 
 def _rows_in_file(loader: Loader) -> Tensor | None:
