@@ -23,7 +23,7 @@ PAGES = sorted(
 SCRIPTS = ("examples", "benchmarks", "experiments")
 SCHEMA = json.loads((ROOT / "schemas/precomp_schemas/recipe.schema.json").read_bytes())["$defs"]
 OTHER_PROGRAMS = re.compile(
-    r"\b(?:torchrun|sbatch|SBATCH|srun|ray start|pip|pytest|hf upload|ipm\.py)\b.*"
+    r"\b(?:torchrun|sbatch|SBATCH|srun|ray start|pip|pytest|hf upload|ipm\.py|main\.py)\b.*"
 )
 API_PAGES = (
     "api",
