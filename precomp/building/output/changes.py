@@ -83,11 +83,14 @@ def conflicts(old: Job, new: Job, kept: Collection[str]) -> list[str]:
 def changed_settings(old: Job, new: Job) -> dict[str, str]:
     """Describe each setting that differs, by its name."""
     before, after = settings(old), settings(new)
-    return {
+    found = {
         key: f"{key} was {_shown(before.get(key))} and is now {_shown(after.get(key))}"
         for key in before | after
         if before.get(key) != after.get(key)
     }
+    if "version" in found:  # No option sets it.
+        found["version"] = "an earlier release built it, and framed images in another way"
+    return found
 
 
 def _shown(value: object) -> str:

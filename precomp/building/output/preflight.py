@@ -61,10 +61,11 @@ def _check_other_splits(plan: Plan, status: BuildStatus) -> None:
             "that build first, leave out --split, or choose another --out."
         )
     if differences := conflicts(old, plan.job, plan.kept):
+        same_release = old.recipe.version == plan.job.recipe.version
         raise DataError(
             f"{out} also holds {names}, which would no longer match: {'; '.join(differences)}. "
-            "Use the earlier settings, rebuild every split with --overwrite and no --split, or "
-            "choose another --out."
+            f"{'Use the earlier settings, rebuild' if same_release else 'Rebuild'} every split "
+            "with --overwrite and no --split, or choose another --out."
         )
 
 
