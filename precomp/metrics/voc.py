@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from precomp.arrays import Doubles, Flags
+from precomp.arrays import Array, Doubles, Flags
 from precomp.metrics.truth import Truth
 
 _IOU = 0.5
@@ -48,14 +48,21 @@ def _match(boxes: Doubles, labels: Doubles) -> tuple[Flags, Flags]:
     right = np.zeros(len(boxes), np.bool_)
     if not len(labels):
         return right, ~right
+    # An aerial image has thousands of boxes, whose whole table of IoUs would fill memory.
+    parts = (_nearest(part, labels) for part in np.array_split(boxes, len(boxes) // 256 + 1))
+    best, near = map(np.concatenate, zip(*parts, strict=True))
+    right[np.flatnonzero(near)[np.unique(best[near], return_index=True)[1]]] = True
+    return right, ~(near & (labels[best, 5] != 0))
+
+
+def _nearest(boxes: Doubles, labels: Doubles) -> tuple[Array, Array]:
+    """Return the label that each detection overlaps most, and whether that is enough."""
     ours, theirs = boxes[:, None], labels[None]
     low, high = np.maximum(ours[..., :2], theirs[..., :2]), np.minimum(ours, theirs)[..., 2:4]
     shared = (high - low).clip(0).prod(axis=2)
     union = sum((each[..., 2:4] - each[..., :2]).prod(axis=2) for each in (ours, theirs)) - shared
     ious = shared / np.maximum(union, 1e-12) * (ours[..., 5] == theirs[..., 4])
-    best, near = ious.argmax(axis=1), ious.max(axis=1) > _IOU
-    right[np.flatnonzero(near)[np.unique(best[near], return_index=True)[1]]] = True
-    return right, ~(near & (labels[best, 5] != 0))
+    return ious.argmax(axis=1), np.asarray(ious.max(axis=1) > _IOU)
 
 
 def _precisions(hits: Doubles, boxes: int) -> tuple[float, float]:

@@ -65,8 +65,12 @@ class ReadContext:
         numbers = self.classes.labels(table.classes, source)
         for colour, n in table.colours:
             if n is not None and not self.classes.drops(table.classes[n].name):
-                self._colours.setdefault(numbers[n], colour)
+                self.add_colour(numbers[n], colour)
         return table.labelled(numbers, self.recipe.labels.ignore)
+
+    def add_colour(self, number: int | None, colour: Colour) -> None:
+        """Record a class's own colour for pictures. The first that it is given stands."""
+        self._colours.setdefault(number, colour)
 
     def fit_cameras(
         self, cameras: tuple[str, ...], table: ClassTable, config: Path, inputs: CameraInputs | None

@@ -30,19 +30,17 @@ def draw(
     if not (isinstance(batch, Mapping) and isinstance(info, Mapping) and "fields" in info):
         raise UsageError("draw(batch, info) takes a loader's batch, and then loader.info.")
     samples, size = whole_number("samples", samples, 1), whole_number("size", size, 32, 4096)
-    fields = info["fields"]
     kinds = {key: field for key, field in info_fields(info).items() if key in batch}
     keys = [key for key, field in kinds.items() if type(field).draw is not Field.draw]
     if not keys:
         raise UsageError("The batch has no pixels or targets to draw. Check the Loader's fields.")
     length = len(batch[keys[0]])
-    scaled = len(info.get("sizes", ())) > 1 and "image" in batch
-    if scaled:  # In multi-scale training, `info` describes the largest size.
-        height, width = batch["image"].shape[1 + (info["layout"] == "nchw") :][:2]
-        info = {**info, "size": (width, height)}
+    if len(info.get("sizes", ())) > 1 and "image" in batch:
+        info = _at_size_of(batch["image"], info)
+    fields = info["fields"]
     for key in keys:
         shape, wanted = tuple(batch[key].shape), (length, *fields[key]["shape"])
-        fits = all(a == b or scaled or not b for a, b in zip(shape, wanted, strict=False))
+        fits = all(a == b or not b for a, b in zip(shape, wanted, strict=False))
         if len(shape) != len(wanted) or not fits:
             raise UsageError(
                 f'batch["{key}"] is {shape}, and info says {wanted}. '
@@ -67,6 +65,18 @@ def draw(
             Card(caption + ", flipped" * bool("flipped" in batch and batch["flipped"][row]), shown)
         )
     return np.array(sheet((), [cards], _PANELS_ACROSS * (size + 16)))
+
+
+def _at_size_of(images: Any, info: Info) -> Info:
+    """Return `info` for one batch of multi-scale training, where it describes the largest."""
+    axes = slice(0, 2) if info["layout"] == "nhwc" else slice(-2, None)
+    sides, fields = images.shape[1:][axes], dict(info["fields"])
+    for key, field in info_fields(info).items():
+        if field.planar:
+            shape = np.array(fields[key]["shape"])
+            shape[axes] = shape[axes] * sides // info["size"][::-1]
+            fields[key] = fields[key] | {"shape": tuple(shape.tolist())}
+    return {**info, "size": (sides[1], sides[0]), "fields": fields}
 
 
 def _predicted_panels(sample: Sample, predicted: Sample, info: Info, size: int) -> list[Picture]:

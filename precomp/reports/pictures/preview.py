@@ -17,6 +17,7 @@ from precomp_schemas.manifest import Manifest
 
 _WIDTH, _GAPS = 1940, 80
 _PANELS_ACROSS, _LARGEST = 6, 560
+_MOSAICS_ACROSS = 4
 _FIRST_SPLIT, _OTHER_SPLITS = 12, 4
 _MOST_PIXELS = 8_000_000
 """The panels of one sheet or page shrink to share this many, so that memory has a limit."""
@@ -60,7 +61,9 @@ def preview_png(manifest: Manifest, groups: list[list[Shown]], whole: bool = Fal
     """Draw the sheet. Unless `whole`, the first split gets a few rows, and each other one."""
     first = groups[0][0]
     count = len(panels(pictures(first.sample, first.info, 8)))
-    across = max(1, min(_PANELS_ACROSS // count, max(map(len, groups))))
+    # A mosaic has four images' worth of small objects, so it gets a larger panel.
+    most = _MOSAICS_ACROSS if first.info.get("crop", {}).get("mosaic") else _PANELS_ACROSS
+    across = max(1, min(most // count, max(map(len, groups))))
     across -= across % 2 if whole and across > 1 else 0  # A view and its mirror stay together.
     cards = [close_ups(groups[0], _WIDTH // callouts.WIDTH)]
     for n, group in enumerate(groups):

@@ -109,11 +109,12 @@ class _Reader:
         window, index = divmod(key, split.samples)
         parts = [f"{self.opened.name} {index}", *[f"window {window}"] * bool(window)]
         parts += [f"{'epoch' if split.layout.once else 'view'} {view}"] * (self.views > 1)
+        parts += ["flipped"] * flipped
         others = self._picks(view, [key], flipped).images[0, 1:].tolist()
         if set(others) - {index}:
             parts.append(f"mosaic with {' '.join(map(str, others))}")
         file = read_source(self.shards, index, split.samples)["file"]
-        caption = f"{', '.join(parts + ['flipped'] * flipped)}: {file}"
+        caption = f"{', '.join(parts)}: {file}"
         return Shown(caption, lambda: self.rows(view, [key], flipped)[0], self._info)
 
 

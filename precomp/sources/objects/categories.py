@@ -1,6 +1,7 @@
 """The categories that the files of several splits list get one numbering."""
 
 import math
+import re
 from collections import Counter
 
 from precomp.errors import DataError
@@ -8,7 +9,7 @@ from precomp.sources.files.jsonfile import given_id, number
 from precomp.sources.objects.by_image import category_key
 from precomp.sources.objects.document import CategoryEntry, Document
 from precomp.text.formatting import tidy_name
-from precomp_schemas.manifest import Category
+from precomp_schemas.manifest import Category, Colour
 
 
 def listed_categories(document: Document) -> dict[str | None, CategoryEntry]:
@@ -30,6 +31,18 @@ def as_category(entry: CategoryEntry) -> Category:
     source_id = 1 if entry.id is None else given_id(entry.id)
     name = "" if entry.name is None else tidy_name(entry.name)
     return Category(name or f"class_{source_id}", source_id)
+
+
+def category_colour(entry: CategoryEntry) -> Colour | None:
+    """Return the colour that a labelling tool gave a category, as "#rrggbb" or three levels."""
+    value = entry.color
+    if isinstance(value, str) and re.fullmatch("#[0-9a-fA-F]{6}", value):
+        value = list(bytes.fromhex(value[1:]))
+    try:
+        red, green, blue = bytes(value if isinstance(value, list) else ())
+    except (TypeError, ValueError):
+        return None
+    return red, green, blue
 
 
 class SharedClasses:

@@ -62,6 +62,7 @@ class CategoryEntry(Struct):
     name: Any = None
     keypoints: list[str | int] | None = None
     skeleton: Any = None
+    color: Any = None
 
 
 class _Contents(Struct):

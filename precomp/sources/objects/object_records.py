@@ -15,7 +15,12 @@ from precomp.sources.objects.by_image import (
     given_box,
     numbers,
 )
-from precomp.sources.objects.categories import SharedClasses, as_category, listed_categories
+from precomp.sources.objects.categories import (
+    SharedClasses,
+    as_category,
+    category_colour,
+    listed_categories,
+)
 from precomp.sources.objects.document import Annotation, Document
 from precomp.sources.objects.regions import has_outline, outline_box
 from precomp.sources.record import Record, Region, SourceSplit
@@ -46,6 +51,9 @@ def read_objects(
     parts = []
     for name, (own_name, document) in splits.items():
         index, own = AnnotationIndex(document), shared.numbers[name]
+        for key, entry in listed_categories(document).items():
+            if (colour := category_colour(entry)) and not classes.drops(as_category(entry).name):
+                context.add_colour((chosen if boxed else labels)[own[key]], colour)
         dropped = {key for key, n in own.items() if classes.drops(shared.classes[n].name)}
         by_image: list[list[_Object]] = [[] for _ in document.images]
         for n, place in index.annotations(dropped):
