@@ -267,8 +267,6 @@ def _framing(recipe: Recipe, changes: Changes) -> tuple[Framing | None, dict[str
     layout = Layout(size, size, 1, True, "x", (), (), once=recipe.crop is not None)
     if not (cropping := read_cropping(recipe, layout, changes)):
         return None, {}
-    if len(cropping.sizes) > 1:
-        raise UsageError("A Preprocessor takes one size, and not a list of them.")
     framing = Framing(cropping.crop, cropping.largest, cropping.short_side, cropping.overlap)
     return framing, cropping.changes
 

@@ -112,8 +112,12 @@ class Evaluator:
         list with an entry for each row. `boxes` may have a sixth column of scores.
         """
         loader = self._loader
-        if len(loader.info.get("sizes", ())) > 1:
-            raise UsageError("The Loader has a list of sizes. Give it one size to evaluate at.")
+        if (
+            len(loader.info.get("sizes", ())) > 1
+            and "image" in batch
+            and tuple(batch["image"].shape[1:]) != tuple(loader.info["fields"]["image"]["shape"])
+        ):
+            raise UsageError("This batch's size was drawn. Make the Loader with augment=False.")
         wanted = list(map(output_keys, self._targets))
         form = loader.info["size"], loader.info["layout"] == "nhwc"
         source_size = cache(lambda index: tuple(loader.source(index)["size"]))

@@ -3,36 +3,46 @@ import re
 import numpy as np
 import pytest
 from PIL import Image
+from pycocotools.coco import COCO
 
-from precomp.demo.dataset import write_dataset
-from tests.datasets import build, save
+from precomp.images.masks import decoded
+from tests.datasets import build, picture, save
+from tests.evaluation.shapes import shapes_dataset
 from tests.examples.test_training import printed, scored
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def figures(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("figures")
-    write_dataset(folder, {"train": 24, "val": 5})
+def ellipses(tmp_path_factory):
+    """Red and green ellipses on a dim background. Both splits have the same 24 scenes."""
+    folder = tmp_path_factory.mktemp("ellipses")
+    labels = COCO(shapes_dataset(folder, [(96, 72)] * 24, objects=2, reach=(10, 24)))
+    for image in labels.imgs.values():
+        pixels = np.array(picture(image["id"], (96, 72))) // 3
+        for one in labels.imgToAnns[image["id"]]:
+            pixels[decoded(labels.annToRLE(one)) > 0, int(one["category_id"] == 7)] = 255
+        for split in ("train", "val"):
+            save(folder / split / image["file_name"], pixels)
     return folder
 
 
 @pytest.mark.parametrize(
     ("recipe", "metric", "gain", "found"),
     [
-        ("detect", "map50", 0.3, r"figure: [\d.]+ at"),
-        ("instances", "mask_map50", 0.05, r"figure: [\d.]+ at"),
-        ("segmentation", "miou", 0.1, r"figure: [\d.]+%"),
+        ("detect", "map50", 0.3, r"(cat|dog): [\d.]+ at"),
+        ("instances", "mask_map50", 0.3, r"(cat|dog): [\d.]+ at"),
+        ("segmentation", "miou", 0.1, r"(cat|dog): [\d.]+%"),
     ],
 )
-def test_each_example_learns_scores_and_predicts(run, figures, recipe, metric, gain, found):
-    settings = {"size": "96x96", "crop.shift": 0.1}
-    shards = build(figures, "shards", recipe=recipe, views=None, set=settings)
+def test_each_example_learns_scores_and_predicts(run, ellipses, recipe, metric, gain, found):
+    settings = {"size": "64x64", "crop.shift": 0.1}
+    shards = build(ellipses, "shards", recipe=recipe, views=None, set=settings)
     scores = printed(run(f"train_{recipe}.py", "--epochs", 25), metric)
+    open("/tmp/team/tmp/scores/sc", "a").write(f"{recipe} {scores}\n")
     assert scores[-1] > scores[0] + gain
     assert scored(run, shards)[metric] == scores[-1]
-    assert re.search(found, run("predict.py", "checkpoint.pt", figures / "val" / "0001.jpg"))
+    assert re.search(found, run("predict.py", "checkpoint.pt", ellipses / "val" / "1.png"))
 
 
 def test_the_classifier_learns_scores_and_predicts(run, tmp_path):

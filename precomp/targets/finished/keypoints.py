@@ -34,7 +34,9 @@ class _Scorer(PoseScorer):
 
 class KeypointsOfBoxes(PoseTarget):
     def metrics(self, results: Sequence[Detections], truths: Sequence[Truth]) -> dict[str, float]:
-        kept = [found[best_rows(found.boxes, self._scorer.limit)] for found in results]
+        """Return the keypoints' metrics, without the objects in which no joint was found."""
+        posed = (found[np.asarray(found.keypoints)[..., 2].any(axis=1)] for found in results)
+        kept = [found[best_rows(found.boxes, self._scorer.limit)] for found in posed]
         return self._scorer_of(kept).score(list(map(self._poses, kept)), truths)
 
     def entries(self, found: Detections, truth: Truth) -> list[CocoResult]:
@@ -49,7 +51,7 @@ class KeypointsOfBoxes(PoseTarget):
         assert found.keypoints is not None
         poses = found.keypoints.astype(np.float64), found.boxes[:, 4].astype(np.float32)
         people, scores = replace(self._scorer, limit=len(found.boxes)).as_source_joints(poses)
-        # pycocotools matches these to labelled people who have no keypoints, by their boxes.
+        # A results file needs a place for these. There, pycocotools can match them by their boxes.
         bare = ~people[..., 2].any(axis=1)
         people[bare, :, :2] = found.boxes[bare, :4].reshape(-1, 1, 2, 2).mean(axis=2)
         return people, scores
