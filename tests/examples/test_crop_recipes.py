@@ -39,7 +39,6 @@ def test_each_example_learns_scores_and_predicts(run, ellipses, recipe, metric, 
     settings = {"size": "64x64", "crop.shift": 0.1}
     shards = build(ellipses, "shards", recipe=recipe, views=None, set=settings)
     scores = printed(run(f"train_{recipe}.py", "--epochs", 25), metric)
-    open("/tmp/team/tmp/scores/sc", "a").write(f"{recipe} {scores}\n")
     assert scores[-1] > scores[0] + gain
     assert scored(run, shards)[metric] == scores[-1]
     assert re.search(found, run("predict.py", "checkpoint.pt", ellipses / "val" / "1.png"))
