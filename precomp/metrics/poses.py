@@ -73,9 +73,8 @@ class PoseScorer:
         labels = with_areas(list({each.image: each for each in truths}.values()), self.oks.skeleton)
         oks = coco.evaluate(results, labels, *settings, self.oks.sigmas).summary("oks_ap", "oks_ar")
         for name, joints in self.parts.items():
-            curves = coco.evaluate(
-                *_of_part(joints, results, labels), *settings, self.oks.sigmas[list(joints)]
-            )
+            own, theirs = _of_part(joints, results, labels)
+            curves = coco.evaluate(own, theirs, *settings, self.oks.sigmas[list(joints)])
             found = curves.summary("oks_ap", "oks_ar")
             oks |= {f"{key}/{name}": found[key] for key in ("oks_ap", "oks_ar") if key in found}
         if oks and self.oks.warning:

@@ -64,19 +64,15 @@ class PersonHeatmapsField(JointTarget):
         right, bottom = (origin + np.add(cells, after) * pitch).tolist()
         return left, top, right, bottom
 
-    def kernel_settings(self, size: Size) -> tuple[Any, ...]:
-        """Return the arguments of `fill_heatmaps` that these settings decide."""
-        sigma = self.sigma / self.stride
-        reach = sigma * math.sqrt(-2 * math.log(max(self.cutoff, 1e-8)))
-        if self.grid != "centred":
-            reach = min(reach, 3 * sigma + 0.5)
-        origin, pitch = cell_places(self.grid, self._cells(size), self.stride)
-        return origin, pitch, self.grid == "msra", sigma, reach, float(self.cutoff)
-
     def filler(self, setup: FillerSetup) -> Filler:
         from precomp.fields.pose.fill_heatmaps import fill_heatmaps
 
-        settings = *self.kernel_settings(setup.layout.size), setup.channels_last
+        sigma, cutoff = self.sigma / self.stride, float(self.cutoff)
+        reach = sigma * math.sqrt(-2 * math.log(max(cutoff, 1e-8)))
+        if self.grid != "centred":
+            reach = min(reach, 3 * sigma + 0.5)
+        origin, pitch = cell_places(self.grid, self._cells(setup.layout.size), self.stride)
+        settings = origin, pitch, self.grid == "msra", sigma, reach, cutoff, setup.channels_last
 
         def fill(batch: PartialBatch, out: Floats) -> None:
             fill_heatmaps(batch.arrays[self.of], *settings, out)

@@ -40,11 +40,9 @@ class SimccField(JointTarget):
 
     def bounds(self, size: Size) -> Bounds:
         # A joint counts while its bin is within three sigmas of the rows, and one more before them.
-        (left, right), (top, bottom) = (
-            (math.ceil(-3 * sigma - 1), math.ceil(round(side * self.bins) + 3 * sigma))
-            for side, sigma in zip(size, self.sigma, strict=True)
-        )
-        left, top, right, bottom = (0.5 + (n - 0.5) / self.bins for n in (left, top, right, bottom))
+        reach = 3 * np.array(self.sigma)
+        ends = np.ceil([*(-reach - 1), *(np.rint(np.multiply(size, self.bins)) + reach)])
+        left, top, right, bottom = (0.5 + (ends - 0.5) / self.bins).tolist()
         return left, top, right, bottom
 
     def filler(self, setup: FillerSetup) -> Filler:

@@ -29,7 +29,7 @@ def decode_peaks(maps: Floats, stride: int, grid: Grid, sigma: float) -> Floats:
 def _at(maps: Floats, x: Array, y: Array) -> Doubles:
     """Return one cell of each map. Beyond an edge, that is the cell on the edge."""
     count, rows, columns = maps.shape
-    return maps[np.arange(count), y.clip(0, rows - 1), x.clip(0, columns - 1)].astype(np.float64)
+    return np.asarray(maps[np.arange(count), y.clip(0, rows - 1), x.clip(0, columns - 1)], float)
 
 
 def _quarter_steps(maps: Floats, x: Array, y: Array) -> Doubles:
@@ -56,7 +56,7 @@ def _newton_steps(maps: Floats, x: Array, y: Array, udp: bool) -> Doubles:
     limits = (1e-3, 50) if udp else (1e-10, np.inf)
 
     def log(right: int, down: int) -> Doubles:
-        return np.log(_at(maps, x + right, y + down).clip(*limits))
+        return np.asarray(np.log(_at(maps, x + right, y + down).clip(*limits)))
 
     middle, wide = log(0, 0), 1 if udp else 2
     dx, dy = (log(1, 0) - log(-1, 0)) / 2, (log(0, 1) - log(0, -1)) / 2
@@ -71,4 +71,5 @@ def _newton_steps(maps: Floats, x: Array, y: Array, udp: bool) -> Doubles:
         usable = (x > 1) & (x < columns - 2) & (y > 1) & (y < rows - 2)
     determinant = dxx * dyy - dxy**2
     steps = np.array([dxy * dy - dyy * dx, dxy * dx - dxx * dy])
-    return np.divide(steps, determinant, 0 * steps, where=usable & (determinant != 0)).T
+    solved: Doubles = np.divide(steps, determinant, 0 * steps, where=usable & (determinant != 0))
+    return solved.T
