@@ -21,6 +21,7 @@ PARTS = (
     "openpose",
     "recipes",
     "tiles",
+    "one_person",
     "growth",
     "cold",
     "stalls",
