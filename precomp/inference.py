@@ -166,12 +166,13 @@ class Preprocessor:
                 inputs[row] = geometry.warp(photos[n], matrix, self._size, padding)
                 to_source[row] = geometry.inverse(matrix)[:2]
         to_source[:, :, 2] += 0  # Which makes -0 into 0, as adding a crop does in the loader.
-        return {
+        batch: dict[str, Array] = {
             "image": pixels,
             "to_source": to_source,
             "index": index,
             "source_sizes": np.array(sizes, np.int64).reshape(-1, 2),
-        } | ({"box_scores": np.array(scores, np.float32)} if scores is not None else {})
+        }
+        return batch if scores is None else batch | {"box_scores": np.array(scores, np.float32)}
 
     def decode(
         self,
