@@ -9,29 +9,23 @@ import torch
 from precomp import Loader, instance_masks
 from precomp.loading import loader
 from precomp.loading.batches.device import Device
-from tests.datasets import ROOT, build
-from tests.store.make_version import once_jobs, tiny_jobs
-from tests.stored import build_once
+from precomp.recipes import built_in_names
+from tests.datasets import build
+from tests.store.make_version import every_job
 
-RECIPES = sorted(file.stem for file in (ROOT / "precomp" / "recipes").glob("*.toml"))
-COUNTS = ("train", 10), ("val", 1)
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
 
 @pytest.fixture(scope="module")
 def jobs(tmp_path_factory):
-    once, views = (make(tmp_path_factory.mktemp("src"), COUNTS) for make in (once_jobs, tiny_jobs))
-    once["detect"] = once["instances"]
-    return once, views
+    found = every_job(tmp_path_factory.mktemp("sources"), (("train", 10), ("val", 1)))
+    maps = found["segmentation"] | {"views": None, "set": {"size": "24x16"}}
+    return found | {"segmentation once": maps}
 
 
-@pytest.fixture(scope="module", params=RECIPES)
+@pytest.fixture(scope="module", params=[*built_in_names(), "segmentation once"])
 def shards(request, jobs, tmp_path_factory):
-    (once, views), recipe, out = jobs, request.param, tmp_path_factory.mktemp("shards")
-    if recipe in once:
-        return build_once(out=out, image="packed", **once[recipe] | {"recipe": recipe})
-    one_person = {"src": views["topdown"]["src"], "recipe": recipe, "set": {"size": "48x64"}}
-    return build(out=out, **views.get(recipe, one_person) | {"limit": 10})
+    return build(out=tmp_path_factory.mktemp("shards"), **jobs[request.param] | {"limit": 10})
 
 
 @pytest.mark.parametrize("layout", ["nchw", "nhwc"])

@@ -4,7 +4,7 @@ import pytest
 
 from precomp.store.formats import STORES
 from tests.datasets import build
-from tests.store.make_version import tiny_jobs
+from tests.store.make_version import every_job
 
 
 @pytest.fixture(params=STORES)
@@ -14,7 +14,7 @@ def format(request):
 
 @pytest.fixture(scope="session")
 def jobs(tmp_path_factory):
-    return tiny_jobs(tmp_path_factory.mktemp("sources"), (("train", 4), ("val", 2)))
+    return every_job(tmp_path_factory.mktemp("sources"), (("train", 4), ("val", 2)))
 
 
 @pytest.fixture(scope="session")

@@ -88,6 +88,18 @@ def once_jobs(scratch, counts=(("train", 2), ("val", 1))):
     return {name: {"recipe": name, "set": small} | job for name, job in jobs.items()}
 
 
+def every_job(scratch, counts):
+    """The arguments of `build` for each built-in recipe. `segmentation` gets stored views."""
+    views, once = tiny_jobs(scratch / "views", counts), once_jobs(scratch / "once", counts)
+    once["detect"] = once["instances"] | {"recipe": "detect"}
+    people = {"src": views["topdown"]["src"], "limit": 2, "views": 2, "set": {"size": "48x64"}}
+    return (
+        {name: job | {"views": None} for name, job in once.items()}
+        | {name: people | {"recipe": name} for name in ("hrnet", "rtmpose")}
+        | views
+    )
+
+
 if __name__ == "__main__":
     target = FOLDER / str(FORMAT_VERSION)
     target.mkdir(parents=True)
