@@ -86,8 +86,8 @@ def _box_warning(document: Document) -> str | None:
         return None
     return (
         f"In {document.path.name}, {wrong} of {len(pairs)} boxes that were compared do not fit "
-        'their outlines. The boxes are used as given; without "bbox", they are made from the '
-        "outlines."
+        'their outlines. The boxes are used as given, except in batches with masks; without '
+        '"bbox", they are made from the outlines.'
     )
 
 
@@ -135,7 +135,7 @@ def _boxes(
             if box:
                 ignored.append((box[0], box[1], box[0] + box[2], box[1] + box[3], 0))
             continue
-        if box is None and not numbers(annotation.bbox):
+        if box is None and (masks or not any(numbers(annotation.bbox))):  # Zeros are a placeholder.
             box = _derived_box(annotation)
         if box is None:
             index.drop(n, place, "empty box", "has no box of four numbers with an area")
