@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from precomp.reports.pictures.drawing import draw
     from precomp.targets.flip import flip_back
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 __all__ = [
     "DataError",
     "Dataset",

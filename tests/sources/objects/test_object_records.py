@@ -87,6 +87,11 @@ def test_boxes_that_are_none_are_dropped_and_counted_and_the_image_stays(make):
     assert dropped == {"empty box": 4, "unknown category": 1, "box outside the image": 1}
 
 
+def test_a_box_of_zeros_is_a_placeholder_for_the_box_around_the_outline(make):
+    out = make([rectangle(10, 20, 30, 40, bbox=[0, 0, 0, 0])])
+    assert [box[:4] for box in source_boxes(out)[0]] == [[10, 20, 40, 60]]
+
+
 def test_boxes_that_do_not_fit_their_outlines_are_warned_of(make, capsys):
     make([rectangle(40, 40, 20, 20)], dry_run=True)
     assert capsys.readouterr().err == ""
