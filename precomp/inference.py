@@ -36,7 +36,6 @@ from precomp.targets.target import (
 from precomp.targets.target_set import TargetSet
 from precomp_schemas.manifest import CameraInputs, Category, Colour, Layout, Skeleton
 from precomp_schemas.recipe import PixelSettings, Recipe
-from precomp_schemas.vocabulary import Vocabulary
 
 __all__ = ["Preprocessor"]
 
@@ -85,11 +84,8 @@ class Preprocessor:
         self._framing, changes = _framing(settings.recipe, settings.crop | crop_changes(size, crop))
         self._settings = msgspec.structs.replace(settings, crop=changes)
         self._recipe = recipe = settings.recipe
-        source = settings.skeleton and Skeleton(
-            settings.source_joints or settings.skeleton.joints, ()
-        )
-        words = Vocabulary(source, **{key: getattr(settings, key) for key in _WORDS})
-        setup = Setup(recipe, words, settings.skeleton)
+        words = {key: getattr(settings, key) for key in _WORDS}
+        setup = Setup.of_saved(recipe, settings.skeleton, settings.source_joints, **words)
         self._targets, self._own = TargetSet(setup), tuple(targets)
         self._size = self._framing.size if self._framing else evaluation_size(recipe)
         self._channels_last = layout == "nhwc"

@@ -1,7 +1,7 @@
 """A setup holds what is settled about a dataset, for its annotation kinds and targets."""
 
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 from precomp.fields import LabelsFlip
 from precomp_schemas.manifest import Skeleton
@@ -22,6 +22,17 @@ class Setup:
     class_partners: tuple[int, ...] | None = None
     inputs_flip: LabelsFlip | None = None
     warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def of_saved(
+        cls, recipe: Recipe, skeleton: Skeleton | None, source_joints: tuple[str, ...], **words: Any
+    ) -> Self:
+        """Return the setup of saved settings. Without `source_joints`, they are the skeleton's."""
+        source = skeleton and Skeleton(source_joints or skeleton.joints, ())
+        return cls(recipe, Vocabulary(source, **words), skeleton)
+
+    def has_other_limbs(self, skeleton: Skeleton | None) -> bool:
+        return bool(skeleton and self.skeleton and skeleton.limbs != self.skeleton.limbs)
 
     @property
     def source_joints(self) -> tuple[str, ...]:

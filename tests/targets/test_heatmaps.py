@@ -133,6 +133,7 @@ def test_each_recipe_matches_the_project_that_it_follows(real, name, relative, l
     recipe = load_recipe(name)
     reference = np.load(real / "reference" / f"{name.replace('-', '_')}.npz")
     settings = msgspec.structs.asdict(recipe.heatmaps)
+    assert settings.pop("grid") == "centred"
     assert len(reference["keypoints"]) == 16
     for people, theirs in zip(
         reference["keypoints"], reference["heatmaps"].astype("f4"), strict=True

@@ -32,13 +32,8 @@ def changes(old: Job, manifest: Manifest | None, new: Job, setup: Setup) -> list
 
 def _renumbered(old: Manifest, setup: Setup) -> Iterator[str]:
     """Describe names whose numbers would change. Classes may come and go at the end of the list."""
-    new, skeleton = setup.vocabulary, setup.skeleton
-    if (
-        skeleton
-        and old.skeleton
-        and old.source_joints == setup.source_joints
-        and old.skeleton.limbs != skeleton.limbs
-    ):
+    new, other_limbs = setup.vocabulary, setup.has_other_limbs(old.skeleton)
+    if other_limbs and old.source_joints == setup.source_joints:
         yield "the limbs have changed"
     for noun, before, after in (
         ("class", [each.name for each in old.classes], [each.name for each in new.classes]),

@@ -86,7 +86,7 @@ def _box_warning(document: Document) -> str | None:
         return None
     return (
         f"In {document.path.name}, {wrong} of {len(pairs)} boxes that were compared do not fit "
-        'their outlines. The boxes are used as given, except in batches with masks; without '
+        "their outlines. The boxes are used as given, except in batches with masks; without "
         '"bbox", they are made from the outlines.'
     )
 

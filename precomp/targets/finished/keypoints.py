@@ -35,7 +35,9 @@ class _Scorer(PoseScorer):
 class KeypointsOfBoxes(PoseTarget):
     def metrics(self, results: Sequence[Detections], truths: Sequence[Truth]) -> dict[str, float]:
         """Return the keypoints' metrics, without the objects in which no joint was found."""
-        posed = (found[np.asarray(found.keypoints)[..., 2].any(axis=1)] for found in results)
+        posed = (
+            found[np.flatnonzero(np.asarray(found.keypoints)[..., 2].any(1))] for found in results
+        )
         kept = [found[best_rows(found.boxes, self._scorer.limit)] for found in posed]
         return self._scorer_of(kept).score(list(map(self._poses, kept)), truths)
 

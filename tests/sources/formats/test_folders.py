@@ -16,6 +16,7 @@ from tests.datasets import (
     loader,
     manifest,
     picture,
+    plain_batch,
     save,
     stock_samples,
 )
@@ -340,9 +341,10 @@ def test_a_class_with_a_side_and_no_partner_turns_flipping_off(tmp_path, capsys)
 
 def test_a_changed_table_or_label_is_noticed(tmp_path):
     make(tmp_path, IDS)
-    for label, table in ((IDS, TABLE.replace("car", "van")), (IDS * 0, TABLE)):
-        with pytest.raises(DataError, match="annotations of val have changed"):
-            make(tmp_path, label, table)
+    with pytest.raises(DataError, match="class 1 was 'car' and would be renumbered to mean 'van'"):
+        make(tmp_path, IDS, TABLE.replace("car", "van"))
+    updated = plain_batch(make(tmp_path, IDS * 0, TABLE), "val")["labels"]
+    assert set(np.unique(updated)) - {255} == {0}
 
 
 def test_the_public_colour_labels_that_match_no_entry_exactly_all_snap(real, tmp_path):
