@@ -4,9 +4,12 @@ import sys
 import sysconfig
 import zipfile
 
+import pytest
+
 from tests.datasets import ROOT
 
 
+@pytest.mark.slow
 def test_the_wheel_runs_the_demo_outside_the_checkout_and_without_torch(tmp_path):
     command = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
     subprocess.run(command, cwd=ROOT, check=True, capture_output=True)

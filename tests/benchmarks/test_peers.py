@@ -37,6 +37,7 @@ def test_the_loaders_batches_pass_the_check_exactly(shards, image):
 
 
 @pytest.mark.parametrize(("image", "maps", "pixels"), [("raw", "dense", 0), ("jpeg", "sparse", 8)])
+@pytest.mark.slow
 def test_the_other_loaders_kernels_pass_the_check(shards, tmp_path, image, maps, pixels):
     entry = Entry(shards[image], tmp_path, maps, 1)
     with_memmap.write(Records(entry), tmp_path)

@@ -56,6 +56,7 @@ def config(tmp_path):
     return write_rig(tmp_path)
 
 
+@pytest.mark.slow
 def test_made_folders_build_what_the_same_folders_on_disk_do(config, tmp_path):
     made = cam2bev(config, tmp_path / "made")
     assert not manifest(made)["unused"]

@@ -121,6 +121,7 @@ def test_one_ranks_share_is_no_pass(shards):
         evaluator.compute()
 
 
+@pytest.mark.slow
 def test_two_ranks_get_the_figures_of_one_and_fail_together(shards, figures, tmp_path):
     loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
     command = [sys.executable, "-c", RANK, shards, tmp_path]

@@ -76,6 +76,7 @@ def interrupted(run, monkeypatch, *arguments, steps):
         ("yolov2", 12, "map50", 0.2),
     ],
 )
+@pytest.mark.slow
 def test_each_example_learns_and_its_checkpoint_scores_alike(
     run, shards, recipe, epochs, figure, gain
 ):
@@ -117,6 +118,7 @@ def test_a_run_that_is_stopped_mid_epoch_ends_with_the_same_weights(run, shards,
     torch.testing.assert_close(saved()["weights"], saved("whole.pt")["weights"], rtol=0, atol=0)
 
 
+@pytest.mark.slow
 def test_two_ranks_under_torchrun_finish_what_one_process_began(run, shards, monkeypatch):
     arguments = shards("yolov2"), "--epochs", "8", "--save-every", "1"
     interrupted(run, monkeypatch, *arguments, steps=19)

@@ -35,6 +35,7 @@ def test_dataloader_workers_are_refused(built, workers):
 
 
 @pytest.mark.parametrize(("workers", "start"), [(0, None), (2, "fork"), (1, "spawn")])
+@pytest.mark.slow
 def test_a_dataset_gives_the_loaders_epochs_also_in_persistent_workers(built, workers, start):
     samples = Dataset(built["packed"], seed=3)
     options = {"persistent_workers": bool(workers), "multiprocessing_context": start}

@@ -58,6 +58,7 @@ def test_no_pixels_are_written_by_an_ordinary_store():
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it reads x86 code")
+@pytest.mark.slow
 def test_the_same_holds_on_the_plainest_cpu(tmp_path):
     plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
     command = [sys.executable, "-m", "pytest", __file__, "-k", "ordinary_store or 368"]

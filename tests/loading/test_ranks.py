@@ -135,6 +135,7 @@ def job(source, tmp_path_factory):
     return folder, json.loads((folder / "results.json").read_text())
 
 
+@pytest.mark.slow
 def test_two_ranks_reach_the_weights_of_one_with_the_doubled_batch(job):
     folder, _ = job
     expected = train(Loader(folder / "shards", batch_size=8))

@@ -43,6 +43,7 @@ def outcome(root, source, **options):
 
 
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.slow
 def test_a_mutated_file_builds_or_gives_a_clear_error(tmp_path, form):
     source, options, file = lay_out(tmp_path / "data", form)
     text, random, outcomes = file.read_text(), np.random.default_rng(0), set()

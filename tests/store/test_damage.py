@@ -40,6 +40,7 @@ def everything(root, **options):
         return list(batches), [batches.source(n) for n in range(batches.num_samples)]
 
 
+@pytest.mark.slow
 def test_verify_finds_every_flipped_bit_and_cut_and_the_loader_raises_or_is_right(root, request):
     right, random = everything(root), np.random.default_rng(list(request.node.name.encode()))
     paths = listed_files(root)

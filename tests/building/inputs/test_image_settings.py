@@ -18,6 +18,7 @@ from precomp.images.headers import exif_orientation, read_header
 from precomp.recipes import built_in_text, load_recipe
 from precomp.sources.files.images import image_size, read_image
 from precomp.sources.record import BadSample, Record
+from precomp_schemas.fixes import CLIPPED_IMAGES
 from tests.building.readings import reading
 from tests.datasets import build, save, stock_samples
 
@@ -132,7 +133,7 @@ def test_the_preprocessor_has_the_window_for_files_and_arrays(tmp_path):
     for image in (preprocessor.read(tmp_path / "val0.tif"), values, values.astype(np.float32)):
         np.testing.assert_array_equal(preprocessor([image])["image"], stored["image"])
     assert abs(stored["image"][0, 0, 30] - ((values[0] - 7200) / 2).clip(0, 255)).max() <= 0.5
-    assert "values outside pixels.window" in (out / "manifest.json").read_text()
+    assert CLIPPED_IMAGES in (out / "manifest.json").read_text()
     with pytest.raises(UsageError, match="bands last"):
         preprocessor([np.stack([values] * 3)])
 

@@ -12,7 +12,7 @@ def test_a_rerun_notices_that_the_sources_now_number_the_classes_otherwise(tmp_p
     val = things(tmp_path / "b", names=("plate", "cup", "fork")) / "val"
     options = {"recipe": "yolov2", "out": tmp_path / "out", "set": {"size": "64x64"}}
     build([train, val], **options)
-    with pytest.raises(DataError, match="their order, have changed"):
+    with pytest.raises(DataError, match="class 0 was 'cup' and would be renumbered"):
         build([val, train], **options)
 
 

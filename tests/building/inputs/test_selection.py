@@ -17,6 +17,7 @@ from tests.datasets import (
     document,
     folders_dataset,
     loader,
+    person,
     picture,
     plain_batch,
     save,
@@ -176,24 +177,38 @@ def test_a_rerun_notices_a_change_in_any_source(tmp_path, changed):
     src = [write(tmp_path / name / "x.json", document()) for name in "ab"]
     build(src, tmp_path / "out")
     build(src, tmp_path / "out")
-    for other in (src[:1], src[::-1]):
-        with pytest.raises(DataError, match="have changed"):
-            build(other, tmp_path / "out")
+    with pytest.raises(DataError, match="holds another build"):
+        build(src[:1], tmp_path / "out")
+
+    def check_update(name):
+        before = samples_by_file(tmp_path / "out")
+        after = samples_by_file(build(src, tmp_path / "out"))
+        assert before != after == samples_by_file(build(src, tmp_path / name))
+
     picture(5).save(tmp_path / changed / "1.png")
-    with pytest.raises(DataError, match="images of train have changed"):
-        build(src, tmp_path / "out")
-    write(tmp_path / changed / "x.json", document() | {"info": {}})
-    with pytest.raises(DataError, match="annotations of train have changed"):
-        build(src, tmp_path / "out")
+    check_update("repainted")
+    moved = document() | {"annotations": [person(keypoints=[30, 30, 2] * 5, id=1)]}
+    (tmp_path / changed / "x.json").write_text(json.dumps(moved))
+    check_update("relabelled")
+
+
+def samples_by_file(path):
+    batch, source = plain_batch(path), loader(path).source
+    rows = zip(batch["index"], batch["image"], batch["keypoints"], strict=True)
+    return {source(n)["file"]: (image.tobytes(), points.tobytes()) for n, image, points in rows}
 
 
 def test_a_rerun_notices_a_label_that_was_painted_over_and_kept_its_size(tmp_path):
     root = folders_dataset(tmp_path / "data", counts=[("val", 1)])
     save(root / "val/masks/0.png", blocks(0, 3, (90, 110)), format="BMP")
-    build(root, tmp_path / "out", "folders")
+    before = plain_batch(build(root, tmp_path / "out", "folders"), "val")["labels"]
     save(root / "val/masks/0.png", blocks(1, 3, (90, 110)), format="BMP")
-    with pytest.raises(DataError, match="label images of val have changed"):
-        build(root, tmp_path / "out", "folders")
+    after, fresh = (
+        plain_batch(build(root, tmp_path / name, "folders"), "val")["labels"]
+        for name in ("out", "fresh")
+    )
+    assert (after != before).any()
+    np.testing.assert_array_equal(after, fresh)
 
 
 def test_a_small_source_whose_images_are_gone_stops_the_build(tmp_path):

@@ -49,6 +49,7 @@ def test_one_sample_is_shown_as_the_loader_gives_it_in_every_view_and_mirrored(b
         np.testing.assert_array_equal(still, mirrored[..., ::-1])
 
 
+@pytest.mark.slow
 def test_more_views_take_no_more_memory_to_draw(source, tmp_path, monkeypatch):
     monkeypatch.setattr(preview, "_MOST_PIXELS", 1_000_000)
     peaks = []

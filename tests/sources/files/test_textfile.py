@@ -20,6 +20,7 @@ NFC, NFD = (unicodedata.normalize(form, "Tür é.v1") for form in ("NFC", "NFD")
 
 
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.slow
 def test_any_editors_copy_among_any_systems_litter_gives_the_same_shards(tmp_path, form):
     root = tmp_path / "data"
     source, options, file = lay_out(root, form)
@@ -61,6 +62,7 @@ def test_a_label_finds_its_image_in_the_other_normal_form(tmp_path, source, suff
     assert manifest(out)["splits"]["train"]["samples"] == 1
 
 
+@pytest.mark.slow
 def test_the_locale_changes_nothing(tmp_path):
     values = document()
     values["images"][0]["file_name"], values["categories"][0]["name"] = f"{NFC}.png", "人"

@@ -270,6 +270,7 @@ def places(value, path=()):
             yield from places(value[key], (*path, key))
 
 
+@pytest.mark.slow
 def test_mutated_files_build_or_give_a_clear_error(make):
     start = clean()
     start["annotations"][2]["segmentation"] = [[10, 10, 40, 10, 40, 40]]
