@@ -5,13 +5,14 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from precomp.store.keys import batch_keys
+from precomp.store.keys import Key, batch_keys, batch_layout
 from precomp.store.remote import Root
 from precomp.summary.description import crop_text, left_out_lines, load_lines
 from precomp.summary.statistics import lost_object_lines, split_statistics
 from precomp.summary.warnings import all_warnings
 from precomp.targets.target_set import TargetSet
 from precomp.text.formatting import size_text, table
+from precomp.tiles.tiling import tile_count
 from precomp_schemas.fixes import by_phrase
 from precomp_schemas.manifest import Manifest, Split
 
@@ -36,15 +37,23 @@ def summary_json(manifest: Manifest) -> dict[str, Any]:
         "warnings": [each.text for each in warnings],
         "warning_codes": [each.code for each in warnings],
         "splits": {
-            name: _split_json(split) | {"statistics": split_statistics(manifest, name)}
+            name: _split_json(split, _default_keys(manifest, name))
+            | {"statistics": split_statistics(manifest, name)}
             for name, split in manifest.splits.items()
         },
     }
     return dict(msgspec.to_builtins(values))
 
 
-def _split_json(split: Split) -> dict[str, Any]:
-    keys = batch_keys(split.layout)
+def _default_keys(manifest: Manifest, name: str) -> dict[str, Key]:
+    """Return the keys of a default loader's batches. A mosaic has the rows of four images."""
+    layout, crop = manifest.splits[name].layout, manifest.recipe.crop
+    if layout.once and crop and name == "train":
+        layout = batch_layout(layout, layout.size, tile_count(crop))
+    return batch_keys(layout)
+
+
+def _split_json(split: Split, keys: dict[str, Key]) -> dict[str, Any]:
     return {
         "samples": split.samples,
         "views": split.views,
@@ -72,10 +81,10 @@ def summary_lines(root: Root, manifest: Manifest) -> list[str]:
         rows.append([name, *counts, crop_text(split.layout), size_text(split.size)])
 
     pixels = f" with {manifest.image} pixels"
-    keys = [batch_keys(split.layout) for split in splits.values()]
+    keys = [_default_keys(manifest, name) for name in splits]
     fields = [["key", "type", *splits]]
     for key, (_, dtype) in keys[0].items():
-        shapes = (", ".join(map(str, ("B", *each[key][0]))) for each in keys)
+        shapes = (", ".join(str(side or "any") for side in ("B", *each[key][0])) for each in keys)
         fields.append([key, dtype, *(f"({shape}{',' * (shape == 'B')})" for shape in shapes)])
     return [
         f"{root}: {total} of {FORMAT_NAMES[manifest.format]}{pixels * targets.has_photo}",

@@ -10,6 +10,7 @@ from precomp.store.manifest import read_manifest, write_manifest
 from precomp_cli.main import commands
 from tests import labelled
 from tests.datasets import build, loader
+from tests.stored import build_once, instances_dataset
 
 
 @pytest.fixture(autouse=True)
@@ -31,6 +32,17 @@ def test_the_summary_needs_only_the_manifest(built, tmp_path):
     assert summary["splits"]["train"]["statistics"] == info["statistics"]
     assert result.stderr.splitlines() == [f"Warning: {each}" for each in summary["warnings"]]
     assert "outside their images" in result.stderr
+
+
+def test_the_shapes_of_mosaics_are_those_of_the_loaders_batches(tmp_path):
+    source = instances_dataset(tmp_path / "data")
+    out = build_once(source, tmp_path / "out", recipe="instances", set={"size": "32x32"})
+    splits = json.loads(inspect(out, "--json").stdout)["splits"]
+    for name, split in splits.items():
+        assert split["fields"]["boxes"]["shape"] == [
+            *next(iter(loader(out, name)))["boxes"].shape[1:]
+        ]
+    assert "(B, any, 4)" in inspect(out).stdout
 
 
 def test_zarr_is_named_and_previewed(source):
