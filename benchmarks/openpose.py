@@ -11,7 +11,8 @@ import numpy as np
 from benchmarks import pagecache
 from benchmarks.part import Row, Setup
 from benchmarks.peers.job import Stored
-from benchmarks.workload import openpose_shards
+from benchmarks.workload import make_workload, openpose_shards
+from precomp.building.estimate import STORAGES
 from precomp.reports.bench.speed import Speed, measure
 from precomp.reports.bench.timing import Timing
 from precomp.store.manifest import read_manifest
@@ -58,8 +59,15 @@ def _against(ours: Timing, name: str, bare: Timing) -> str:
 
 
 def _quality(setup: Setup) -> Row:
-    raw, *lossy = (Stored(openpose_shards(setup, image)) for image in ("raw", "packed", "jpeg"))
-    plain = range(min(raw.per_view, 100))
+    def make(folder: Path) -> None:
+        """Samples are stored in hash order, so only builds of the same images line up."""
+        workload = make_workload(setup.src, setup.scaled(100, least=10), folder)
+        for image in STORAGES:
+            workload.build(folder / image, image=image, views=1)
+
+    folder = setup.cached("quality", make)
+    raw, *lossy = (Stored(folder / image) for image in ("raw", "packed", "jpeg"))
+    plain = range(raw.per_view)
 
     def mean_psnr(stored: Stored) -> float:
         errors = (stored.pixels(n).astype(np.float32) - raw.pixels(n) for n in plain)
@@ -67,6 +75,7 @@ def _quality(setup: Setup) -> Row:
 
     packed, jpeg = map(mean_psnr, lossy)
     measured = f"a mean PSNR of {packed:.1f} and {jpeg:.1f} dB"
+    assert min(packed, jpeg) > 25, "the datasets do not hold the same samples"
     return Row("pixel error, packed over JPEG", measured, 10 ** ((jpeg - packed) / 20))
 
 

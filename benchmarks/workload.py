@@ -69,7 +69,7 @@ def read_training(src: Path, images: Path | None, recipe: str) -> BuildInputs:
 
 
 def shards(setup: Setup, recipe: str, image: str, times: int = 1) -> Path:
-    """A dataset of `times` times `SHARD_BYTES`. The shorter of two is the start of the longer."""
+    """Return a dataset of `times` times `SHARD_BYTES`."""
 
     def make(folder: Path) -> None:
         probed = setup.scaled(100, least=10)
