@@ -4,6 +4,7 @@ They are given the stored views' matrices, so they draw no view, and their batch
 with the stored samples.
 """
 
+import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import count
@@ -51,6 +52,9 @@ def online(entry: Entry, job: Stored, render: Render) -> Iterator[Batch]:
     people = [layout.arrange(each.people) for each in records if each.people is not None]
     to_source = [job.member(n, "to_source.npy", "f8").reshape(2, 3) for n in range(len(job))]
     matrices = list(map(geometry.inverse, to_source))
+    # The workload numbers its images as it repeats the records, and the shards have another order.
+    stored = (json.loads(job.member(n, "source.json", "u1").tobytes()) for n in range(len(job)))
+    sources = [each["image_id"] % len(records) for each in stored]
     room = (job.canvas - job.side) // job.stride + 1
 
     def start(worker: int, workers: int) -> Fill:
@@ -64,7 +68,7 @@ def online(entry: Entry, job: Stored, render: Render) -> Iterator[Batch]:
             with geometry.one_thread():
                 for row, (left, top, flip) in enumerate(crops):
                     numbers[row] = number = next(order)
-                    source = number % job.per_view % len(records)
+                    source = sources[number]
                     matrix = geometry.affine(1, 1, -left * job.stride, -top * job.stride)
                     matrix, joints = matrix @ matrices[number], people[source]
                     if flip:
