@@ -18,7 +18,8 @@ BEST, USUAL = (
     Contender(name, module, "raw", "process", tolerance=tolerance, online=True)
     for name, module, tolerance in (
         ("online, our kernels", "fresh_best", Tolerance(pixels=4, maps=0.01)),
-        ("online, NumPy and OpenCV", "fresh_usual", Tolerance(pixels=4, maps=0.4)),
+        # OpenCV's warp does not filter, so it differs more where a view shrinks the photo.
+        ("online, NumPy and OpenCV", "fresh_usual", Tolerance(pixels=8, maps=0.4)),
     )
 )
 IMAGES = 1400

@@ -21,7 +21,8 @@ from precomp.targets import heatmaps, loss_mask, pafs
 def batches(entry: Entry) -> Iterator[Batch]:
     job = Stored(entry.shards)
     size, stride, joints = (job.side, job.side), job.stride, len(job.partners)
-    bumps, half_width = job.recipe["heatmaps"], job.recipe["pafs"]["half_width"]
+    bumps = {key: value for key, value in job.recipe["heatmaps"].items() if key != "grid"}
+    half_width = job.recipe["pafs"]["half_width"]
     limbs = np.array(job.limbs)
     decoded = np.empty(1 << 28, np.uint8)  # Only the pages that are used take memory.
     masks: dict[str, Array | None] = {}
