@@ -4,6 +4,7 @@ Ray looks for other machines, so it starts only in a network namespace that has 
 """
 
 import os
+import shutil
 import socket
 import tempfile
 import time
@@ -11,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
 import pytest
+from PIL import Image
 
 from precomp import DataError, UsageError
 from precomp.building.console import Console
@@ -70,6 +72,17 @@ def test_ray_finishes_an_overwrite_that_a_local_part_began(cluster, src, clean, 
     assert stored(tmp_path) == old
     build(src, tmp_path, overwrite=True, ray_address=cluster.address, workers=None)
     assert contents(tmp_path) == contents(clean["wds"])
+
+
+def test_an_update_on_ray_equals_a_local_one(cluster, src, tmp_path):
+    data = shutil.copytree(src, tmp_path / "data")
+    before = contents(build(data, tmp_path / "ray"))
+    build(data, tmp_path / "local")
+    photo = sorted(data.rglob("*.png"))[0]
+    with Image.open(photo) as image:
+        image.transpose(Image.Transpose.FLIP_TOP_BOTTOM).save(photo)
+    build(data, tmp_path / "ray", ray_address=cluster.address, workers=None)
+    assert before != contents(tmp_path / "ray") == contents(build(data, tmp_path / "local"))
 
 
 def test_a_node_that_is_lost_in_the_middle_of_a_task_changes_no_byte(
