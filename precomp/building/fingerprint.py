@@ -52,6 +52,11 @@ def digest(value: object) -> str:
     return hashlib.sha256(msgspec.json.encode(value)).hexdigest()
 
 
+def images_digest(records: list[Record]) -> str:
+    """Return the digest of the images' names and sizes, which a job keeps for each split."""
+    return digest([(record.file, record.file_size) for record in records])
+
+
 def vocabulary_digest(words: Vocabulary) -> str:
     skeleton = words.skeleton and {
         "joints": words.skeleton.joints,

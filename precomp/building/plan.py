@@ -13,6 +13,7 @@ from precomp.building.estimate import STORAGES, sample_bytes
 from precomp.building.executors.schedule import Schedule
 from precomp.building.fingerprint import (
     digest,
+    images_digest,
     make_entries,
     record_digest,
     settings_digests,
@@ -244,7 +245,7 @@ def _job(
     each = kept | {
         name: Inputs(
             split.selection.split.sha256,
-            digest([(record.file, record.file_size) for record in split.selection.records]),
+            images_digest(split.selection.records),
             split.views,
             split.task_count,
             member_axes(split.renderer.layout),

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
-from precomp.building.fingerprint import digest
+from precomp.building.fingerprint import images_digest
 from precomp.building.inputs.reading import BuildInputs, read
 from precomp.errors import DataError, UsageError
 from precomp.sources.record import Record
@@ -76,8 +76,7 @@ def kept_records(inputs: BuildInputs, old: Manifest) -> dict[str, list[Record]]:
 
 
 def _is_built(records: list[Record], split: str, old: Manifest) -> bool:
-    images = digest([(record.file, record.file_size) for record in records])
-    return split in old.inputs and old.inputs[split].images == images
+    return split in old.inputs and old.inputs[split].images == images_digest(records)
 
 
 def _exported_copies(ours: list[Record], theirs: list[Record]) -> list[tuple[Record, Record]]:
