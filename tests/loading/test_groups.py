@@ -1,7 +1,6 @@
 """Four gloo ranks hold two replicas of a model, each split over two tensor-parallel ranks."""
 
 import json
-import multiprocessing
 import os
 import pickle
 import sys
@@ -14,6 +13,7 @@ from torch.distributed.device_mesh import init_device_mesh
 from precomp import Evaluator, UsageError
 from precomp.loading.order import agreement
 from tests.datasets import build, loader
+from tests.loading.spawning import run_ranks
 
 
 def rows(batches):
@@ -74,16 +74,7 @@ def job(source, tmp_path_factory):
     folder = tmp_path_factory.mktemp("groups")
     shards = build(source, folder / "shards", limit=11, views=1)
     score(loader(shards, "val"))  # The ranks then find the kernels compiled.
-    context = multiprocessing.get_context("spawn")
-    ranks = [context.Process(target=one_rank, args=(n, folder)) for n in range(4)]
-    try:
-        for rank in ranks:
-            rank.start()
-        for rank in ranks:
-            rank.join(200)
-    finally:
-        for rank in ranks:
-            rank.kill()
+    run_ranks(one_rank, [(n, folder) for n in range(4)])
     return shards, [json.loads((folder / f"{n}.json").read_text()) for n in range(4)]
 
 

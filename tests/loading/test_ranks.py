@@ -1,5 +1,4 @@
 import json
-import multiprocessing
 import os
 import sys
 from datetime import timedelta
@@ -13,6 +12,7 @@ from precomp import Loader, UsageError, normalize
 from precomp.loading.order import agreement
 from precomp.loading.order.ranks import gather_objects
 from tests.datasets import build, loader
+from tests.loading.spawning import run_ranks
 
 
 def train(batches, wrap=lambda model: model):
@@ -122,16 +122,8 @@ def job(source, tmp_path_factory):
     folder = tmp_path_factory.mktemp("job")
     for name, seed in (("shards", 0), ("other", 1)):
         build(source, folder / name, limit=37, views=2, split="train", seed=seed)
-    batches, context = Loader(folder / "shards", batch_size=4), multiprocessing.get_context("spawn")
-    ranks = [context.Process(target=one_rank, args=(batches, n, folder)) for n in range(2)]
-    try:
-        for rank in ranks:
-            rank.start()
-        for rank in ranks:
-            rank.join(200)
-    finally:
-        for rank in ranks:
-            rank.kill()
+    batches = Loader(folder / "shards", batch_size=4)
+    run_ranks(one_rank, [(batches, n, folder) for n in range(2)])
     return folder, json.loads((folder / "results.json").read_text())
 
 
