@@ -12,22 +12,13 @@ from precomp.loading.batches import maker
 from precomp.loading.batches.buffers import Buffers
 from precomp.loading.batches.prefetch import Prefetch
 from tests.datasets import JOINTS, loader, stock_samples
+from tests.threads import running, still_running
 
 
 @pytest.fixture(autouse=True)
 def no_earlier_threads():
     gc.collect()
-    assert threads_end()
-
-
-def loader_threads():
-    return [thread for thread in threading.enumerate() if thread.name.startswith("precomp")]
-
-
-def threads_end():
-    for thread in loader_threads():
-        thread.join(30)
-    return not loader_threads()
+    assert not still_running("precomp")
 
 
 def test_batches_and_info_have_the_documented_keys(built):
@@ -102,13 +93,13 @@ def test_memory_is_used_again_only_once_dropped():
 def test_leaving_a_loop_stops_its_threads(built):
     batches = loader(built["raw"], batch_size=2, threads=3)
     for _ in batches:
-        assert loader_threads()
+        assert running("precomp")
         break
-    assert threads_end()
+    assert not still_running("precomp")
     with pytest.raises(ZeroDivisionError):
         for _ in batches:
             raise ZeroDivisionError
-    assert threads_end()
+    assert not still_running("precomp")
 
 
 def test_dropping_a_pass_never_waits_for_its_threads():
@@ -123,7 +114,7 @@ def test_dropping_a_pass_never_waits_for_its_threads():
     started.wait()
     del held
     release.set()
-    assert threads_end()
+    assert not still_running("precomp")
     assert outcomes == [True]
 
 
@@ -131,7 +122,7 @@ def test_close_stops_a_held_pass_which_then_cannot_pass_for_a_whole_one(built):
     with loader(built["raw"], batch_size=2) as batches:
         held = iter(batches)
         next(held)
-    assert threads_end()
+    assert not still_running("precomp")
     with pytest.raises(UsageError, match="close"):
         next(held)
 
@@ -145,7 +136,7 @@ def test_an_error_in_a_thread_reaches_the_caller(built, monkeypatch):
         patch.setattr(maker, "chain_matrices", fail)
         with pytest.raises(MemoryError, match="precomp-loader"):
             list(batches)
-    assert threads_end()
+    assert not still_running("precomp")
     assert len(list(batches)) == 35
 
 

@@ -9,8 +9,8 @@ from precomp.loading.batches import waits
 from precomp.loading.batches.prefetch import Prefetch
 from precomp.loading.order import ranks
 from tests.datasets import loader
-from tests.loading.test_loader import threads_end
 from tests.loading.test_order import rows
+from tests.threads import still_running
 
 
 def watch_fetches(batches, monkeypatch):
@@ -31,7 +31,7 @@ def test_the_next_epoch_is_made_ahead_and_kept_through_a_validation_pass(built, 
         next(epoch)
     del epoch
     assert len(rows(loader(built["raw"], "val"))) == 5
-    assert threads_end()
+    assert not still_running("precomp")
     assert sorted(fetched)[7:] == [(1, 0), (1, 10), (1, 20)]
 
     batches.set_epoch(1)
@@ -132,4 +132,4 @@ def test_a_slow_readers_queue_is_filled_by_another_thread():
     assert made[4].wait(30)
     assert fillers[2:5] == ["precomp-pacer"] * 3
     del ahead
-    assert threads_end()
+    assert not still_running("precomp")

@@ -1,10 +1,10 @@
 import itertools
-import threading
 
 import pytest
 
 from precomp.loading.shards import readahead
 from tests.datasets import loader
+from tests.threads import still_running
 
 
 @pytest.fixture
@@ -29,9 +29,7 @@ def read(batches, count, monkeypatch):
     monkeypatch.setattr(stream.shards, "fetch", lambda *a: found.append(fetch(*a)) or found[-1])
     for job in itertools.islice(stream.jobs(0, 0), count):
         job()
-        for thread in threading.enumerate():
-            if thread.name == "read-ahead":
-                thread.join()
+        assert not still_running("read-ahead")
         yield found[-1].addresses[0].tolist()
 
 

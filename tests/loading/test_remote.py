@@ -20,6 +20,7 @@ from precomp.store.disk.locks import FileLock
 from precomp.store.remote import cache as cache_module
 from tests.datasets import build, document, loader, manifest, snippets, write
 from tests.servers import FAULTS, impatient
+from tests.threads import still_running
 
 SAMPLES = 130
 
@@ -351,11 +352,7 @@ def test_however_a_pass_ends_its_shards_and_threads_are_let_go(local, serve, tmp
         else:
             list(batches)
             remote.close()  # Until then, it holds the next epoch's first shards.
-        for _ in range(2):  # A thread may start another.
-            for thread in set(threading.enumerate()) - before:
-                if thread.name.startswith("precomp"):
-                    thread.join(60)
-                    assert not thread.is_alive()
+        assert not still_running("precomp", but=before)
         assert not in_use(tmp_path)
     finally:
         gc.enable()
