@@ -12,16 +12,23 @@ from pathlib import Path
 
 from benchmarks.chart import chart
 from benchmarks.part import Row, Setup
-from benchmarks.results import Result, Standing, fill_page, machine, read_results, write_results
+from benchmarks.results import (
+    Matchup,
+    Result,
+    Standing,
+    fill_page,
+    machine,
+    read_results,
+    write_results,
+)
 
 PARTS = (
+    "recipes",
+    "fidelity",
+    "storages",
     "raw_peers",
     "jpeg_peers",
     "online",
-    "openpose",
-    "recipes",
-    "tiles",
-    "one_person",
     "growth",
     "cold",
     "stalls",
@@ -37,11 +44,6 @@ PARTS = (
     "yolo_decode",
     "cam2bev",
 )
-PANELS = {
-    "raw_peers": "CPU a sample: other loaders on raw pixels",
-    "jpeg_peers": "CPU a sample: other loaders on JPEG",
-    "online": "CPU a sample: rendering every epoch",
-}
 DOCS = Path(__file__).parents[1] / "docs"
 PAGE, RESULTS, CHART = "performance.md", "performance.json", "performance.svg"
 
@@ -62,6 +64,7 @@ def run(name: str, setup: Setup) -> None:
         round(time.monotonic() - start),
         [line for line in found if isinstance(line, Row)],
         [line for line in found if isinstance(line, Standing)],
+        [line for line in found if isinstance(line, Matchup)],
     )
     path = _out(setup) / RESULTS
     write_results(path, read_results(path) | {name: result})
@@ -72,8 +75,8 @@ def write_docs(out: Path) -> None:
     results = read_results(out / RESULTS)
     page = fill_page((DOCS / PAGE).read_text(encoding="utf-8"), results)
     (out / PAGE).write_text(page, encoding="utf-8")
-    panels = {title: results[name].standings for name, title in PANELS.items() if name in results}
-    (out / CHART).write_text(chart(panels), encoding="utf-8")
+    if "recipes" in results:
+        (out / CHART).write_text(chart(results["recipes"].matchups), encoding="utf-8")
 
 
 def _out(setup: Setup) -> Path:
@@ -94,7 +97,9 @@ def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("--src", type=Path, help="a dataset in COCO's layout; else the demo's figures")
-    add("--cityscapes", type=Path, help="the folder of leftImg8bit and gtFine, for the part tiles")
+    add(
+        "--cityscapes", type=Path, help="the folder of leftImg8bit and gtFine, for the part recipes"
+    )
     add("--scratch", type=Path, default=Path("bench-data"), help="where prepared data is kept")
     add("--peers", type=Path, help="the environment that `make peers` made")
     add("--only", nargs="+", choices=PARTS, metavar="PART", help=", ".join(PARTS))

@@ -1,34 +1,58 @@
-"""This module draws each loader's CPU time a sample as a bar chart in SVG."""
+"""This module draws each recipe's CPU time a sample, beside its limit and other loaders, in SVG."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Sequence
 from html import escape
 
-from benchmarks.results import Standing
+from benchmarks.results import Matchup
 
-_WIDTH, _NAMES, _BARS, _LINE = 720, 270, 370, 20
+_WIDTH, _LEFT, _AXIS, _LINE, _TOP = 860, 190, 500, 21, 56
+_OURS, _THEIRS, _FAINT = "#0b6bcb", "#6e7781", "#e3e6ea"
 
 
-def chart(panels: Mapping[str, Sequence[Standing]]) -> str:
-    """Return the SVG. Each panel shows one run, and has its own linear scale."""
-    shapes, y = [], 6
-    for title, standings in panels.items():
-        y += _LINE
-        shapes.append(f'<text x="12" y="{y}" font-weight="bold">{escape(title)}</text>')
-        longest = max(each.cpu for each in standings)
-        for each in sorted(standings, key=lambda each: each.cpu):
+def chart(matchups: Sequence[Matchup]) -> str:
+    """Return the SVG, which has a line for each other loader and a logarithmic axis."""
+    times = [time for each in matchups for time in (each.limit, each.cpu, *each.others.values())]
+    low, high = math.floor(math.log10(min(times))), math.ceil(math.log10(max(times)))
+
+    def place(seconds: float) -> int:
+        return _LEFT + round(_AXIS * (math.log10(seconds) - low) / (high - low))
+
+    shapes, y = [], _TOP
+    for each in matchups:
+        ours = place(each.cpu)
+        shapes.append(_text(_LEFT - 12, y + _LINE, each.name, "end"))
+        for name, cpu in each.others.items() or [("", each.cpu)]:
             y += _LINE
-            length = max(1, round(_BARS * each.cpu / longest))
-            colour = "#0b6bcb" if each.name.startswith("precomp") else "#a3abb5"
-            shapes += [
-                f'<text x="{_NAMES - 8}" y="{y}" text-anchor="end">{escape(each.name)}</text>',
-                f'<rect x="{_NAMES}" y="{y - 12}" width="{length}" height="15" fill="{colour}"/>',
-                f'<text x="{_NAMES + length + 6}" y="{y}">{each.cpu * 1e6:,.0f} µs</text>',
-            ]
-        y += _LINE // 2
+            if name:
+                shapes.append(f'<path d="M{ours} {y}H{place(cpu)}" stroke="{_THEIRS}"/>')
+                shapes += [_dot(place(cpu), y, _THEIRS), _text(place(cpu) + 10, y, name)]
+            shapes += [_dot(ours, y, _OURS), _tick(place(each.limit), y)]
+    frame = [_dot(_LEFT + 90, 16, _OURS), _tick(_LEFT, 16), _dot(_LEFT + 180, 16, _THEIRS)]
+    for x, name in ((0, "the limit"), (90, "precomp"), (180, "in place of it")):
+        frame.append(_text(_LEFT + x + 10, 16, name))
+    for seconds in (10.0**power for power in range(low, high + 1)):
+        label = f"{seconds * 1e6:g} µs" if seconds < 1e-3 else f"{seconds * 1e3:g} ms"
+        frame.append(f'<path d="M{place(seconds)} {_TOP}V{y + 12}" stroke="{_FAINT}"/>')
+        frame.append(_text(place(seconds), _TOP - 10, label, "middle"))
     top = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{y + 6}" '
-        f'viewBox="0 0 {_WIDTH} {y + 6}" font-family="sans-serif" font-size="13" fill="#1f2328">',
-        "<title>CPU time a sample. Shorter is faster.</title>",
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{y + 24}" '
+        f'viewBox="0 0 {_WIDTH} {y + 24}" font-family="sans-serif" font-size="13" fill="#1f2328">',
+        "<title>CPU time a sample. Further left is faster.</title>",
         '<rect width="100%" height="100%" fill="#fff"/>',
+        _text(_LEFT - 30, _TOP - 10, "CPU a sample", "end"),
     ]
-    return "\n".join([*top, *shapes, "</svg>\n"])
+    return "\n".join([*top, *frame, *shapes, "</svg>\n"])
+
+
+def _text(x: int, y: int, text: str, anchor: str = "start") -> str:
+    plain = escape(text.replace("`", ""))
+    return f'<text x="{x}" y="{y + 4}" text-anchor="{anchor}">{plain}</text>'
+
+
+def _dot(x: int, y: int, colour: str) -> str:
+    return f'<circle cx="{x}" cy="{y}" r="5" fill="{colour}"/>'
+
+
+def _tick(x: int, y: int) -> str:
+    return f'<path d="M{x} {y - 8}v16" stroke="#1f2328" stroke-width="2"/>'

@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import pagecache
-from benchmarks.openpose import loader_speed
 from benchmarks.part import Row, Setup, turns
 from benchmarks.workload import BATCH, VIEWS, openpose_shards
 from precomp import Loader
@@ -33,11 +32,6 @@ def run(setup: Setup) -> Iterator[Row]:
         measured = f"{texts['loader']} and {texts['sequential']}"
         measured += f"; direct reads give {texts['direct']}" if "direct" in texts else ""
         yield Row(what, measured, rates["loader"] / rates["sequential"], at_least=0.85)
-
-    speed = loader_speed(openpose_shards(setup, "packed"), 4 * setup.scale)
-    first, later = speed.first_read.cpu, speed.loader.cpu
-    what = "packed pixels in the page cache, CPU of a first read over a later one"
-    yield Row(what, f"{first * 1e6:.0f} and {later * 1e6:.0f} µs", first / later, at_most=1.5)
 
 
 def _rates(folder: Path) -> dict[str, float] | None:

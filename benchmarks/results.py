@@ -48,14 +48,45 @@ class Standing(Struct, frozen=True):
         return f"| {' | '.join(self.cells())} |"
 
 
-class Result(Struct, frozen=True):
+class Matchup(Struct, frozen=True):
+    """A matchup holds the CPU seconds for a sample of a recipe, its limit and other loaders."""
+
+    name: str
+    cpu: float
+    limit: float
+    others: dict[str, float]
+    at_most: float | None = None
+    """This is the target for `cpu` over `limit`."""
+
+    def lines(self) -> list[str]:
+        own = [self.name, microseconds(self.cpu), f"{self.cpu / self.limit:.2f}×"]
+        others = [
+            [name, microseconds(cpu), f"{cpu / self.cpu:,.{int(cpu < 10 * self.cpu)}f}×"]
+            for name, cpu in self.others.items()
+        ]
+        return [
+            f"| {' | '.join([*([''] * len(own) if n else own), *other])} |"
+            for n, other in enumerate(others or [["not run", "", ""]])
+        ]
+
+    def __str__(self) -> str:
+        missed = self.at_most is not None and self.cpu > self.at_most * self.limit
+        return "\n".join(self.lines()) + f" at most {self.at_most}×: **missed**" * missed
+
+
+def microseconds(seconds: float) -> str:
+    return f"{seconds * 1e6:,.0f} µs"
+
+
+class Result(Struct, frozen=True, omit_defaults=True):
     """A result comes from one run of one part."""
 
     machine: str
     data: str
     seconds: int
     rows: list[Row]
-    standings: list[Standing]
+    standings: list[Standing] = []
+    matchups: list[Matchup] = []
 
 
 _ROW_HEADS = ("what", "measured", "ratio")
@@ -63,6 +94,7 @@ _STANDING_HEADS = (
     *("loader", "CPU a sample", "in the first epoch", "samples/s", "from a cold cache"),
     *("peak memory", "first batch", "disk a sample"),
 )
+_MATCHUP_HEADS = "recipe", "precomp", "over its limit", "in place of", "which takes", "over precomp"
 _BLOCK = re.compile(r"(<!-- bench (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -88,7 +120,11 @@ def fill_page(page: str, results: Mapping[str, Result]) -> str:
             text = _summary(results)
         elif result := results.get(found[2]):
             rows = [_measurement(row) for row in result.rows]
-            tables = _table(_STANDING_HEADS, result.standings), _table(_ROW_HEADS, rows)
+            tables = (
+                _table(_MATCHUP_HEADS, [line for each in result.matchups for line in each.lines()]),
+                _table(_STANDING_HEADS, result.standings),
+                _table(_ROW_HEADS, rows),
+            )
             text = "\n\n".join(filter(None, tables))
         return f"{found[1]}{text}\n{found[3]}"
 

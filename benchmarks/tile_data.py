@@ -3,16 +3,17 @@
 import json
 import math
 from collections import defaultdict
-from functools import partial
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from PIL import Image
 
 import precomp
 from benchmarks.part import Setup
 from benchmarks.workload import SHARD_BYTES, make_workload
+from precomp.arrays import Array
 
 _PACKED_BYTES = 7 / 8
 """A packed pixel takes this many bytes."""
@@ -27,13 +28,14 @@ def build(source: str, src: Path, out: Path, recipe: str, **options: Any) -> Pat
 
 
 def coco_build(setup: Setup, images: int, out: Path, recipe: str, **options: Any) -> Path:
-    workload = make_workload(setup.src, images, out.parent, "detect")
+    workload = make_workload(setup.src, images, out.parent, recipe)
     return build("coco", workload.annotations, out, recipe, images=workload.root, **options)
 
 
 def coco_shards(setup: Setup, recipe: str) -> Path:
     def make(folder: Path) -> None:
-        coco_build(setup, _enough(setup, _photos(setup, folder)), folder / "shards", recipe)
+        images = _enough(setup, _photos(setup, folder, recipe))
+        coco_build(setup, images, folder / "shards", recipe)
 
     return setup.cached(f"{recipe}-once", make) / "shards"
 
@@ -80,15 +82,35 @@ def street_folders(setup: Setup) -> Path:
 
 
 def stock_folders(setup: Setup) -> Path:
-    """Return a folder with YOLO's layout under `detect` and `segment`, and with `coco.json`."""
-    return setup.cached("stock-once", partial(_write_stock, setup))
+    """Return a folder of what the other projects read.
+
+    YOLO's layout is under `detect`, `segment` and `pose`. `coco.json` and `people.json` annotate
+    those images, and `masks` has their label maps.
+    """
+
+    def make(folder: Path) -> None:
+        _write_stock(setup, folder, "detect-pose", "people.json", ("pose",))
+        document = _write_stock(setup, folder, "detect", "coco.json", ("detect", "segment"))
+        (folder / "classes").write_text(str(len(document["categories"])))
+        (folder / "masks").mkdir()
+        shapes = {each["id"]: (each["height"], each["width"]) for each in document["images"]}
+        maps = {n: np.zeros(shape, np.uint8) for n, shape in shapes.items()}
+        for each in document["annotations"]:
+            outlines = [np.reshape(part, (-1, 2)).astype(np.int32) for part in each["segmentation"]]
+            cv2.fillPoly(maps[each["image_id"]], outlines, each["category_id"])
+        for n, ids in maps.items():
+            Image.fromarray(ids).save(folder / f"masks/{n}.png")
+
+    return setup.cached("stock", make)
 
 
-def _write_stock(setup: Setup, folder: Path) -> None:
-    workload = make_workload(setup.src, setup.scaled(_STOCK_IMAGES, 20), folder, "detect")
-    document = json.loads(workload.annotations.read_bytes())
+def _write_stock(
+    setup: Setup, folder: Path, recipe: str, name: str, tasks: tuple[str, ...]
+) -> dict[str, Any]:
+    """Write YOLO's layout for each of `tasks`, and a COCO file of the same images."""
+    workload = make_workload(setup.src, setup.scaled(_STOCK_IMAGES, 20), folder, recipe)
+    document: dict[str, Any] = json.loads(workload.annotations.read_bytes())
     classes = {each["id"]: n for n, each in enumerate(document["categories"])}
-    (folder / "classes").write_text(str(len(classes)))
     objects = [each for each in document["annotations"] if not each.get("iscrowd")]
     by_image = defaultdict(list)
     for n, each in enumerate(objects):
@@ -98,25 +120,35 @@ def _write_stock(setup: Setup, folder: Path) -> None:
             size = np.array(file.size)
         image |= {"file_name": f"{image['id']}{photo.suffix}"}
         image["width"], image["height"] = size.tolist()
-        lines: dict[str, list[str]] = {"detect": [], "segment": []}
-        for each in by_image[image["id"]]:
-            start, sides = np.reshape(each["bbox"], (2, 2))
-            box = np.r_[(start + sides / 2) / size, sides / size]
-            outline = np.concatenate(each["segmentation"]).reshape(-1, 2) / size
-            for task, values in (("detect", box), ("segment", outline.ravel())):
-                numbers = " ".join(f"{value:.6f}" for value in values.clip(0, 1))
-                lines[task].append(f"{classes[each['category_id']]} {numbers}\n")
-        for task, text in lines.items():
+        for task in tasks:
+            rows = (
+                (classes[each["category_id"]], *_yolo_values(each, size, task).round(6))
+                for each in by_image[image["id"]]
+            )
             _link(photo, folder / task / "images" / image["file_name"])
             (folder / task / "labels").mkdir(exist_ok=True)
-            (folder / task / f"labels/{image['id']}.txt").write_text("".join(text))
+            text = "".join(" ".join(map(str, row)) + "\n" for row in rows)
+            (folder / task / f"labels/{image['id']}.txt").write_text(text)
     document["images"] = [image for image in document["images"] if by_image[image["id"]]]
     document["annotations"] = [each for rows in by_image.values() for each in rows]
-    (folder / "coco.json").write_text(json.dumps(document))
+    (folder / name).write_text(json.dumps(document))
+    return document
 
 
-def _photos(setup: Setup, folder: Path) -> list[Path]:
-    return list(dict.fromkeys(make_workload(setup.src, _STOCK_IMAGES, folder, "detect").files))
+def _yolo_values(annotation: dict[str, Any], size: Array, task: str) -> Array:
+    if task == "segment":
+        outline: Array = np.concatenate(annotation["segmentation"]).reshape(-1, 2) / size
+        return outline.clip(0, 1).ravel()
+    start, sides = np.reshape(annotation["bbox"], (2, 2))
+    box: Array = np.r_[(start + sides / 2) / size, sides / size].clip(0, 1)
+    if task == "detect":
+        return box
+    joints = np.reshape(annotation["keypoints"], (-1, 3)) / (*size, 1)
+    return np.concatenate([box, joints.clip(0, (1, 1, 2)).ravel()])
+
+
+def _photos(setup: Setup, folder: Path, recipe: str = "detect") -> list[Path]:
+    return list(dict.fromkeys(make_workload(setup.src, _STOCK_IMAGES, folder, recipe).files))
 
 
 def _enough(setup: Setup, photos: list[Path]) -> int:

@@ -11,6 +11,7 @@ from typing import Any
 import precomp
 from benchmarks.part import Setup
 from benchmarks.peers.job import BATCH
+from benchmarks.scenes import write_scenes
 from precomp.building.inputs.reading import BuildInputs, read
 from precomp.building.options import ReadOptions
 from precomp.demo.dataset import write_dataset
@@ -81,6 +82,17 @@ def shards(setup: Setup, recipe: str, image: str, times: int = 1) -> Path:
         workload.build(folder / "shards", image=image)
 
     return setup.cached(f"{recipe}-{image}{f'-{times}x' * (times > 1)}", make) / "shards"
+
+
+def cam2bev_folder(setup: Setup) -> Path:
+    """Return a folder that has generated `scenes`, and their `shards`."""
+
+    def make(folder: Path) -> None:
+        samples = setup.scaled(math.ceil(SHARD_BYTES / (5 * 512 * 256)))
+        config = write_scenes(folder / "scenes", {"train": samples})
+        precomp.build("cam2bev", src=config, out=folder / "shards", quiet=True)
+
+    return setup.cached("cam2bev", make)
 
 
 def openpose_shards(setup: Setup, image: str) -> Path:

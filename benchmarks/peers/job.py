@@ -1,7 +1,9 @@
 """This module defines the job that every contender does, and reads its stored samples."""
 
+import itertools
 import json
 import struct
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -138,3 +140,10 @@ class Records:
 
 def shuffled(samples: int, epoch: int) -> Array:
     return np.random.default_rng(epoch).permutation(samples)
+
+
+def endless_batches(count: int, batch: int = 8) -> Iterator[list[int]]:
+    """Yield the sample numbers of each batch, in epoch after shuffled epoch."""
+    for epoch in itertools.count():
+        order = shuffled(count, epoch).tolist()
+        yield from (order[at : at + batch] for at in range(0, count, batch))

@@ -90,12 +90,12 @@ def test_inspect_looks_in_shards_and_then_here(built, monkeypatch):
 
 
 @pytest.mark.parametrize("image", ["packed", "jpeg"])
-def test_bench_puts_the_loader_beside_the_floor(built, image):
+def test_bench_puts_the_loader_beside_the_limit(built, image):
     lines = run("bench", built[image]).stdout.splitlines()
     assert f"train, {image} pixels, batches of 32: 210 samples" in lines[0]
     rows = {line[:20].strip(): line.split() for line in lines if line.endswith("x")}
     assert ("bare JPEG decode" in rows) == (image == "jpeg")
-    assert rows["floor"][-1] == "1.00x"
+    assert rows["limit"][-1] == "1.00x"
     assert float(rows["loader"][-1][:-1]) > 0
 
 

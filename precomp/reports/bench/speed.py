@@ -1,10 +1,10 @@
-"""Time the loader on a dataset, beside the floor."""
+"""Time the loader on a dataset, beside the limit that memory sets."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, count, cycle, islice
+from itertools import count, cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,8 @@ import numpy as np
 from precomp.arrays import Ints
 from precomp.errors import check_choice, whole_number
 from precomp.loading.loader import Loader
-from precomp.reports.bench.floor import copy_steps, decode_steps
+from precomp.loading.shards.local import StoredSplit
+from precomp.reports.bench.limit import decode_steps, limit_steps
 from precomp.reports.bench.timing import Timing, median, settle, take_turn, timed
 from precomp.targets.target_set import TargetSet
 from precomp.text.formatting import counted, size_text, table
@@ -32,7 +33,7 @@ class Speed:
     bytes_read: float
     first_read: Timing
     loader: Timing
-    floor: Timing
+    limit: Timing
     decode: Timing | None
 
 
@@ -45,7 +46,7 @@ def measure(
     threads: int | None = None,
     seconds: float = 3.0,
 ) -> Speed:
-    """Time the loader and the floors in turns on the same data, and return their medians."""
+    """Time the loader and the limit in turns on the same data, and return their medians."""
     check_choice("split", split, manifest.splits)
     stored = manifest.splits[split]
     sample_bytes = stored.size / stored.samples / stored.views
@@ -73,11 +74,12 @@ def measure(
 
     with open_loader() as loader:
         picks = list(read(loader))  # Loads the kernels, and fills the page cache.
-        steps = copy_steps(root, manifest, split, picks)
-        for step in chain(*steps.values()):
+        shards = StoredSplit(root, manifest, split)
+        steps = {"limit": limit_steps(shards, picks, written_bytes(loader))}
+        for step in steps["limit"]:
             step()  # Its pages are mapped here.
         if "image.jpg" in stored.layout.members:
-            steps["decode"] = decode_steps(root, manifest, split, picks)
+            steps["decode"] = decode_steps(shards, picks)
         streams = {"loader": (len(index) for _ in count() for _, index in read(loader))}
         streams |= {name: (step() for step in cycle(each)) for name, each in steps.items()}
         samples, names = sum(len(index) for _, index in picks), list(streams)
@@ -100,21 +102,28 @@ def measure(
         samples * sample_bytes,
         median(firsts),
         medians["loader"],
-        min(medians["numpy"], medians["kernel"], key=lambda timing: timing.cpu),
+        medians["limit"],
         medians.get("decode"),
     )
 
 
+def written_bytes(loader: Loader) -> int:
+    """Return the bytes that a sample takes up in a batch."""
+    batch = next(iter(loader))
+    arrays = (a for each in batch.values() for a in (each if isinstance(each, list) else [each]))
+    return sum(int(array.nbytes) for array in arrays) // len(batch["index"])
+
+
 def speed_lines(speed: Speed) -> list[str]:
-    rows = [["", "samples/s", "CPU a sample", "of the floor"]]
+    rows = [["", "samples/s", "CPU a sample", "of the limit"]]
     for name, timing in (
         ("loader", speed.loader),
         ("loader, first read", speed.first_read),
         ("bare JPEG decode", speed.decode),
-        ("floor", speed.floor),
+        ("limit", speed.limit),
     ):
         if timing:
-            ratio = timing.cpu / speed.floor.cpu
+            ratio = timing.cpu / speed.limit.cpu
             rows.append(
                 [name, f"{1 / timing.wall:,.0f}", f"{timing.cpu * 1e6:,.1f} us", f"{ratio:.2f}x"]
             )
@@ -122,7 +131,7 @@ def speed_lines(speed: Speed) -> list[str]:
         f"{speed.split}, {speed.storage}, batches of {speed.batch_size}: "
         f"{counted(speed.samples, 'sample')} in {size_text(speed.bytes_read)}",
         *table(rows),
-        "  The floor is one thread that copies a crop from a mapped file and zeroes the maps.",
+        "  The limit is one thread that only reads the stored bytes and writes a batch's bytes.",
         "  A first read also maps the pages and checks checksums. All are from the page cache.",
     ]
     if speed.bytes_read < 1e9:

@@ -1,4 +1,4 @@
-"""This part times the loader on `openpose` in each storage, against a plain copy or decode."""
+"""This part times raw and JPEG pixels and first reads, and measures pixel error and memory."""
 
 import json
 import subprocess
@@ -11,51 +11,53 @@ import numpy as np
 from benchmarks import pagecache
 from benchmarks.part import Row, Setup
 from benchmarks.peers.job import Stored
-from benchmarks.workload import make_workload, openpose_shards
+from benchmarks.workload import make_workload, openpose_shards, shards
 from precomp.building.estimate import STORAGES
 from precomp.reports.bench.speed import Speed, measure
 from precomp.reports.bench.timing import Timing
 from precomp.store.manifest import read_manifest
 from precomp.text.formatting import size_text
 
+RAW = "hrnet", "topdown", "hourglass", "openpose", "cpm-mobile", "yolov2"
+
 
 def prepare(setup: Setup) -> None:
-    for image in ("packed", "raw", "jpeg"):
+    for recipe in RAW:
+        shards(setup, recipe, "raw")
+    for image in ("packed", "jpeg"):
         openpose_shards(setup, image)
 
 
 def run(setup: Setup) -> Iterator[Row]:
-    for image, later, first in (("packed", 1.5, 2.0), ("raw", 1.75, 3.5)):
-        speed = loader_speed(openpose_shards(setup, image), 6 * setup.scale)
-        what = f"{image} pixels, {size_text(speed.bytes_read)}"
-        yield over_floor(what, speed.loader, speed, later)
-        yield over_floor(
-            f"{image} pixels, first read with checksums", speed.first_read, speed, first
-        )
+    for recipe in RAW:
+        speed = loader_speed(shards(setup, recipe, "raw"), 3 * setup.scale)
+        pagecache.evict(shards(setup, recipe, "raw"))
+        first = speed.first_read.cpu / speed.loader.cpu
+        measured = f"{_both(speed.loader, speed.limit)}; a first read takes {first:.1f}× as long"
+        ratio = speed.loader.cpu / speed.limit.cpu
+        yield Row(f"`{recipe}`, raw, over its limit", measured, ratio, at_most=1.3)
+
+    speed = loader_speed(openpose_shards(setup, "packed"), 6 * setup.scale)
+    what, measured = (
+        "`openpose`, packed, a first read over a later one",
+        _both(speed.first_read, speed.loader),
+    )
+    yield Row(what, measured, speed.first_read.cpu / speed.loader.cpu, at_most=1.5)
 
     speed = loader_speed(openpose_shards(setup, "jpeg"), 8 * setup.scale)
     assert speed.decode
-    measured = _against(speed.loader, "a bare decode", speed.decode)
-    what = f"JPEG pixels, {size_text(speed.bytes_read)}"
-    yield Row(what, measured, speed.loader.cpu / speed.decode.cpu, at_most=1.1)
+    what, measured = "`openpose`, JPEG, over a bare decode", _both(speed.loader, speed.decode)
+    yield Row(what, measured, speed.loader.cpu / speed.decode.cpu, at_most=1.05)
     yield _quality(setup)
     yield from _memory(openpose_shards(setup, "packed"))
 
 
 def loader_speed(out: Path, seconds: float) -> Speed:
-    return measure(pagecache.warm(out), read_manifest(out), "train", seconds=seconds)
+    return measure(pagecache.warm(out), read_manifest(out), "train", threads=1, seconds=seconds)
 
 
-def over_floor(what: str, timing: Timing, speed: Speed, target: float) -> Row:
-    measured = _against(timing, "a floor", speed.floor)
-    return Row(what, measured, timing.cpu / speed.floor.cpu, at_most=target)
-
-
-def _against(ours: Timing, name: str, bare: Timing) -> str:
-    return (
-        f"{ours.cpu * 1e6:,.0f} µs against {name} of {bare.cpu * 1e6:,.0f} µs; "
-        f"{1 / ours.wall:,.0f} samples/s"
-    )
+def _both(over: Timing, under: Timing) -> str:
+    return f"{over.cpu * 1e6:,.0f} and {under.cpu * 1e6:,.0f} µs"
 
 
 def _quality(setup: Setup) -> Row:
