@@ -6,6 +6,7 @@ The vector code is explicit, because LLVM's own leaves up to a third of a row to
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -18,27 +19,30 @@ from precomp.kernels.simd import LINE
 _AHEAD = 6144
 """Raw pixels are prefetched this many bytes before their use."""
 _RUN = 16
-"""This many pixels are written at once. The CPU joins such stores into whole lines."""
+"""The CPU joins stores of this many pixels into whole lines."""
+
+_Read = Callable[[Lanes, int], Lanes]
+"""`read(x, count)` gives pixels of a cropped row."""
 
 
-def _send_row(
-    to: Lanes, width: Lanes, mirrored: Lanes, read: Callable[[Lanes, int], Lanes]
-) -> None:
-    """Emit the code that writes one row. `read(x, count)` gives pixels of the cropped row."""
-    zero = width * 0
-    head = ((zero - to) & _RUN - 1).minimum(width)
-    ends = [head, *(head + ((width - head) & -count) for count in (LINE, _RUN)), width]
-    for flip in mirrored.branches():
-        for start, end, count in zip([zero, *ends], ends, (4, LINE, _RUN, 4), strict=False):
-            for x in start.until(end, count):
-                pixels = read(width - count - x, count).reversed() if flip else read(x, count)
-                for first in range(0, count, _RUN):
-                    (to + x + first).stream(pixels.take(range(first, min(first + _RUN, count))))
+def _send_row(to: Lanes, width: Lanes, flip: bool, read: _Read, whole_runs: bool = False) -> None:
+    """Emit the code that writes one row. It is shorter if `to` and `width` are `whole_runs`."""
+    zero, unit = width * 0, LINE if whole_runs else _RUN
+    head = ((zero - to) & unit - 1).minimum(width)
+    counts = (_RUN, LINE, _RUN) if whole_runs else (4, LINE, _RUN, 4)
+    ends = [head, *(head + ((width - head) & -count) for count in counts[1:-1]), width]
+    for start, end, count in zip([zero, *ends], ends, counts, strict=False):
+        for x in start.until(end, count):
+            pixels = read(width - count - x, count).reversed() if flip else read(x, count)
+            for first in range(0, count, unit):
+                (to + x + first).stream(pixels.take(range(first, min(first + unit, count))))
 
 
 @vector_code
 def _send_raw(to: Lanes, width: Lanes, mirrored: Lanes, row: Lanes) -> None:
-    _send_row(to, width, mirrored, lambda x, count: (row + x).load(np.uint8, count))
+    for ragged in ((to | width) & _RUN - 1).branches():
+        for flip in mirrored.branches():
+            _send_row(to, width, flip, lambda x, count: (row + x).load(np.uint8, count), not ragged)
 
 
 @vector_code
@@ -46,22 +50,28 @@ def _send_decoded(to: Lanes, width: Lanes, mirrored: Lanes, row: Lanes, shift: L
     def read(x: Lanes, count: int) -> Lanes:
         return ((row + x * 4).load(np.uint32, count) >> shift.astype(np.uint32)).astype(np.uint8)
 
-    _send_row(to, width, mirrored, read)
+    for flip in mirrored.branches():
+        _send_row(to, width, flip, read)
 
 
 @vector_code
 def _send_packed(
-    to: Lanes, width: Lanes, mirrored: Lanes, base: Lanes, step: Lanes, index: Lanes
+    to: Lanes, width: Lanes, mirrored: Lanes, base: Lanes, step: Lanes, index: Lanes, pitch: Lanes
 ) -> None:
-    def read(x: Lanes, count: int) -> Lanes:
-        pairs = (index + (x >> 1)).load(np.uint8, count // 2).astype(np.uint16)
+    """Write the four rows of one band of blocks."""
+
+    def read(row: Lanes, x: Lanes, count: int) -> Lanes:
+        pairs = (row + (x >> 1)).load(np.uint8, count // 2).astype(np.uint16)
         levels = ((pairs | pairs << 4) & 0x0F0F).view(np.uint32)
         bases = (base + (x >> 2)).load(np.uint8, count // 4).take(n // 4 for n in range(count))
         steps = (step + (x >> 2)).load(np.int8, count // 4).astype(np.uint32)
         # Every pixel is within 0..255, so no byte carries into the next.
         return (bases.view(np.uint32) + levels * steps).view(np.uint8)
 
-    _send_row(to, width, mirrored, read)
+    for ragged in ((to | width) & _RUN - 1).branches():
+        for flip in mirrored.branches():
+            for y in width.constant([0]).until(width.constant([4]), 1):
+                _send_row(to + y * width, width, flip, partial(read, index + y * pitch), not ragged)
 
 
 @kernel
@@ -101,10 +111,10 @@ def crop_planes(
 def crop_packed(
     bases: Ints, steps: Ints, indices: Ints, canvas: tuple[int, int], crops: Ints, out: Bytes
 ) -> None:
-    """Unpack and crop pixels. Each row prefetches a share of the next colour and next sample."""
+    """Unpack and crop pixels. Each four rows prefetch a share of the next colour and sample."""
     height, width = out.shape[2:]
     columns, pitch = canvas[0] >> 2, canvas[0] >> 1
-    blocks, share = columns * (canvas[1] >> 2), pitch // 3 + 1
+    blocks, share = columns * (canvas[1] >> 2), 4 * pitch // 3 + 1
     to = simd.address(out)
     for n in range(len(out)):
         left, top, mirrored = crops[n, 0], crops[n, 1], crops[n, 2]
@@ -117,13 +127,17 @@ def crop_packed(
             base_ahead, step_ahead = bases[later] + ahead, steps[later] + ahead
             first = colour * blocks + (top >> 2) * columns + (left >> 2)
             base, step = bases[n] + first, steps[n] + first
-            for y in range(height):
-                simd.prefetch(index_ahead)
-                simd.prefetch(base_ahead + (y * columns >> 2))
-                simd.prefetch(step_ahead + (y * columns >> 2))
+            for y in range(0, height, 4):
                 band = (y >> 2) * columns
-                _send_packed(to, width, mirrored, base + band, step + band, index + y * pitch)
-                to, index_ahead = to + width, index_ahead + share
+                for at in range(0, share, LINE):
+                    simd.prefetch(index_ahead + at)
+                for at in range(band, band + columns, LINE):
+                    simd.prefetch(base_ahead + at)
+                    simd.prefetch(step_ahead + at)
+                _send_packed(
+                    to, width, mirrored, base + band, step + band, index + y * pitch, pitch
+                )
+                to, index_ahead = to + 4 * width, index_ahead + share
     simd.fence()
 
 
