@@ -119,6 +119,10 @@ def _epochs(shards: Path, size: int) -> Iterator[Row]:
     with Loader(shards, batch_size=BATCH) as loader:
         next(iter(loader))  # Loads the kernels.
     pagecache.evict(shards)
+    start = time.perf_counter()
+    pagecache.read_through(shards)
+    sequential = size / (time.perf_counter() - start)
+    pagecache.evict(shards)
     memory = os.sysconf("SC_PHYS_PAGES") * resource.getpagesize()
     start = time.perf_counter()
     with Loader(shards, batch_size=BATCH) as loader:
@@ -127,11 +131,23 @@ def _epochs(shards: Path, size: int) -> Iterator[Row]:
             times = [time.perf_counter() - start for _ in loader]
             cpu, read = time.process_time() - cpu, pagecache.disk_bytes() - read
             quarters = np.diff(np.quantile([0, *times], np.linspace(0, 1, 5)))
-            rates = ", ".join(f"{loader.num_samples / 4 / each:,.0f}" for each in quarters)
+            rates = " / ".join(f"{loader.num_samples / 4 / each:,.0f}" for each in quarters)
             measured = (
                 f"{times[0]:.2f} s to the first batch; {rates} samples/s by quarter; "
-                f"{cpu / loader.num_samples * 1e3:.2f} ms of CPU a sample; "
-                f"{size_text(memory)} of memory"
+                f"{cpu / loader.num_samples * 1e3:.2f} ms of CPU a sample"
             )
-            yield Row(f"bytes read in the {name} epoch, over the shards'", measured, read / size)
+            yield Row(
+                f"the {name} epoch, in thousands of samples/s",
+                measured,
+                loader.num_samples / times[-1] / 1e3,
+            )
+            measured = (
+                f"{size_text(read / times[-1])}/s and {size_text(sequential)}/s; it reads "
+                f"{size_text(read)}, with {size_text(memory)} of memory"
+            )
+            yield Row(
+                "its rate from the disk, over a sequential read's",
+                measured,
+                read / times[-1] / sequential,
+            )
             start = time.perf_counter()
