@@ -68,7 +68,7 @@ def _ask(parts: list[tuple[int, Ints]], columns: Sequence[int], find: Find) -> N
         for view, index in parts:
             if len(index):
                 at = find(view, index)
-                _will_need(at.addresses, at.whole_sizes, np.array(columns, np.int64))
+                _will_need(at.addresses, at.whole_sizes, np.sort(columns))
 
 
 def _disk_reads() -> int:
@@ -85,6 +85,6 @@ def _will_need(addresses: Ints, sizes: Ints, columns: Ints) -> None:
             if not start <= first <= end + _PAGE:  # Neighbours in a tar make one request.
                 for at in range(start, end, _REQUEST):
                     _madvise(at, min(_REQUEST, end - at), _WILL_NEED)
-                start = first - first % _PAGE
+                start = end = first - first % _PAGE
             if place < len(columns):
-                end = first + sizes[columns[place], n]
+                end = max(end, first + sizes[columns[place], n])
