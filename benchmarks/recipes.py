@@ -11,7 +11,7 @@ from benchmarks import tile_data
 from benchmarks.contest import Contest
 from benchmarks.part import Row, Setup
 from benchmarks.peers.job import Entry
-from benchmarks.results import Matchup
+from benchmarks.results import Matchup, microseconds
 from benchmarks.workload import cam2bev_folder, shards
 
 COLOUR = {"hue": 0.015, "saturation": 0.7, "value": 0.4}
@@ -30,6 +30,7 @@ class _Job:
     peers: dict[str, Peer]
     options: dict[str, Any] = field(default_factory=dict)
     at_most: float | None = None
+    beside_copy: bool = False
 
 
 def prepare(setup: Setup) -> None:
@@ -46,9 +47,17 @@ def run(setup: Setup) -> Iterator[Matchup | Row]:
             contest.ours("ours", job.shards, "limit", **job.options)
             for name, peer in job.peers.items():
                 contest.peer(name, *peer)
+            if job.beside_copy:
+                contest.ours("plain", job.shards)
+                contest.copy("copy", job.shards, 3 * 640 * 640)
             cpu = contest.run()
         others = {name: cpu[name] for name in job.peers if name in cpu}
         yield Matchup(job.name, cpu["ours"], cpu["limit"], others, job.at_most)
+        if job.beside_copy:
+            what, copy = f"{job.name}, over a NumPy copy of its output", microseconds(cpu["copy"])
+            yield Row(what, f"the copy takes {copy}", cpu["ours"] / cpu["copy"], at_most=3.5)
+            plain = microseconds(cpu["plain"])
+            yield Row("the same without colour", plain, cpu["plain"] / cpu["copy"], at_most=2.5)
         for name, cause in contest.absent.items():
             yield Row(f"{name}, beside {job.name}", cause, None)
 
@@ -73,9 +82,9 @@ def _stored_once(setup: Setup) -> Iterator[_Job]:
     peers: dict[str, Peer] = {
         "Ultralytics": ultralytics("detect"),
         'Ultralytics, `cache="ram"`': ultralytics("detect", "ram"),
-        "DALI, without mosaic": ("with_dali", ("detect", stock)),
+        "DALI, no mosaic or colour": ("with_dali", ("detect", stock)),
     }
-    yield _Job("`detect`", coco("detect"), peers, colour)
+    yield _Job("`detect`", coco("detect"), peers, colour, beside_copy=True)
     peers = {"Ultralytics": ultralytics("segment")}
     yield _Job("`instances`", coco("instances"), peers, colour | {"transform": with_masks})
     peers = {"torchvision": ("with_torchvision", ("jitter", stock))}

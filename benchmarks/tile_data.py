@@ -108,7 +108,7 @@ def _write_stock(
     setup: Setup, folder: Path, recipe: str, name: str, tasks: tuple[str, ...]
 ) -> dict[str, Any]:
     """Write YOLO's layout for each of `tasks`, and a COCO file of the same images."""
-    workload = make_workload(setup.src, setup.scaled(_STOCK_IMAGES, 20), folder, recipe)
+    workload = make_workload(setup.src, setup.scaled(_STOCK_IMAGES, 64), folder, recipe)
     document: dict[str, Any] = json.loads(workload.annotations.read_bytes())
     classes = {each["id"]: n for n, each in enumerate(document["categories"])}
     objects = [each for each in document["annotations"] if not each.get("iscrowd")]
@@ -157,7 +157,7 @@ def _enough(setup: Setup, photos: list[Path]) -> int:
     for photo in photos:
         with Image.open(photo) as file:
             pixels += math.prod(file.size)
-    return setup.scaled(math.ceil(SHARD_BYTES * len(photos) / pixels / _PACKED_BYTES), 40)
+    return setup.scaled(math.ceil(SHARD_BYTES * len(photos) / pixels / _PACKED_BYTES), 64)
 
 
 def _link(file: Path, place: Path) -> None:

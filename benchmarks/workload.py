@@ -88,7 +88,7 @@ def cam2bev_folder(setup: Setup) -> Path:
     """Return a folder that has generated `scenes`, and their `shards`."""
 
     def make(folder: Path) -> None:
-        samples = setup.scaled(math.ceil(SHARD_BYTES / (5 * 512 * 256)))
+        samples = setup.scaled(math.ceil(SHARD_BYTES / (5 * 512 * 256)), 64)
         config = write_scenes(folder / "scenes", {"train": samples})
         precomp.build("cam2bev", src=config, out=folder / "shards", quiet=True)
 

@@ -30,7 +30,7 @@ def _classify(folder: Path) -> tuple[Any, ...]:
 
 
 def _detect(folder: Path) -> tuple[Any, ...]:
-    """Crop around boxes as SSD does, resize to 640, change the colours and flip."""
+    """Crop around boxes as SSD does, resize to 640 and flip. `fn.hsv` would double the time."""
     jpegs, boxes, labels, numbers = fn.readers.coco(
         file_root=str(folder / "detect/images"),
         annotations_file=str(folder / "coco.json"),
@@ -43,8 +43,6 @@ def _detect(folder: Path) -> tuple[Any, ...]:
         boxes, labels, aspect_ratio=(0.5, 2.0), scaling=(0.3, 1.0), bbox_layout="xyXY"
     )
     images = fn.resize(fn.decoders.image_slice(jpegs, start, shape), size=(640, 640))
-    ranges = {"hue": (-5.4, 5.4), "saturation": (0.3, 1.7), "value": (0.6, 1.4)}
-    images = fn.hsv(images, **{key: fn.random.uniform(range=each) for key, each in ranges.items()})
     flip = fn.random.coin_flip()
     boxes = fn.bb_flip(boxes, ltrb=True, horizontal=flip)
     return numbers, fn.flip(images, horizontal=flip), boxes, labels

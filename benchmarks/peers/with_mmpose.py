@@ -1,6 +1,7 @@
 """These are mmpose's top-down pipelines, with only the steps that the recipe also has."""
 
 import sys
+import warnings
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
@@ -33,6 +34,7 @@ def batches(entry: tuple[str, Path]) -> Iterator[Batch]:
     from mmengine.registry import init_default_scope
     from mmpose.datasets import CocoDataset
 
+    warnings.filterwarnings("ignore", "The metainfo config file")
     cv2.setNumThreads(0)
     init_default_scope("mmpose")
     codec = _CODECS[recipe]

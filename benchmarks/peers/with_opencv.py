@@ -42,8 +42,10 @@ def _samples(name: str, folder: Path) -> list[Sample]:
         files, masks = sorted((folder / "train/images").iterdir()), folder / "train/masks"
         return [partial(_crop, file, masks, (1024, 512), (1, 4)) for file in files]
     if name == "segmentation":
-        files, masks = sorted((folder / "detect/images").iterdir()), folder / "masks"
-        return [partial(_crop, file, masks, (512, 512), (1, 1.5)) for file in files]
+        files = [
+            file for file, _ in _annotated(folder / "coco.json", folder / "detect/images", "id")
+        ]
+        return [partial(_crop, file, folder / "masks", (512, 512), (1, 1.5)) for file in files]
     if name == "cpm-mobile":
         people = _annotated(folder / "people.json", folder / "pose/images", "keypoints")
         return [partial(_heatmaps, file, rows.reshape(-1, 17, 3)) for file, rows in people]
