@@ -17,7 +17,7 @@ $(PEERS)/.ready: benchmarks/peers/requirements.txt
 	-$(PEERS)/bin/pip install --quiet spdl==0.8.0
 	-$(PEERS)/bin/pip install --quiet -c $< addict json-tricks munkres rich scipy termcolor yapf
 	-$(PEERS)/bin/pip install --quiet --no-deps litdata==0.2.76
-	-$(PEERS)/bin/pip install --quiet --no-deps --no-build-isolation ffcv==1.0.2
+	-$(PEERS)/bin/pip install --quiet --no-deps --no-build-isolation --no-cache-dir ffcv==1.0.2
 	-$(PEERS)/bin/pip install --quiet -c $< pycocotools==2.0.11 matplotlib polars pyyaml
 	-$(PEERS)/bin/pip install --quiet --no-deps ultralytics==8.4.190
 	-$(PEERS)/bin/pip install --quiet --no-deps mmpose==1.3.2 mmengine==0.10.7 mmcv-lite==2.2.0
