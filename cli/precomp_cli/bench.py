@@ -12,7 +12,7 @@ from precomp_cli.output import notify, say
 @click.option("--batch-size", type=int, default=32, metavar="N", help="[default: 32]")
 @click.option("--threads", type=int, metavar="N", help="[default: the loader's own]")
 def bench(path: str | None, split: str | None, batch_size: int, threads: int | None) -> None:
-    """Time the loader on a dataset, beside a bare copy of as many bytes.
+    """Time the loader on a dataset, beside the limit that memory sets.
 
     PATH is a local folder, and defaults to shards/, else this one.
 
@@ -26,7 +26,7 @@ def bench(path: str | None, split: str | None, batch_size: int, threads: int | N
     root = find_dataset(path)
     if not isinstance(root, Path):
         raise UsageError(
-            f"{root} is remote, and bench times the loader beside a copy from a local file. "
+            f"{root} is remote, and bench times the loader beside a read of local files. "
             "Copy the dataset to a folder, or build a part of it with --limit, and name that."
         )
     manifest = read_manifest(root)

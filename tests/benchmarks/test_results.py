@@ -7,7 +7,7 @@ import pytest
 from benchmarks.__main__ import CHART, DOCS, PAGE, PARTS, RESULTS, write_docs
 from benchmarks.chart import chart
 from benchmarks.part import Row, Setup, turns
-from benchmarks.results import Result, Standing, fill_page, read_results, write_results
+from benchmarks.results import Matchup, Result, fill_page, read_results, write_results
 
 
 def test_the_docs_show_every_part_and_only_what_the_results_hold(tmp_path):
@@ -42,14 +42,36 @@ def test_a_page_gets_each_parts_table_and_keeps_its_prose():
     ]
 
 
-def test_bars_are_as_long_as_their_times_and_names_stay_text():
-    times = {"<b> & c": 4e-4, "precomp": 2e-4}
-    standings = [Standing(name, cpu, "", 1, "", None, None, 0, 0, 1) for name, cpu in times.items()]
-    root = ElementTree.fromstring(chart({"title": standings}))
-    short, long = (int(bar.get("width")) for bar in root.findall("{*}rect[@x]"))
-    assert long == 2 * short
-    texts = [text.text for text in root.findall("{*}text")]
-    assert texts == ["title", "precomp", "200 µs", "<b> & c", "400 µs"]
+def test_a_recipe_has_a_line_for_each_loader_beside_it():
+    others = {"slow": 0.05, "quick": 3e-4}
+    matchups = [Matchup("`a`", 2e-4, 1e-4, others), Matchup("`b`", 2e-5, 1.6e-5, {})]
+    result = Result("", "", 1, [], matchups=matchups)
+    page = fill_page("<!-- bench one -->\n<!-- end -->", {"one": result})
+    assert page.splitlines()[3:-1] == [
+        "| `a` | 200 µs | 2.00× | slow | 50,000 µs | 250× |",
+        "|  |  |  | quick | 300 µs | 1.5× |",
+        "| `b` | 20 µs | 1.25× | not run |  |  |",
+    ]
+
+
+def test_the_chart_puts_times_on_its_logarithmic_axis_and_names_stay_text():
+    root = ElementTree.fromstring(chart([Matchup("`a`", 1e-4, 2e-5, {"<b> & c": 10**-2.5})]))
+    places = {text.text: int(text.get("x")) for text in root.findall("{*}text")}
+    *_, theirs, ours = (int(dot.get("cx")) for dot in root.findall("{*}circle"))
+    assert ours == places["100 µs"]
+    assert theirs == pytest.approx((places["1 ms"] + places["10 ms"]) / 2, abs=1)
+    assert {"a", "<b> & c"} <= places.keys()
+
+
+def test_the_readmes_ratios_are_those_of_the_results():
+    lines = [
+        line for each in read_results(DOCS / RESULTS)["recipes"].matchups for line in each.lines()
+    ]
+    measured = {cells[-2].strip() for cells in (line.split("|") for line in lines)}
+    readme = (DOCS.parent / "README.md").read_text(encoding="utf-8")
+    table = re.search(r"## Speed\n.*?\n(\|.*?)\n\n", readme, re.DOTALL)[1]
+    claimed = set(re.findall(r"[\d.,]+×", table))
+    assert claimed and claimed <= measured
 
 
 def test_turns_give_everyone_each_round_and_change_who_is_first():
