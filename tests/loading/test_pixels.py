@@ -12,8 +12,9 @@ from precomp.images.packed import pack
 from precomp.kernels import crop_pixels as pixels
 
 
-@pytest.mark.parametrize("width", [4, 12, 16, 60, 64, 68, 80, 128, 132, 368])
-def test_each_kind_of_pixels_is_cropped_and_flipped_at_every_width(width):
+@pytest.mark.parametrize("past_line", [0, 4, 16, 48])
+@pytest.mark.parametrize("width", [4, 12, 16, 48, 60, 64, 68, 80, 128, 132, 368])
+def test_each_kind_of_pixels_is_cropped_and_flipped_at_every_width(width, past_line):
     canvas = width + 12, 16
     image = np.random.default_rng(width).integers(0, 256, (3, *canvas[::-1]), np.uint8)
     crops = np.array([(x, y, flip) for x in (0, 4, 12) for y in (0, 8) for flip in (0, 1)])
@@ -22,12 +23,14 @@ def test_each_kind_of_pixels_is_cropped_and_flipped_at_every_width(width):
         return np.full(len(crops), array.ctypes.data)
 
     def check(fill, whole):
-        out = np.zeros((len(crops) + 1, 3, 8, width), np.uint8)
+        memory = np.zeros((len(crops) + 1) * 24 * width + 64, np.uint8)
+        start = (past_line - memory.ctypes.data) % 64
+        out = memory[start : start - 64].reshape(-1, 3, 8, width)
         fill(out[:-1])
         for found, (x, y, flip) in zip(out, crops, strict=False):
             expected = whole[:, y : y + 8, x : x + width]
             np.testing.assert_array_equal(found, expected[..., ::-1] if flip else expected)
-        assert not out[-1].any()
+        assert memory.sum() == out[:-1].sum()
 
     check(lambda out: pixels.crop_planes(at(image), canvas, crops, np.arange(3), False, out), image)
 
