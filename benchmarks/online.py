@@ -1,4 +1,4 @@
-"""This part compares precomp with pipelines that decode, warp and render in every epoch."""
+"""This part compares precomp with the fastest pipeline that renders in every epoch."""
 
 import os
 import shutil
@@ -14,20 +14,20 @@ from benchmarks.results import Standing
 from benchmarks.workload import VIEWS, make_workload
 
 PACKED = ours("packed")
-BEST, USUAL = (
-    Contender(name, module, "raw", "process", tolerance=tolerance, online=True)
-    for name, module, tolerance in (
-        ("online, our kernels", "fresh_best", Tolerance(pixels=4, maps=0.01)),
-        # OpenCV's warp does not filter, so it differs more where a view shrinks the photo.
-        ("online, NumPy and OpenCV", "fresh_usual", Tolerance(pixels=8, maps=0.4)),
-    )
+BEST = Contender(
+    "online, our kernels",
+    "fresh_best",
+    "raw",
+    "process",
+    tolerance=Tolerance(pixels=4, maps=0.01),
+    online=True,
 )
 IMAGES = 1400
 """Each round builds this many images, which makes over 1 GB."""
 
 
 def prepare(setup: Setup) -> None:
-    prepare_all(setup, (PACKED, BEST, USUAL))
+    prepare_all(setup, (PACKED, BEST))
 
 
 def run(setup: Setup) -> Iterator[Standing | Row]:
@@ -43,14 +43,13 @@ def run(setup: Setup) -> Iterator[Standing | Row]:
             workload.build(out, image="packed", workers=1)
             builds.append((sum(os.times()[:4]) - start) / len(workload.files))
 
-        result = race(setup, (PACKED, BEST, USUAL), build)
+        result = race(setup, (PACKED, BEST), build)
     yield from result.lines()
     yield result.lead("the best online pipeline, over packed", [BEST], at_least=30)
 
     # The first epochs read each view for the first time.
     cost, loading = statistics.median(builds), result.standings[PACKED.name].first_cpu or 0
-    for name, contender, target in (("best", BEST, 3), ("usual", USUAL, None)):
-        saved = result.standings[contender.name].cpu - loading
-        what = f"epochs to pay back a packed build of {VIEWS} views, against the {name}"
-        measured = f"{cost * 1e3:.1f} ms an image, and {saved * 1e3:.2f} ms saved each epoch"
-        yield Row(what, measured, cost / saved if saved > 0 else None, at_most=target)
+    saved = result.standings[BEST.name].cpu - loading
+    what = f"epochs to pay back a packed build of {VIEWS} views"
+    measured = f"{cost * 1e3:.1f} ms an image, and {saved * 1e3:.2f} ms saved each epoch"
+    yield Row(what, measured, cost / saved if saved > 0 else None, at_most=3)

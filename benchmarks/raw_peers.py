@@ -22,7 +22,7 @@ def prepare(setup: Setup) -> None:
 def run(setup: Setup) -> Iterator[Standing | Row]:
     result = race(setup, CONTENDERS)
     yield from result.lines()
-    yield result.lead("the best on dense targets, over packed", DENSE, at_least=2.5)
+    yield result.lead("the best on dense targets, over packed", DENSE, at_least=3)
     ran = (result.standings[each.name] for each in DENSE if each.name in result.standings)
     if theirs := min((each.size or 0 for each in ran), default=0):
         packed = result.standings[CONTENDERS[0].name].size or 0
