@@ -6,7 +6,7 @@ from html import escape
 
 from benchmarks.results import Matchup
 
-_WIDTH, _LEFT, _AXIS, _LINE, _TOP = 860, 190, 500, 21, 56
+_WIDTH, _LEFT, _AXIS, _LINE, _TOP = 880, 215, 500, 21, 56
 _OURS, _THEIRS, _FAINT = "#0b6bcb", "#6e7781", "#e3e6ea"
 
 
@@ -29,7 +29,7 @@ def chart(matchups: Sequence[Matchup]) -> str:
                 shapes += [_dot(place(cpu), y, _THEIRS), _text(place(cpu) + 10, y, name)]
             shapes += [_dot(ours, y, _OURS), _tick(place(each.limit), y)]
     frame = [_dot(_LEFT + 90, 16, _OURS), _tick(_LEFT, 16), _dot(_LEFT + 180, 16, _THEIRS)]
-    for x, name in ((0, "the limit"), (90, "precomp"), (180, "in place of it")):
+    for x, name in ((0, "the limit"), (90, "precomp"), (180, "the usual loader")):
         frame.append(_text(_LEFT + x + 10, 16, name))
     for seconds in (10.0**power for power in range(low, high + 1)):
         label = f"{seconds * 1e6:g} µs" if seconds < 1e-3 else f"{seconds * 1e3:g} ms"
