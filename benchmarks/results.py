@@ -89,7 +89,7 @@ class Result(Struct, frozen=True, omit_defaults=True):
     matchups: list[Matchup] = []
 
 
-_ROW_HEADS = ("what", "measured", "ratio")
+_ROW_HEADS = ("what", "measured", "result")
 _STANDING_HEADS = (
     *("loader", "CPU a sample", "in the first epoch", "samples/s", "from a cold cache"),
     *("peak memory", "first batch", "disk a sample"),

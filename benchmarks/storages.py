@@ -78,7 +78,7 @@ def _quality(setup: Setup) -> Row:
     packed, jpeg = map(mean_psnr, lossy)
     measured = f"a mean PSNR of {packed:.1f} and {jpeg:.1f} dB"
     assert min(packed, jpeg) > 25, "the datasets do not hold the same samples"
-    return Row("pixel error, packed over JPEG", measured, 10 ** ((jpeg - packed) / 20))
+    return Row("RMS pixel error, packed over JPEG", measured, 10 ** ((jpeg - packed) / 20))
 
 
 def _memory(out: Path) -> Iterator[Row]:

@@ -31,7 +31,7 @@ def test_a_page_gets_each_parts_table_and_keeps_its_prose():
     assert [line for line in page.splitlines() if not line.startswith("<!--")] == [
         "Measured on 2 cores, with figures.",
         "Prose.",
-        "| what | measured | ratio |",
+        "| what | measured | result |",
         "|---|---|---|",
         "| a | 1 and 2 | 0.50 |",
         r"| b | \1 | 2.00 |",

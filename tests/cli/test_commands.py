@@ -91,8 +91,9 @@ def test_inspect_looks_in_shards_and_then_here(built, monkeypatch):
 
 @pytest.mark.parametrize("image", ["packed", "jpeg"])
 def test_bench_puts_the_loader_beside_the_limit(built, image):
-    lines = run("bench", built[image]).stdout.splitlines()
-    assert f"train, {image} pixels, batches of 32: 210 samples" in lines[0]
+    lines = run("bench", built[image], "--threads", "2").stdout.splitlines()
+    assert f"train, {image} pixels, batches of 32, 2 threads: 70 samples x 3 views" in lines[0]
+    assert not any("resizes" in line for line in lines)
     rows = {line[:20].strip(): line.split() for line in lines if line.endswith("x")}
     assert ("bare JPEG decode" in rows) == (image == "jpeg")
     assert rows["limit"][-1] == "1.00x"

@@ -12,11 +12,13 @@ import numpy as np
 from precomp.arrays import Ints
 from precomp.errors import check_choice, whole_number
 from precomp.loading.loader import Loader
+from precomp.loading.order.ranks import default_threads
 from precomp.loading.shards.local import StoredSplit
 from precomp.reports.bench.limit import decode_steps, limit_steps
 from precomp.reports.bench.timing import Timing, median, settle, take_turn, timed
 from precomp.targets.target_set import TargetSet
 from precomp.text.formatting import counted, size_text, table
+from precomp.tiles.tiling import tile_count
 from precomp_schemas.manifest import Manifest
 
 _READ_AT_MOST = 2e9
@@ -35,6 +37,12 @@ class Speed:
     loader: Timing
     limit: Timing
     decode: Timing | None
+    threads: int
+    views: int
+    epoch_batches: int
+    resizes: bool
+    tiles: int
+    """A sample is made of up to this many stored images."""
 
 
 def measure(
@@ -74,6 +82,7 @@ def measure(
 
     with open_loader() as loader:
         picks = list(read(loader))  # Loads the kernels, and fills the page cache.
+        epoch_batches = len(loader)
         shards = StoredSplit(root, manifest, split)
         steps = {"limit": limit_steps(shards, picks, written_bytes(loader))}
         for step in steps["limit"]:
@@ -93,17 +102,22 @@ def measure(
             for name in names[first:] + names[:first]:
                 timings[name].append(take_turn(streams[name], seconds / _ROUNDS / len(names)))
 
-    medians = {name: median(each) for name, each in timings.items()}
+    medians, crop = {name: median(each) for name, each in timings.items()}, manifest.recipe.crop
     return Speed(
         split,
         f"{manifest.image} pixels" if TargetSet.of(manifest).has_photo else "label maps",
-        batch_size,
+        max(len(index) for _, index in picks),
         samples,
         samples * sample_bytes,
         median(firsts),
         medians["loader"],
         medians["limit"],
         medians.get("decode"),
+        threads or default_threads("decode" in steps, 1),
+        len({view for view, _ in picks}) if len(picks) < most else 1,
+        epoch_batches,
+        bool(stored.layout.once or stored.layout.zoom),
+        tile_count(crop) if crop and split == "train" else 1,
     )
 
 
@@ -115,7 +129,7 @@ def written_bytes(loader: Loader) -> int:
 
 
 def speed_lines(speed: Speed) -> list[str]:
-    rows = [["", "samples/s", "CPU a sample", "of the limit"]]
+    rows = [["", "samples/s", "CPU a sample", "over the limit"]]
     for name, timing in (
         ("loader", speed.loader),
         ("loader, first read", speed.first_read),
@@ -127,13 +141,21 @@ def speed_lines(speed: Speed) -> list[str]:
             rows.append(
                 [name, f"{1 / timing.wall:,.0f}", f"{timing.cpu * 1e6:,.1f} us", f"{ratio:.2f}x"]
             )
+    samples = counted(speed.samples // speed.views, "sample")
+    samples += f" x {speed.views} views" * (speed.views > 1)
     lines = [
-        f"{speed.split}, {speed.storage}, batches of {speed.batch_size}: "
-        f"{counted(speed.samples, 'sample')} in {size_text(speed.bytes_read)}",
+        f"{speed.split}, {speed.storage}, batches of {speed.batch_size}, "
+        f"{counted(speed.threads, 'thread')}: {samples} in {size_text(speed.bytes_read)}",
         *table(rows),
         "  The limit is one thread that only reads the stored bytes and writes a batch's bytes.",
         "  A first read also maps the pages and checks checksums. All are from the page cache.",
     ]
-    if speed.bytes_read < 1e9:
-        lines.append("  Below 1 GB, the CPU's caches and the start of each epoch sway the figures.")
+    if speed.resizes:
+        lines.append("  This loader also resizes every sample, which the limit does not.")
+    if speed.decode and speed.tiles > 1:
+        lines.append(f"  A mosaic decodes up to {speed.tiles} images, and the bare decode one.")
+    if speed.bytes_read < 1e9 or speed.epoch_batches < 10:
+        lines.append(
+            "  On so little data, the CPU's caches and each epoch's start sway the figures."
+        )
     return lines

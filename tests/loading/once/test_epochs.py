@@ -10,7 +10,7 @@ import torch
 import precomp
 from precomp import UsageError
 from precomp.loading.batches import device
-from precomp.reports.bench.speed import measure
+from precomp.reports.bench.speed import measure, speed_lines
 from precomp.store.manifest import read_manifest
 from tests.datasets import loader, snippets
 from tests.loading.test_device import CPU, assert_same, through
@@ -194,4 +194,6 @@ def test_bench_times_mosaics(once, image):
         once("detect", image), read_manifest(once("detect", image)), "train", seconds=0.1
     )
     assert speed.samples == 45
-    assert (speed.decode is not None) == (image == "jpeg")
+    text = "\n".join(speed_lines(speed))
+    assert "also resizes" in text
+    assert ("decodes up to 4 images" in text) == (speed.decode is not None) == (image == "jpeg")
