@@ -11,7 +11,7 @@ from ffcv.loader import Loader, OrderOption
 from ffcv.writer import DatasetWriter
 from PIL import Image
 
-from benchmarks.peers.job import Batch
+from benchmarks.peers.job import Batch, shuffled
 
 
 def batches(folder: Path) -> Iterator[Batch]:
@@ -30,7 +30,8 @@ def batches(folder: Path) -> Iterator[Batch]:
         DatasetWriter(f"{path}.part", fields, num_workers=1).from_indexed_dataset(Photos())
         Path(f"{path}.part").rename(path)
     pipelines = {"number": [IntDecoder()], "image": [RandomResizedCropRGBImageDecoder((224, 224))]}
-    order = {"order": OrderOption.RANDOM, "indices": list(range(len(files))) * 20}
+    epochs = [n for epoch in range(20) for n in shuffled(len(files), epoch).tolist()]
+    order = {"order": OrderOption.SEQUENTIAL, "indices": epochs}
     loader = Loader(str(path), 32, num_workers=1, os_cache=True, pipelines=pipelines, **order)
     while True:
         yield from ((torch.tensor(numbers[:, 0]), images) for numbers, images in loader)
