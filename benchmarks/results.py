@@ -35,8 +35,8 @@ class Standing(Struct, frozen=True):
     def cells(self) -> list[str]:
         return [
             self.name,
-            f"{self.cpu * 1e6:,.0f} µs ({self.cpu_setting})",
-            "" if self.first_cpu is None else f"{self.first_cpu * 1e6:,.0f} µs",
+            f"{microseconds(self.cpu)} ({self.cpu_setting})",
+            "" if self.first_cpu is None else microseconds(self.first_cpu),
             f"{self.rate:,.0f} ({self.rate_setting})",
             "" if self.cold_rate is None else f"{self.cold_rate:,.0f}",
             size_text(self.memory),

@@ -19,26 +19,26 @@ from precomp.kernels import simd
 from precomp.kernels.jit import kernel
 from precomp.kernels.lanes import Lanes, vector_code
 from precomp.kernels.simd import LINE
+from precomp.loading.batches.buffers import Buffers
 from precomp.loading.shards.addresses import Addresses
 from precomp.loading.shards.local import StoredSplit
 from precomp.store.members import ANNOTATIONS, SOURCE
 
 Steps = list[Callable[[], int]]
-Picks = list[tuple[int, Ints]]
+Read = list[tuple[int, Ints]]
 
 _CHUNK = 8 * LINE
 _AHEAD = 4096
 
 
-def limit_steps(split: StoredSplit, picks: Picks, sample_bytes: int) -> Steps:
+def limit_steps(split: StoredSplit, picks: Read, sample_bytes: int) -> Steps:
     """Read each sample's stored members, and stream `sample_bytes` for it into one reused batch.
 
     A mosaic counts as one stored image, which is about what its four tiles show together.
     """
     columns = [n for n, each in enumerate(split.members) if each.name not in (SOURCE, ANNOTATIONS)]
-    lines, rows = -(-sample_bytes // LINE), max(len(index) for _, index in picks)
-    memory = np.zeros((rows * lines + 1) * LINE, np.uint8)
-    out = memory[-memory.ctypes.data % LINE :][: rows * lines * LINE].reshape(rows, -1)
+    whole_lines, rows = sample_bytes + -sample_bytes % LINE, max(len(index) for _, index in picks)
+    out = Buffers(keep=0).take((whole_lines,), np.dtype(np.uint8), rows)
 
     def step(addresses: Ints, sizes: Ints, mapped: Addresses) -> int:
         read_and_write(addresses, sizes, out[: len(sizes)])
@@ -89,7 +89,7 @@ def read_and_write(addresses: Ints, sizes: Ints, out: Bytes) -> int:
     return total
 
 
-def decode_steps(split: StoredSplit, picks: Picks) -> Steps:
+def decode_steps(split: StoredSplit, picks: Read) -> Steps:
     """Decode the `picks`' JPEG members into one reused buffer."""
     column = split.column("image.jpg")
 
