@@ -10,7 +10,8 @@ import precomp
 from benchmarks import tile_data
 from benchmarks.contest import Contest
 from benchmarks.part import Row, Setup
-from benchmarks.peers.job import Entry
+from benchmarks.peers.check import Tolerance, check_batches
+from benchmarks.peers.job import Entry, Stored
 from benchmarks.results import Matchup, microseconds
 from benchmarks.workload import cam2bev_folder, shards
 
@@ -18,6 +19,17 @@ COLOUR = {"hue": 0.015, "saturation": 0.7, "value": 0.4}
 """These are Ultralytics' default ranges."""
 _JITTER = {"mosaic": 0, "scale": (0.1, 2.0), "place": "top-left"}
 _VIEWS_TARGET = 1.3
+_LEAST_LEADS: dict[str, dict[str, float]] = {
+    "`detect`": {"Ultralytics": 15, 'Ultralytics, `cache="ram"`': 12},
+    "`instances`": {"Ultralytics": 25},
+    "`instances` at 1024": {"torchvision": 40},
+    "`segmentation` of Cityscapes": {"OpenCV": 100},
+    "`classify`": {"torchvision": 40, "FFCV, raw pixels": 1.5},
+    "`hrnet`": {"mmpose": 40},
+    "`rtmpose`": {"mmpose": 40},
+}
+_OPENCV_TOLERANCE = Tolerance(pixels=8, maps=0.4)
+"""OpenCV's warp does not filter, so it differs more where a view shrinks the photo."""
 
 Peer = tuple[str, object]
 """A peer is a module of `benchmarks.peers`, and the argument of its `batches`."""
@@ -45,14 +57,19 @@ def run(setup: Setup) -> Iterator[Matchup | Row]:
     for job in _jobs(setup):
         with Contest(setup) as contest:
             contest.ours("ours", job.shards, "limit", **job.options)
-            for name, peer in job.peers.items():
-                contest.peer(name, *peer)
+            for name, (module, entry) in job.peers.items():
+                process = contest.peer(name, module, entry)
+                if process and isinstance(entry, Entry):  # It renders the stored samples again.
+                    batches = [process.call("batch") for _ in range(2)]
+                    check_batches(Stored(entry.shards), batches, _OPENCV_TOLERANCE)
             if job.beside_copy:
                 contest.ours("plain", job.shards)
                 contest.copy("copy", job.shards, 3 * 640 * 640)
             cpu = contest.run()
         others = {name: cpu[name] for name in job.peers if name in cpu}
-        yield Matchup(job.name, cpu["ours"], cpu["limit"], others, job.at_most)
+        yield Matchup(
+            job.name, cpu["ours"], cpu["limit"], others, job.at_most, _LEAST_LEADS.get(job.name, {})
+        )
         if job.beside_copy:
             what, copy = f"{job.name}, over a NumPy copy of its output", microseconds(cpu["copy"])
             yield Row(what, f"the copy takes {copy}", cpu["ours"] / cpu["copy"], at_most=3.5)

@@ -48,7 +48,7 @@ class Standing(Struct, frozen=True):
         return f"| {' | '.join(self.cells())} |"
 
 
-class Matchup(Struct, frozen=True):
+class Matchup(Struct, frozen=True, omit_defaults=True):
     """A matchup holds the CPU seconds for a sample of a recipe, its limit and other loaders."""
 
     name: str
@@ -57,6 +57,8 @@ class Matchup(Struct, frozen=True):
     others: dict[str, float]
     at_most: float | None = None
     """This is the target for `cpu` over `limit`."""
+    at_least: dict[str, float] = {}
+    """These are the targets for some of the `others` over `cpu`."""
 
     def lines(self) -> list[str]:
         own = [self.name, microseconds(self.cpu), f"{self.cpu / self.limit:.2f}×"]
@@ -70,8 +72,12 @@ class Matchup(Struct, frozen=True):
         ]
 
     def __str__(self) -> str:
-        missed = self.at_most is not None and self.cpu > self.at_most * self.limit
-        return "\n".join(self.lines()) + f" at most {self.at_most}×: **missed**" * missed
+        bounds = [Row(f"{self.name}, over its limit", "", self.cpu / self.limit, self.at_most)]
+        bounds += [
+            Row(f"{name}, over {self.name}", "", cpu / self.cpu, at_least=self.at_least.get(name))
+            for name, cpu in self.others.items()
+        ]
+        return "\n".join([*self.lines(), *(str(row) for row in bounds if row.missed)])
 
 
 def microseconds(seconds: float) -> str:

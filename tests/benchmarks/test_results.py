@@ -54,6 +54,16 @@ def test_a_recipe_has_a_line_for_each_loader_beside_it():
     ]
 
 
+def test_a_recipes_output_names_the_targets_that_it_misses():
+    others, leads = {"near": 2e-3, "far": 2e-2}, {"near": 15, "far": 15}
+    missed = [
+        line
+        for line in str(Matchup("a", 2e-4, 1e-4, others, 1.3, leads)).splitlines()
+        if "missed" in line
+    ]
+    assert [line.split(" | ")[0] for line in missed] == ["| a, over its limit", "| near, over a"]
+
+
 def test_the_chart_puts_times_on_its_logarithmic_axis_and_names_stay_text():
     root = ElementTree.fromstring(chart([Matchup("`a`", 1e-4, 2e-5, {"<b> & c": 10**-2.5})]))
     places = {text.text: int(text.get("x")) for text in root.findall("{*}text")}
